@@ -129,6 +129,7 @@ func (s *Sandbox) settings() (config.Config, error) {
 	c.Timing = config.Timing{
 		Poll: config.Duration(time.Second), SlowRetry: config.Duration(3 * time.Second), ReadLag: config.Duration(time.Second),
 		Hold: config.Duration(5*time.Second + 3*o.AWSDelay), MaxDrain: config.Duration(o.AWSDelay), Overlap: config.Duration(3 * time.Second),
+		StaleFor: config.Duration(time.Second),
 	}
 	if !o.Throttle {
 		c.RateShare = 0

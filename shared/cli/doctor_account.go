@@ -130,7 +130,7 @@ func (e *examination) checkNodeRules(ctx context.Context) error {
 	for _, group := range slices.Sorted(maps.Keys(ledger.Value.Refusals)) {
 		e.report(broken, "%s", ledger.Value.Refusals[group].Message)
 	}
-	differences, err := securitygroups.CheckNodeRules(ctx, e.stack)
+	differences, _, err := securitygroups.CheckNodeRules(ctx, e.stack)
 	if len(differences) > 0 {
 		e.report(doubtful, "nlbsync has yet to %s. If this lasts, run `nlbsync resync`.", firstFew(differences))
 	}

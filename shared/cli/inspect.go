@@ -114,17 +114,8 @@ func waitingFor(r *record.Record) (waits []string) {
 	return waits
 }
 
-// observeRecord reads the resources that a record names.
-func observeRecord(ctx context.Context, stack runner.Stack, r *record.Record) (*balancer.State, error) {
-	// For a refused Service, the planner stops after looking.
-	idle := r.Snapshot()
-	idle.Service, idle.Deletion = &events.Service{Refusal: &events.Notice{}}, nil
-	steps, err := loadbalancer.Plan(ctx, stack, idle)
-	return steps.Before, err
-}
-
 func (d *serviceDetail) readAWS(ctx context.Context, stack runner.Stack, r *record.Record) error {
-	state, err := observeRecord(ctx, stack, r)
+	state, err := loadbalancer.Observe(ctx, stack, r)
 	if err != nil {
 		return err
 	}

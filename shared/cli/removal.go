@@ -21,6 +21,7 @@ import (
 	"nlbsync.dev/nlbsync/shared/store"
 	"nlbsync.dev/nlbsync/shared/topology"
 	"nlbsync.dev/nlbsync/shared/worker/cleanup"
+	"nlbsync.dev/nlbsync/shared/worker/loadbalancer"
 )
 
 // goneAfter is the silence after which a cluster may be declared gone, unless the grace period is shorter.
@@ -229,7 +230,7 @@ func (m *removal) advance(ctx context.Context, pending []leftover) (rest []lefto
 
 // unprotect takes away, with the operator's rights, each reason for which the functions retain an NLB.
 func (m *removal) unprotect(ctx context.Context, item *runner.RecordItem) error {
-	state, err := observeRecord(ctx, m.stack, item.Value)
+	state, err := loadbalancer.Observe(ctx, m.stack, item.Value)
 	if err != nil {
 		return err
 	}

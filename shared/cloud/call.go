@@ -15,6 +15,8 @@ type Meter struct {
 	Reads, Writes, Throttles int
 	// Cost counts ELBv2 calls only: EC2's buckets are several times larger, and per action.
 	Cost pace.Cost
+	// Unanswered means that a write failed in a way that leaves open whether it took effect.
+	Unanswered bool
 }
 
 type meterKey struct{}
@@ -84,6 +86,7 @@ func (m *Meter) count(action string, isELB bool, err error) {
 		m.Reads++
 	} else {
 		m.Writes++
+		m.Unanswered = m.Unanswered || IsUnanswered(err)
 	}
 	if err != nil && KindOf(err) == Throttled {
 		m.Throttles++

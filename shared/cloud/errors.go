@@ -94,6 +94,11 @@ func KindOf(err error) Kind {
 	return Transient
 }
 
+// IsUnanswered reports whether a call that was made may have taken effect despite its error.
+func IsUnanswered(err error) bool {
+	return err != nil && KindOf(err) == Transient && !errors.Is(err, ErrOutOfTime)
+}
+
 // Message is AWS's own words, with the code.
 func Message(err error) string {
 	var api smithy.APIError

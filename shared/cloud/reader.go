@@ -24,6 +24,7 @@ type Reader struct {
 	groups         memo[types.TargetGroup]
 	securityGroups memo[ec2types.SecurityGroup]
 	tags           memo[map[string]string]
+	listeners      map[string][]types.Listener
 	subnets        []ec2types.Subnet
 }
 
@@ -157,6 +158,22 @@ func (r *Reader) VPCSubnets(ctx context.Context) (subnets []ec2types.Subnet, err
 		r.subnets, err = r.Subnets(ctx, r.VPC)
 	}
 	return r.subnets, err
+}
+
+// ListenersOf is Listeners, remembered.
+func (r *Reader) ListenersOf(ctx context.Context, balancerARN string) ([]types.Listener, error) {
+	if known, read := r.listeners[balancerARN]; read {
+		return known, nil
+	}
+	found, err := r.Listeners(ctx, balancerARN)
+	if err != nil {
+		return nil, err
+	}
+	if r.listeners == nil {
+		r.listeners = map[string][]types.Listener{}
+	}
+	r.listeners[balancerARN] = found
+	return found, nil
 }
 
 // Listeners lists a load balancer's listeners, by port.

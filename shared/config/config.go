@@ -81,6 +81,8 @@ type Timing struct {
 	Overlap Duration `json:"overlap"`
 	// ReadLag is how long AWS may deny knowing a resource that it has just created.
 	ReadLag Duration `json:"readLag"`
+	// StaleFor is how long a read may show an existing resource as it was before a write.
+	StaleFor Duration `json:"staleFor"`
 }
 
 // Default returns the settings that a stack has unless told otherwise.
@@ -92,6 +94,7 @@ func Default() Config {
 		Timing: Timing{
 			Poll: Duration(15 * time.Second), SlowRetry: Duration(5 * time.Minute), Hold: Duration(10 * time.Minute),
 			MaxDrain: Duration(time.Hour), Overlap: Duration(15 * time.Minute), ReadLag: Duration(5 * time.Minute),
+			StaleFor: Duration(20 * time.Second),
 		},
 	}
 }

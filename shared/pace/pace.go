@@ -103,6 +103,13 @@ func (s *State) Settle(lane Lane, paid, used Cost, share float64, now time.Time)
 	}
 }
 
+// HasQueue reports whether passes are waiting to register or deregister targets.
+func (s *State) HasQueue(share float64, now time.Time) bool {
+	s.refill(share, now)
+	register := s.Lines[Register][Background]
+	return register.Issued > register.Served
+}
+
 func (s *State) spend(bucket Bucket, highest Lane, tokens float64) {
 	for lane := Background; lane <= highest; lane++ {
 		s.Lines[bucket][lane].Served -= tokens

@@ -99,6 +99,7 @@ type Ledger struct {
 	HeldFor events.Key `json:"heldFor,omitempty"`
 	// Refusals holds, by group ID, why AWS refused a rule.
 	Refusals map[string]events.Notice `json:"refusals,omitempty"`
+	Recent   Recent                   `json:"recent,omitempty"`
 }
 
 // Census is the newest complete inventory that has been compared with the records.

@@ -157,14 +157,16 @@ func (r *Record) Acknowledges(needs RuleSet) bool {
 	return len(needs) == 0 || r.Work[topology.SecurityGroups].Current() && r.Rules.Granted.Covers(needs)
 }
 
-// ClaimIsWhole reports whether Claim knows about every existing group.
+// ClaimIsWhole reports whether Claim knows about every target of every existing group. A rebuilt
+// record knows only the wanted ones: not those that are held, or that an unknown spec may still want.
 func (r *Record) ClaimIsWhole() bool {
 	for _, group := range r.Resources.Groups {
 		balancer := r.Resources.Balancer(group.Balancer)
 		if group.ID == "" || balancer == nil {
 			continue
 		}
-		if _, filled := r.Targets.Filled(group); !filled || balancer.NodeAccess == nil {
+		filled, reported := r.Targets.Filled(group)
+		if !reported || filled.Filling || !filled.HeldSince.IsZero() || balancer.NodeAccess == nil || r.Resources.Selection == nil {
 			return false
 		}
 	}

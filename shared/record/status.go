@@ -143,9 +143,7 @@ func (r *Record) Blocker() *Blocker {
 		if work == nil {
 			continue
 		}
-		if work.Blocker != nil && (first == nil || work.Blocker.Stalled && !first.Stalled) {
-			first = work.Blocker
-		}
+		first = Weightier(first, work.Blocker)
 		behind = behind || work.Tried < work.Wanted
 	}
 	if first == nil && behind && r.Deletion == nil && r.Status.ReadyFor != r.InputHash() {

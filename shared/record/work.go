@@ -29,6 +29,10 @@ type Work struct {
 	Drift    bool `json:"drift,omitempty"`
 	Failures int  `json:"failures,omitempty"`
 
+	Recent Recent `json:"recent,omitempty"`
+	// NotBefore is when reads can tell whether a write that got no answer took effect.
+	NotBefore time.Time `json:"notBefore,omitzero"`
+
 	Lane   pace.Lane    `json:"lane,omitempty"`
 	Ticket *pace.Ticket `json:"ticket,omitempty"`
 	// BusyUntil runs ahead of the clock as passes spend calls, and holds back a Service that flaps.
@@ -57,6 +61,22 @@ func Stalled(reason, message string) *Blocker {
 	return &Blocker{Notice: events.Notice{Reason: reason, Message: message}, Stalled: true}
 }
 
+// Weightier keeps the first blocker, unless the second needs a person and the first does not. Either may be nil.
+func Weightier(first, second *Blocker) *Blocker {
+	if first == nil || second != nil && second.Stalled && !first.Stalled {
+		return second
+	}
+	return first
+}
+
+// Sooner returns the earlier of a pause that is set, if positive, and another.
+func Sooner(set, delay time.Duration) time.Duration {
+	if delay = max(delay, time.Millisecond); set == 0 {
+		return delay
+	}
+	return min(set, delay)
+}
+
 // Lease gives one invocation the sole right to work.
 type Lease struct {
 	Owner string    `json:"owner"`
@@ -71,6 +91,13 @@ func (w *Work) Pending() bool { return w != nil && w.Wanted > w.Done }
 
 // Current reports whether the worker has seen every request and is not running.
 func (w *Work) Current() bool { return w == nil || w.Tried == w.Wanted && w.Lease.Owner == "" }
+
+// SetDue puts the next pass at that moment, or as soon after it as is allowed.
+func (w *Work) SetDue(moment time.Time) {
+	if w.DueAt = moment; moment.Before(w.NotBefore) {
+		w.DueAt = w.NotBefore
+	}
+}
 
 // Want asks for a pass of the worker.
 func (r *Record) Want(worker topology.Name, lane pace.Lane, now time.Time) *Work {
@@ -88,7 +115,8 @@ func (r *Record) Want(worker topology.Name, lane pace.Lane, now time.Time) *Work
 	work.Lane = lane
 	// A ticket keeps its place in line, unless a faster line is open to the pass.
 	if work.Ticket == nil || work.Ticket.Lane < lane {
-		work.Ticket, work.DueAt = nil, now
+		work.Ticket = nil
+		work.SetDue(now)
 	}
 	return work
 }

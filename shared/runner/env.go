@@ -63,6 +63,17 @@ func (s Stack) Owner(key events.Key) names.Owner {
 // NewReader starts a fresh view of the account.
 func (s Stack) NewReader() *cloud.Reader { return &cloud.Reader{Clients: s.Cloud, VPC: s.Config.VPC} }
 
+// FreshUntil is the last moment whose writes every read shows.
+func (e *Env) FreshUntil() time.Time { return e.Now().Add(-e.Config.Timing.StaleFor.Std()) }
+
+// RecentOf returns the writes of a worker that reads may not show yet.
+func (s Stack) RecentOf(r *record.Record, worker topology.Name) record.Recent {
+	if work := r.Work[worker]; work != nil {
+		return work.Recent.Since(s.FreshUntil())
+	}
+	return nil
+}
+
 // Change updates a record, then wakes the workers that the change has work for
 // and publishes the status if that changed.
 func (s Stack) Change(ctx context.Context, item *RecordItem, change func(*record.Record) error) error {
@@ -87,6 +98,7 @@ func (s Stack) change(ctx context.Context, item *RecordItem, inline topology.Nam
 		r.Propagate(s.Now())
 		statusChanged = r.RefreshStatus(s.Now()) || statusChanged
 		for worker, work := range r.Work {
+			work.Recent = s.RecentOf(r, worker)
 			if work.Wanted != before[worker] && worker != inline {
 				woken = append(woken, worker)
 			}

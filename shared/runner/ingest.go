@@ -85,7 +85,7 @@ func (s Stack) ingest(ctx context.Context, event events.Event, inline topology.N
 		}
 		return item, false, err
 	case *events.Service:
-		item, err = s.Table.Record(ctx, payload.Key)
+		item, err = s.recordFor(ctx, event, payload.Key)
 		change = func(r *record.Record) error { return onlyIf(r.AcceptService(event, s.Now())) }
 	case *events.Deletion:
 		item, err = s.Table.Record(ctx, payload.Key)
@@ -108,6 +108,18 @@ func (s Stack) ingest(ctx context.Context, event events.Event, inline topology.N
 	news, err = s.change(ctx, item, inline, change)
 	s.Log.InfoContext(ctx, "event received", "type", event.Payload.Type(), "service", item.Value.Key, "changeID", event.ChangeID, "news", news)
 	return item, news, err
+}
+
+// recordFor returns no record for a ServiceChanged that has come after its Service went.
+func (s Stack) recordFor(ctx context.Context, event events.Event, key events.Key) (*RecordItem, error) {
+	item, err := s.Table.Record(ctx, key)
+	if err != nil || item.Value.InputHash() != "" {
+		return item, err
+	}
+	if gone, err := s.isGoneSince(ctx, event, key); gone || err != nil {
+		return nil, err
+	}
+	return item, nil
 }
 
 func onlyIf(changed bool) error {

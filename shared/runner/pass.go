@@ -30,6 +30,8 @@ type Pass struct {
 	Recheck bool
 	// Queued means that the pass had to wait for AWS's rates, so a wasted call delays others.
 	Queued bool
+	// Recent is the worker's own. It adds to it, and checks its reads against it.
+	Recent record.Recent
 	Log    *slog.Logger
 
 	item   *RecordItem
@@ -51,6 +53,8 @@ type Outcome struct {
 	Retry bool
 	// Awaits asks for a pass as soon as another worker reports progress.
 	Awaits bool
+	// Repeatable means that the next pass is safe whether or not an unanswered write took effect.
+	Repeatable bool
 
 	Blocker  *record.Blocker
 	Warnings []events.Notice
@@ -60,11 +64,7 @@ type Outcome struct {
 }
 
 // Within asks for the next pass no later than after the delay.
-func (o *Outcome) Within(delay time.Duration) {
-	if delay = max(delay, time.Millisecond); o.Again == 0 || delay < o.Again {
-		o.Again = delay
-	}
-}
+func (o *Outcome) Within(delay time.Duration) { o.Again = record.Sooner(o.Again, delay) }
 
 // ErrSuperseded ends a pass whose lease or input is no longer the present one.
 var ErrSuperseded = errors.New("the pass was superseded")

@@ -26,11 +26,15 @@ func (p *Pass) release(ctx context.Context, outcome Outcome, meter cloud.Meter) 
 		if !p.holds(r) {
 			return store.ErrUnchanged
 		}
+		work := r.Work[p.worker]
+		if work.Recent, work.NotBefore = p.Recent, (time.Time{}); meter.Unanswered && !outcome.Repeatable {
+			work.NotBefore = p.Now().Add(p.Config.Timing.StaleFor.Std())
+		}
 		if outcome.Commit != nil {
 			outcome.Commit(r)
 		}
 		p.finish(r, outcome)
-		if work, now := r.Work[p.worker], p.Now(); p.Config.RateShare > 0 && p.lane != pace.Background && meter.Cost[pace.Any] > 0 {
+		if now := p.Now(); p.Config.RateShare > 0 && p.lane != pace.Background && meter.Cost[pace.Any] > 0 {
 			work.BusyUntil = now.Add(max(work.BusyUntil.Sub(now), 0) + min(time.Duration(meter.Cost[pace.Any])*time.Second, flapPassCap))
 		}
 		return nil
@@ -78,9 +82,9 @@ func (p *Pass) finish(r *record.Record, outcome Outcome) {
 	}
 	switch {
 	case work.Wanted > p.wanted && cloud.KindOf(outcome.Err) != cloud.Throttled:
-		work.DueAt = now
+		work.SetDue(now)
 	case wait > 0:
-		work.DueAt = now.Add(min(wait, maxDelay))
+		work.SetDue(now.Add(min(wait, maxDelay)))
 	default:
 		work.Done, work.DueAt = p.wanted, time.Time{}
 	}
@@ -92,6 +96,9 @@ func (p *Pass) fail(work *record.Work, outcome Outcome) time.Duration {
 	work.Recheck, work.Drift = true, work.Drift || p.drift
 	if errors.Is(outcome.Err, ErrSuperseded) || errors.Is(outcome.Err, cloud.ErrOutOfTime) {
 		return time.Millisecond
+	}
+	if unseen, lags := errors.AsType[record.Unseen](outcome.Err); lags {
+		return unseen.Wait(p.Now(), timing.StaleFor.Std())
 	}
 	work.Failures++
 	if cloud.KindOf(outcome.Err) == cloud.Refused {

@@ -91,7 +91,9 @@ func (s Stack) acquire(ctx context.Context, item *RecordItem, name topology.Name
 	if !bounded {
 		life = topology.Timeout
 	}
-	pass := &Pass{Stack: s, item: item, worker: name, lease: record.Lease{Owner: s.NewID(), Until: s.Now().Add(life + leaseMargin)}}
+	// The lease of a pass that dies lasts until reads show its writes.
+	life += max(leaseMargin, s.Config.Timing.StaleFor.Std())
+	pass := &Pass{Stack: s, item: item, worker: name, lease: record.Lease{Owner: s.NewID(), Until: s.Now().Add(life)}}
 	err := item.Update(ctx, func(r *record.Record) error {
 		work := r.Work[name]
 		if !work.Pending() || work.Lease.Held(s.Now()) || !s.MayWork(r) {
@@ -107,7 +109,7 @@ func (s Stack) acquire(ctx context.Context, item *RecordItem, name topology.Name
 	if err != nil || !pass.holds(item.Value) {
 		return nil, err
 	}
-	pass.Record = item.Value.Snapshot()
+	pass.Record, pass.Recent = item.Value.Snapshot(), s.RecentOf(item.Value, name)
 	pass.Log = s.Log.With("service", item.Value.Key, "job", item.Value.Job, "changeID", item.Value.ChangeID)
 	return pass, nil
 }

@@ -99,7 +99,7 @@ func (w *World) MustHaveNoDeadLetters() {
 func (w *World) Fresh() []string {
 	w.t.Helper()
 	options := Options{Seed: w.options.Seed, AWS: w.options.AWS, Configure: w.options.Configure, TakeOver: w.options.TakeOver, Nodes: -1, Instant: true, Unchecked: true}
-	options.AWS.Delays, options.AWS.Throttle = Options{}.AWS.Delays, false
+	options.AWS.Delays, options.AWS.Throttle, options.AWS.StaleReads = Options{}.AWS.Delays, false, 0
 	fresh := New(w.t, options)
 	defer fresh.abandon()
 	fresh.Config.Guardrails, fresh.Config.Quotas = w.Config.Guardrails, w.Config.Quotas

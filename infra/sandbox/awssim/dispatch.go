@@ -109,7 +109,7 @@ func (s *Sim) perform(a *action, in any) (out any, err error) {
 			err = refuse("DryRunOperation", "Request would have succeeded, but DryRun flag is set.")
 			return
 		}
-		out, err = a.run(s, in)
+		out, err = s.run(a, in)
 	})
 	if err != nil {
 		return nil, asSDKError(a.service, err)

@@ -21,6 +21,8 @@ type Options struct {
 	Throttle bool
 	// PageLimit, if positive, shortens every page, also where the caller set no size.
 	PageLimit int
+	// StaleReads, if positive, has every other read, at random, show the account as it was that long ago.
+	StaleReads time.Duration
 	// ServiceLinkedRoleAbsent makes the first load balancer or target group
 	// need iam:CreateServiceLinkedRole, as in a new account.
 	ServiceLinkedRoleAbsent bool

@@ -27,19 +27,22 @@ type Instance struct{ ID, Zone, PrivateIP, InterfaceID string }
 type PodInterface struct{ ID, Zone, PrivateIP, IPv6 string }
 
 // setUp runs a helper, which neither suffers read lag nor causes it.
-func (s *Sim) setUp(f func()) {
-	s.locked(func() {
-		lag := s.opts.Delays.ReadLag
-		defer func() { s.opts.Delays.ReadLag = lag }()
-		s.opts.Delays.ReadLag = 0
-		f()
+func setUp[T any](s *Sim, helper func(s *Sim, out *T)) (out T) {
+	s.mutate(func(account *Sim) {
+		lag, into := account.opts.Delays.ReadLag, &out
+		defer func() { account.opts.Delays.ReadLag = lag }()
+		if account.opts.Delays.ReadLag = 0; account != s {
+			into = new(T) // the replica's, long after the caller has its answer
+		}
+		helper(account, into)
 	})
+	return out
 }
 
 // SeedCluster makes the VPC 10.0.0.0/16 of a cluster, with IPv6. Its public subnets are
 // 10.0.{0,16,32}.0/20 and its private ones 10.0.{64,96,128}.0/19; the rest is free.
-func (s *Sim) SeedCluster(cluster string) (network Network) {
-	s.setUp(func() {
+func (s *Sim) SeedCluster(cluster string) Network {
+	seeded := setUp(s, func(s *Sim, network *Network) {
 		clusterTag := "kubernetes.io/cluster/" + cluster
 		v := s.addVPC(netip.MustParsePrefix("10.0.0.0/16"), true, map[string]string{"Name": cluster})
 		addSubnet := func(z *zone, kind, role string, third, bits int) *subnet {
@@ -62,7 +65,10 @@ func (s *Sim) SeedCluster(cluster string) (network Network) {
 		network.SharedSecurityGroup = s.addSecurityGroup(v, cluster+"-nlbsync-backend", "Carried by every load balancer of the cluster",
 			map[string]string{"nlbsync.dev/cluster": cluster}).id
 	})
-	return network
+	if s.replica != nil {
+		s.locked(func() { s.replica.catchUp(s.now) }) // a VPC is far older than any lag
+	}
+	return seeded
 }
 
 // mustSpecify panics, because a helper's bad argument is a mistake in its caller's set-up.
@@ -77,18 +83,17 @@ func (s *Sim) mustSpecify(subnetID string, groupIDs []string) interfaceSpec {
 
 // LaunchInstance starts an instance, with a primary IPv6 address if the subnet has a block.
 // It panics if the subnet is absent or full, or a group is absent.
-func (s *Sim) LaunchInstance(subnetID string, groupIDs ...string) (out Instance) {
-	s.setUp(func() {
+func (s *Sim) LaunchInstance(subnetID string, groupIDs ...string) Instance {
+	return setUp(s, func(s *Sim, out *Instance) {
 		i := s.addInstance(s.mustSpecify(subnetID, groupIDs), "", s.newID("r"), nil)
-		out = Instance{i.id, i.subnet.zone.id, i.primary.v4[0].String(), i.primary.id}
+		*out = Instance{i.id, i.subnet.zone.id, i.primary.v4[0].String(), i.primary.id}
 	})
-	return out
 }
 
 // TerminateInstance ends an instance, if it exists, and frees its pods' addresses.
 // Where it is registered, it stays as an unused target.
 func (s *Sim) TerminateInstance(id string) {
-	s.setUp(func() {
+	s.mutate(func(s *Sim) {
 		if i := s.instances.items[id]; i != nil {
 			s.setInstanceState(i, terminated)
 		}
@@ -97,34 +102,37 @@ func (s *Sim) TerminateInstance(id string) {
 
 // AssignPodAddress adds a secondary address to an instance's interface, as the VPC CNI does.
 func (s *Sim) AssignPodAddress(instanceID string, ipv6 bool) (address string, err error) {
-	s.setUp(func() {
+	type assignment struct {
+		address string
+		err     error
+	}
+	result := setUp(s, func(s *Sim, out *assignment) {
 		i := s.instances.items[instanceID]
 		if i == nil || i.primary == nil {
-			err = s.instances.absent(instanceID)
+			out.err = s.instances.absent(instanceID)
 			return
 		}
-		if err = i.subnet.needFree(1, ipv6); err == nil {
+		if out.err = i.subnet.needFree(1, ipv6); out.err == nil {
 			addr := i.subnet.nextFree(ipv6)
 			i.primary.assign(addr)
-			address = addr.String()
+			out.address = addr.String()
 		}
 	})
-	return address, err
+	return result.address, result.err
 }
 
 // CreatePodInterface makes the branch interface of a pod that has its own security groups.
 // It panics as LaunchInstance does.
-func (s *Sim) CreatePodInterface(subnetID string, groupIDs ...string) (out PodInterface) {
-	s.setUp(func() {
+func (s *Sim) CreatePodInterface(subnetID string, groupIDs ...string) PodInterface {
+	return setUp(s, func(s *Sim, out *PodInterface) {
 		spec := s.mustSpecify(subnetID, groupIDs)
 		spec.kind, spec.description = ec2types.NetworkInterfaceTypeBranch, "aws-k8s-branch-eni"
 		n := s.addInterface(spec)
-		out = PodInterface{ID: n.id, Zone: n.subnet.zone.id, PrivateIP: n.v4[0].String()}
+		*out = PodInterface{ID: n.id, Zone: n.subnet.zone.id, PrivateIP: n.v4[0].String()}
 		if spec.ipv6 {
 			out.IPv6 = n.v6[0].String()
 		}
 	})
-	return out
 }
 
 // ReleasePodAddress frees an address from AssignPodAddress, or deletes the pod interface
@@ -134,7 +142,7 @@ func (s *Sim) ReleasePodAddress(address string) {
 	if err != nil {
 		return
 	}
-	s.setUp(func() {
+	s.mutate(func(s *Sim) {
 		for _, v := range sortedValues(s.vpcs.items) {
 			n := v.addresses[addr]
 			if n == nil {

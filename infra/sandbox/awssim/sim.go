@@ -30,6 +30,7 @@ type Sim struct {
 	due           []dueWork
 	buckets       map[string]*bucketState
 	calls         []LoggedCall
+	replica       *replica
 
 	balancers           map[string]*balancer
 	balancersByName     map[string]*balancer
@@ -78,6 +79,9 @@ func New(opts Options) *Sim {
 		ec2Resources:        map[string]*meta{},
 		launches:            map[string]string{},
 	}
+	if opts.StaleReads > 0 {
+		s.replica = newReplica(opts)
+	}
 	s.makeTables()
 	s.seedZones()
 	s.seedPrefixLists()
@@ -101,13 +105,13 @@ func (s *Sim) Region() string { return s.opts.Region }
 func (s *Sim) Account() string { return s.opts.Account }
 
 // SetDelays changes the delays of what happens from now on.
-func (s *Sim) SetDelays(d Delays) { s.locked(func() { s.opts.Delays = d }) }
+func (s *Sim) SetDelays(d Delays) { s.mutate(func(s *Sim) { s.opts.Delays = d }) }
 
 // SetReadLag changes Delays.ReadLag. Lowering it also reveals resources that are still hidden.
-func (s *Sim) SetReadLag(d time.Duration) { s.locked(func() { s.opts.Delays.ReadLag = d }) }
+func (s *Sim) SetReadLag(d time.Duration) { s.mutate(func(s *Sim) { s.opts.Delays.ReadLag = d }) }
 
 // SetQuotas changes the quotas. Resources beyond them stay.
-func (s *Sim) SetQuotas(q Quotas) { s.locked(func() { s.opts.Quotas = q.orDefault() }) }
+func (s *Sim) SetQuotas(q Quotas) { s.mutate(func(s *Sim) { s.opts.Quotas = q.orDefault() }) }
 
 // SetThrottle turns the token buckets on or off.
 func (s *Sim) SetThrottle(on bool) { s.locked(func() { s.opts.Throttle = on }) }

@@ -122,61 +122,6 @@ func (p *planner) nodesAdmit(b *Balancer) bool {
 	}) == nil
 }
 
-// mayLeaveZones waits until the targets of zones that were just added can take over.
-func (p *planner) mayLeaveZones(b *Balancer) bool {
-	if p.Hopeful {
-		return true
-	}
-	if !p.nodesAdmit(b) {
-		p.await("The load balancer leaves its old zones once the nodes' rules admit the new ones.")
-		return false
-	}
-	carrying := slices.DeleteFunc(slices.Clone(p.state.Groups), func(g *Group) bool { return !g.Exists || !g.Carrying || !b.attaches(g) })
-	if !p.readHealth(carrying) {
-		return false
-	}
-	if find(carrying, func(g *Group) bool { return g.Health.Initial > 0 }) != nil {
-		p.wait(record.ReasonSwitching, "The load balancer leaves its old zones once the targets in the others have had their first health checks.")
-		return false
-	}
-	return true
-}
-
-// moveSubnets adds zones before it removes any.
-func (p *planner) moveSubnets(want *target) {
-	b, nat := want.Balancer, p.Spec.Placement.SourceNAT
-	adding, readdressing := false, nat != b.SourceNAT
-	for _, wanted := range want.mappings {
-		have, mapped := inZone(b.Mappings, wanted.Zone)
-		adding = adding || !mapped
-		readdressing = readdressing || mapped && (wanted.IPv6 != "" && wanted.IPv6 != have.IPv6 ||
-			wanted.SourceNATPrefix != "" && wanted.SourceNATPrefix != autoAssigned && wanted.SourceNATPrefix != have.SourceNATPrefix)
-	}
-	mappings := slices.Clone(want.mappings)
-	for _, have := range b.Mappings {
-		if _, stays := inZone(want.mappings, have.Zone); adding && !stays {
-			mappings = append(mappings, have)
-		}
-	}
-	for i := range mappings {
-		if !nat {
-			mappings[i].SourceNATPrefix = ""
-		}
-	}
-	switch {
-	case len(mappings) < len(b.Mappings) && !p.mayLeaveZones(b):
-	case adding || readdressing || len(mappings) != len(b.Mappings):
-		p.write(SetSubnets{Balancer: b, Mappings: mappings, DualStack: b.DualStack || p.Spec.DualStack, SourceNAT: nat})
-	case p.Spec.DualStack == b.DualStack:
-	case p.Spec.DualStack || !p.forwardsToIPv6(b):
-		p.write(SetAddressType{Balancer: b, DualStack: p.Spec.DualStack})
-	}
-}
-
-func (p *planner) forwardsToIPv6(b *Balancer) bool {
-	return find(p.state.Groups, func(g *Group) bool { return g.Identity.Family == spec.IPv6 && b.attaches(g) }) != nil
-}
-
 func (b *Balancer) attaches(group *Group) bool {
 	return find(b.Listeners, func(l *Listener) bool {
 		_, attached := l.Config.weightOf(group.ID)

@@ -133,12 +133,7 @@ func (p *planner) refusal(step Write) (Refusal, bool) {
 	return refusal, refused
 }
 
-// block keeps the first blocker, unless a later one needs a person and the first does not.
-func (p *planner) block(blocker *record.Blocker) {
-	if p.Blocker == nil || blocker.Stalled && !p.Blocker.Stalled {
-		p.Blocker = blocker
-	}
-}
+func (p *planner) block(blocker *record.Blocker) { p.Blocker = record.Weightier(p.Blocker, blocker) }
 
 func (p *planner) stall(reason, format string, args ...any) {
 	p.block(record.Stalled(reason, fmt.Sprintf(format, args...)))
@@ -160,11 +155,7 @@ func (p *planner) warn(reason, format string, args ...any) {
 	p.Warnings = append(p.Warnings, events.Notice{Reason: reason, Message: fmt.Sprintf(format, args...)})
 }
 
-func (p *planner) within(delay time.Duration) {
-	if delay = max(delay, time.Millisecond); p.Again == 0 || delay < p.Again {
-		p.Again = delay
-	}
-}
+func (p *planner) within(delay time.Duration) { p.Again = record.Sooner(p.Again, delay) }
 
 func (p *planner) inDoubt(named record.Named, seen Observed) bool {
 	return !seen.Exists && InDoubt(named, p.Now, p.Config.Timing.ReadLag.Std())

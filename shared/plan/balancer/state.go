@@ -31,6 +31,8 @@ type State struct {
 	// These are nil until a step has read them.
 	Subnets       []Subnet
 	PublicSubnets map[string]bool
+	// NodeZones maps instances to their zones.
+	NodeZones map[string]string
 	// UserGroups maps each name or ID that the user gave to the security groups that match it.
 	UserGroups map[string][]string
 	// External holds the user's own target groups by ARN; nil is an absent one.
@@ -124,6 +126,8 @@ type Group struct {
 // Health counts a group's targets that are not draining.
 type Health struct {
 	Healthy, Initial, Unused, Unhealthy int
+	// HealthyIn maps each healthy target to its zone, which is empty for an instance.
+	HealthyIn map[string]string
 	// JustAttached means that the counts say nothing yet.
 	JustAttached bool
 }

@@ -14,6 +14,8 @@ const (
 	Healthy  Health = "healthy"
 	Unused   Health = "unused"
 	Draining Health = "draining"
+	// Unsure is not ELBv2's: the target may be in any state, or absent.
+	Unsure Health = "unsure"
 )
 
 // Options are the circumstances of a diff.
@@ -34,8 +36,6 @@ type Change struct {
 	Held []Target
 	// Unexplained are the held addresses whose fate is unknown.
 	Unexplained []string
-	// Kept are a frozen group's targets.
-	Kept []Target
 	// Leaving is whether any target of ours is held, draining or about to.
 	Leaving bool
 	// Trying is whether a wanted target may yet turn healthy without anyone's help.
@@ -50,7 +50,7 @@ func Diff(roster Roster, registered map[Target]Health, options Options) Change {
 	for _, candidate := range roster.Wanted {
 		wanted[candidate.Target] = true
 		health, present := registered[candidate.Target]
-		if !present || health == Draining {
+		if !present || health == Draining || health == Unsure {
 			change.Register, health = append(change.Register, candidate), Initial
 		}
 		serving = serving || health == Healthy && options.RulesOpen
@@ -63,7 +63,6 @@ func Diff(roster Roster, registered map[Target]Health, options Options) Change {
 		case health == Draining:
 			change.Leaving = true
 		case roster.Frozen && roster.present[target.ID].Address != "":
-			change.Kept = append(change.Kept, target)
 			serving = serving || health == Healthy
 		case options.Removable(target):
 			unwanted, change.Leaving = append(unwanted, target), true
@@ -72,7 +71,7 @@ func Diff(roster Roster, registered map[Target]Health, options Options) Change {
 	for _, target := range unwanted {
 		fate := roster.Fate(target.ID)
 		// One that is still being checked may pass a moment after it was read.
-		if useful := registered[target] == Healthy || registered[target] == Initial; serving || !options.MayHold || fate == Gone || !useful {
+		if useful := slices.Contains([]Health{Healthy, Initial, Unsure}, registered[target]); serving || !options.MayHold || fate == Gone || !useful {
 			change.Deregister = append(change.Deregister, target)
 			continue
 		}

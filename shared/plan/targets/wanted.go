@@ -19,6 +19,14 @@ type Target struct {
 	Port int32
 }
 
+// NewTarget spells an address the one way, since IPv6 has several.
+func NewTarget(id string, port int32) Target {
+	if address, err := netip.ParseAddr(id); err == nil {
+		id = address.String()
+	}
+	return Target{id, port}
+}
+
 func (t Target) String() string {
 	if strings.Contains(t.ID, ":") {
 		return "[" + t.ID + "]:" + strconv.Itoa(int(t.Port))

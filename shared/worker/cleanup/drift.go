@@ -71,7 +71,7 @@ func (s *sweeper) checkServices(ctx context.Context, items []*runner.RecordItem)
 	for i, item := range items {
 		records[i] = item.Value
 	}
-	reader := s.NewReader()
+	reader, fresh := s.NewReader(), s.FreshUntil()
 	if err := s.tolerate(ctx, loadbalancer.ReadAhead(ctx, reader, records...)); err != nil {
 		return err
 	}
@@ -88,7 +88,7 @@ func (s *sweeper) checkServices(ctx context.Context, items []*runner.RecordItem)
 			return err
 		}
 		drift[topology.SecurityGroups] = ingress[item.Value.Key]
-		if err := s.repair(ctx, item, drift); err != nil {
+		if err := s.repair(ctx, item, drift, fresh); err != nil {
 			return err
 		}
 	}
@@ -112,12 +112,12 @@ func (s *sweeper) checkService(ctx context.Context, reader *cloud.Reader, r *rec
 	return drift, err
 }
 
-func (s *sweeper) repair(ctx context.Context, item *runner.RecordItem, drift map[topology.Name][]string) error {
+func (s *sweeper) repair(ctx context.Context, item *runner.RecordItem, drift map[topology.Name][]string, fresh time.Time) error {
 	checked := item.Value.Snapshot()
 	var asked []topology.Name
 	err := s.Change(ctx, item, func(r *record.Record) error {
 		asked = slices.DeleteFunc(slices.Clone(record.Workers), func(worker topology.Name) bool {
-			return len(drift[worker]) == 0 || movedOn(checked, r, worker, s.Now())
+			return len(drift[worker]) == 0 || movedOn(checked, r, worker, s.Now()) || mayLag(checked, worker, fresh)
 		})
 		if len(asked) == 0 {
 			return store.ErrUnchanged
@@ -151,12 +151,20 @@ func movedOn(checked, present *record.Record, worker topology.Name, now time.Tim
 	return before.Wanted != after.Wanted || !before.DueAt.Equal(after.DueAt) || after.Pending() && after.DueAt.Before(now.Add(timerSlack))
 }
 
+// mayLag reports whether a difference may be only a write, made after fresh, that the check's reads did not show.
+func mayLag(checked *record.Record, worker topology.Name, fresh time.Time) bool {
+	work := checked.Work[worker]
+	return work != nil && len(work.Recent.Since(fresh)) > 0
+}
+
 func (s *sweeper) checkNodeRules(ctx context.Context) error {
-	differences, err := securitygroups.CheckNodeRules(ctx, s.Stack)
+	differences, underWay, err := securitygroups.CheckNodeRules(ctx, s.Stack)
 	if err != nil || len(differences) == 0 {
 		return err
 	}
-	s.Log.InfoContext(ctx, "drift found", "worker", topology.SecurityGroups, "differences", differences)
-	s.Emit("", map[string]int{topology.MetricDriftFound: 1})
+	if !underWay {
+		s.Log.InfoContext(ctx, "drift found", "worker", topology.SecurityGroups, "differences", differences)
+		s.Emit("", map[string]int{topology.MetricDriftFound: 1})
+	}
 	return s.StartJob(ctx, topology.SecurityGroups, record.JobNodeRules, true)
 }

@@ -57,23 +57,14 @@ func checkInventory(ctx context.Context, pass *runner.Pass) error {
 
 // assemble returns nil unless every part of one inventory is at hand.
 func assemble(ctx context.Context, pass *runner.Pass) (*audit, error) {
+	inventory, err := pass.WholeInventory(ctx)
+	if inventory == nil {
+		return nil, err
+	}
 	a := &audit{Pass: pass, entries: map[events.Key]events.InventoryEntry{}}
-	var first *events.Inventory
-	for number := 1; first == nil || number <= first.Parts; number++ {
-		item, err := pass.Table.InventoryPart(ctx, number)
-		if err != nil {
-			return nil, err
-		}
-		part := item.Value.From(pass.Binding.UID)
-		if part == nil || first != nil && item.Value.Version != a.census.Version {
-			return nil, nil
-		}
-		if first == nil {
-			first, a.census = part, record.Census{ClusterUID: pass.Binding.UID, Version: item.Value.Version, TakenAt: part.TakenAt}
-		}
-		for _, entry := range part.Entries {
-			a.entries[entry.Key] = entry
-		}
+	a.census = record.Census{ClusterUID: pass.Binding.UID, Version: inventory.Version, TakenAt: inventory.Data.TakenAt}
+	for _, entry := range inventory.Data.Entries {
+		a.entries[entry.Key] = entry
 	}
 	a.census.Services = len(a.entries)
 	view, err := pass.Table.NodeView(ctx)
@@ -82,7 +73,7 @@ func assemble(ctx context.Context, pass *runner.Pass) (*audit, error) {
 	}
 	// Asking again also mends a node set that was stored by a function that then died.
 	seen := view.Value.From(pass.Binding.UID)
-	a.nodesAgree = seen != nil && (seen.Hash == first.NodesHash || view.Value.Version.After(a.census.Version))
+	a.nodesAgree = seen != nil && (seen.Hash == inventory.Data.NodesHash || view.Value.Version.After(a.census.Version))
 	a.answer.ResendNodes = !a.nodesAgree
 	return a, nil
 }
@@ -115,7 +106,7 @@ func (a *audit) compare(ctx context.Context, item *runner.RecordItem) error {
 		} else {
 			a.noteAbsent(r)
 		}
-		if r.Evidence == before && r.Status.HostnameShown == shown {
+		if r.Evidence == before && r.Status.HostnameShown == shown && !a.isBulky(r) {
 			return store.ErrUnchanged
 		}
 		return nil
@@ -139,13 +130,25 @@ func (a *audit) compare(ctx context.Context, item *runner.RecordItem) error {
 	return a.wakeOverdue(ctx, r)
 }
 
+// isBulky reports whether dropping the notes of old writes, which any change does, saves more in reads than it costs.
+func (a *audit) isBulky(r *record.Record) bool {
+	const bulky = 32
+	old := 0
+	for worker, work := range r.Work {
+		old += work.Recent.Size() - a.RecentOf(r, worker).Size()
+	}
+	return old > bulky
+}
+
 func (a *audit) notePresent(entry events.InventoryEntry, r *record.Record) {
 	r.Evidence.AbsentSince = time.Time{}
 	service, endpoints := a.agrees(entry, r)
+	// A lost table takes the notes of recent writes with it, so reads must have caught up with them.
+	caughtUp := a.census.TakenAt.After(r.Evidence.FoundAt) && !r.Evidence.FoundAt.After(a.FreshUntil())
 	// The Service is back and its event is lost or late. The verdict must not be carried out meanwhile.
 	if r.Evidence.Orphaned {
 		r.Evidence.Unconfirmed = true
-	} else if r.Evidence.Unconfirmed && service && endpoints && a.nodesAgree && a.census.TakenAt.After(r.Evidence.FoundAt) {
+	} else if r.Evidence.Unconfirmed && service && endpoints && a.nodesAgree && caughtUp {
 		r.Evidence.Unconfirmed = false
 		r.Want(topology.LoadBalancer, pace.Edits, a.Now())
 	} else if r.Evidence.Unaccounted && !r.Evidence.Unconfirmed && r.GroupsDecided() && r.ClaimIsWhole() {

@@ -41,7 +41,7 @@ func sweep(ctx context.Context, pass *runner.Pass) runner.Outcome {
 		}
 		began, before := pass.Now(), cloud.MeterOf(ctx).Cost[pace.Any]
 		stepErr := s.step(ctx)
-		s.spend(cloud.MeterOf(ctx).Cost[pace.Any]-before, began)
+		s.spend(ctx, cloud.MeterOf(ctx).Cost[pace.Any]-before, began)
 		if err := s.save(ctx, item, stepErr); err != nil {
 			return runner.Outcome{Err: err}
 		}
@@ -50,7 +50,7 @@ func sweep(ctx context.Context, pass *runner.Pass) runner.Outcome {
 }
 
 // spend sets when the next step may begin.
-func (s *sweeper) spend(calls int, began time.Time) {
+func (s *sweeper) spend(ctx context.Context, calls int, began time.Time) {
 	if s.Config.RateShare == 0 {
 		return
 	}
@@ -58,7 +58,12 @@ func (s *sweeper) spend(calls int, began time.Time) {
 	if began.Sub(s.NotBefore) > timerSlack {
 		s.NotBefore = began
 	}
-	s.NotBefore = s.NotBefore.Add(time.Duration(float64(calls) / (pace.Any.Rate() * s.Config.RateShare * readShare) * float64(time.Second)))
+	rate := pace.Any.Rate() * s.Config.RateShare * readShare
+	// At its full share, the sweep would leave too few calls to use the whole rate for registering targets.
+	if buckets, err := s.Table.Pace(ctx); err == nil && buckets.Value.HasQueue(s.Config.RateShare, s.Now()) {
+		rate /= 2
+	}
+	s.NotBefore = s.NotBefore.Add(time.Duration(float64(calls) / rate * float64(time.Second)))
 }
 
 func mustPause(ctx context.Context, err error) bool {

@@ -73,6 +73,9 @@ func (s *session) observe(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := s.checkObserved(); err != nil {
+		return err
+	}
 	return s.recover(ctx)
 }
 
@@ -124,7 +127,7 @@ func (s *session) lookUp(ctx context.Context, name record.Found) error {
 func (s *session) sight(name record.Found, named *record.Named, observed *balancer.Observed, id string, tags map[string]string) bool {
 	named.Disowned = false
 	switch {
-	case id == "":
+	case id == "" || s.wasDeleted(id):
 		if !balancer.InDoubt(*named, s.now, s.lag()) {
 			named.ID = ""
 		}
@@ -213,7 +216,7 @@ type errUnseen struct{ what string }
 func (e errUnseen) Error() string { return "AWS does not show " + e.what + " yet" }
 
 func (s *session) readListeners(ctx context.Context, b *balancer.Balancer) error {
-	described, err := s.Cloud.Listeners(ctx, b.ID)
+	described, err := s.reader.ListenersOf(ctx, b.ID)
 	if err != nil {
 		return err
 	}

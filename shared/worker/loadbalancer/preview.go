@@ -52,19 +52,28 @@ func Plan(ctx context.Context, stack runner.Stack, r *record.Record) (Preview, e
 	if req.refusal != nil {
 		return preview, nil
 	}
-	plan, err := run.converge(ctx)
+	plan, next, err := run.rehearse(ctx)
 	if err != nil {
 		return Preview{}, err
 	}
-	next := r.Snapshot()
-	run.save(next)
-	run.conclude(next, plan)
 	if next.Resources.Tagging != nil {
 		preview.Tags = run.tagDrift(*next.Resources.Tagging)
 	}
 	preview.Writes, preview.Resources, preview.Replaces, preview.Retained = run.done, next.Resources, run.replaces, plan.Retained
 	preview.Blocker, preview.Warnings = plan.Blocker, append(preview.Warnings, plan.Warnings...)
 	return preview, nil
+}
+
+// rehearse pretends to converge, and returns the record that a real pass would leave.
+func (s *session) rehearse(ctx context.Context) (balancer.Plan, *record.Record, error) {
+	plan, err := s.converge(ctx)
+	if err != nil {
+		return plan, nil, err
+	}
+	next := s.record.Snapshot()
+	s.save(next)
+	s.conclude(next, plan)
+	return plan, next, nil
 }
 
 // pretend returns the ID that a create would.
@@ -125,13 +134,10 @@ func Check(ctx context.Context, stack runner.Stack, reader *cloud.Reader, r *rec
 	if err := run.observe(ctx); err != nil {
 		return nil, err
 	}
-	plan, err := run.converge(ctx)
+	plan, next, err := run.rehearse(ctx)
 	if err != nil {
 		return nil, err
 	}
-	next := r.Snapshot()
-	run.save(next)
-	run.conclude(next, plan)
 	switch {
 	case len(run.done) > 0:
 		drift[topology.LoadBalancer] = append(run.did, "bring its notes up to date")[:max(len(run.did), 1)]

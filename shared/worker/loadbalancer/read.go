@@ -14,7 +14,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
-	"github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 
 	"nlbsync.dev/nlbsync/shared/cloud"
 	"nlbsync.dev/nlbsync/shared/plan/balancer"
@@ -57,6 +56,8 @@ func (s *session) read(ctx context.Context, step balancer.Read) error {
 		return s.readExternal(ctx, step.ARN)
 	case balancer.ReadHealth:
 		return s.readHealth(ctx, step.Group)
+	case balancer.ReadNodeZones:
+		return s.readNodeZones(ctx)
 	case balancer.ReadSettings:
 		return s.readSettings(ctx, step)
 	case balancer.CountBalancers:
@@ -189,28 +190,6 @@ func (s *session) readUserGroups(ctx context.Context, references []string) error
 	return nil
 }
 
-func (s *session) readHealth(ctx context.Context, group *balancer.Group) error {
-	if group.Health != nil {
-		return nil
-	}
-	targets, err := s.Cloud.TargetHealth(ctx, group.ID)
-	group.Health = &balancer.Health{}
-	for _, target := range targets {
-		switch target.TargetHealth.State {
-		case types.TargetHealthStateEnumHealthy:
-			group.Health.Healthy++
-		case types.TargetHealthStateEnumInitial:
-			group.Health.Initial++
-		case types.TargetHealthStateEnumUnused:
-			group.Health.Unused++
-		case types.TargetHealthStateEnumDraining:
-		default:
-			group.Health.Unhealthy++
-		}
-	}
-	return err
-}
-
 func (s *session) readSettings(ctx context.Context, step balancer.ReadSettings) error {
 	settings, arn := map[string]string{}, &step.Subject.ARN
 	for _, class := range step.Classes {
@@ -230,6 +209,9 @@ func (s *session) readSettings(ctx context.Context, step balancer.ReadSettings) 
 		if err != nil {
 			return err
 		}
+	}
+	if err := s.checkSettings(step, settings); err != nil {
+		return err
 	}
 	step.Subject.Settings = settings
 	return nil

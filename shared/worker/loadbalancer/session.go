@@ -12,6 +12,7 @@ import (
 	"nlbsync.dev/nlbsync/shared/plan/balancer"
 	"nlbsync.dev/nlbsync/shared/record"
 	"nlbsync.dev/nlbsync/shared/runner"
+	"nlbsync.dev/nlbsync/shared/topology"
 )
 
 // maxRounds is far above what any plan needs; it turns a planner's fault into an error.
@@ -28,6 +29,9 @@ type session struct {
 	owner   names.Owner
 	now     time.Time
 	hopeful bool
+	recent  *record.Recent
+	// retagged means that the tags that were observed may be older than the tags worker's last writes.
+	retagged bool
 
 	state      *balancer.State
 	accepted   bool
@@ -38,7 +42,10 @@ type session struct {
 }
 
 func newSession(stack runner.Stack, reader *cloud.Reader, r *record.Record, req request) *session {
-	return &session{Stack: stack, reader: reader, record: r, request: req, owner: stack.Owner(r.Key), now: stack.Now()}
+	return &session{
+		Stack: stack, reader: reader, record: r, request: req, owner: stack.Owner(r.Key), now: stack.Now(),
+		recent: new(record.Recent), retagged: len(stack.RecentOf(r, topology.Tags)) > 0,
+	}
 }
 
 func (s *session) next() balancer.Plan {
@@ -165,7 +172,7 @@ func (s *session) attempt(ctx context.Context, step balancer.Write) (refused boo
 	} else if err != nil {
 		return false, err
 	}
-	step.Done(id)
+	s.commit(step, id)
 	s.done = append(s.done, step)
 	if _, bookkeeping := step.(balancer.Mark); !bookkeeping {
 		s.did = append(s.did, description)

@@ -99,7 +99,7 @@ func (Worker) Run(ctx context.Context, pass *runner.Pass) runner.Outcome {
 	r := pass.Record
 	req := understand(pass.Stack, r)
 	run := newSession(pass.Stack, pass.NewReader(), r, req)
-	run.pass = pass
+	run.pass, run.recent = pass, &pass.Recent
 	if req.refusal != nil && len(r.Found) == 0 {
 		return runner.Outcome{Blocker: req.refusal, Warnings: req.warnings, Commit: func(next *record.Record) { next.Resources.Seen = r.InputHash() }}
 	}
@@ -161,8 +161,8 @@ func (s *session) awaitProvisioning(outcome *runner.Outcome) {
 func (s *session) retag(next *record.Record, want record.Tagging, unobserved bool) {
 	changed := next.Resources.Tagging == nil || !reflect.DeepEqual(*next.Resources.Tagging, want)
 	next.Resources.Tagging = &want
-	// A running pass may still be writing the old tags over what was observed.
-	busy := s.record.Work[topology.Tags].Pending() || next.Work[topology.Tags].Pending()
+	// A pass may still be writing the old tags over what was observed, or have done so unseen.
+	busy := s.record.Work[topology.Tags].Pending() || next.Work[topology.Tags].Pending() || s.retagged
 	switch differs := !unobserved && len(s.tagDrift(want)) > 0; {
 	case differs && !changed && !busy && s.record.GroupsDecided():
 		next.Repair(topology.Tags, s.Now())

@@ -20,14 +20,38 @@ import (
 // editor reads and writes the rules of one owner. A rule is ours only by its tags.
 type editor struct {
 	runner.Stack
-	owner names.Owner
-	role  string
-	did   []string
+	owner  names.Owner
+	role   string
+	did    []string
+	recent *record.Recent
 }
 
 func (e *editor) read(ctx context.Context, filters ...types.Filter) (map[string][]rules.Existing, error) {
 	described, err := e.Cloud.Rules(ctx, filters...)
 	return e.sort(described), err
+}
+
+// ruleExists is the value, in recent writes, of a rule or a rule's ID that a group has.
+const ruleExists = "in"
+
+// checkRead fails if the rules that were read are older than a recent write to the group.
+func (e *editor) checkRead(group string, have []rules.Existing) error {
+	seen := map[string]string{}
+	for _, existing := range have {
+		seen[existing.String()], seen[existing.ID] = ruleExists, ruleExists
+	}
+	return e.recent.Compare(group, seen)
+}
+
+func (e *editor) note(group string, change rules.Change) {
+	values := map[string]string{}
+	for _, rule := range change.Grant {
+		values[rule.String()] = ruleExists
+	}
+	for _, existing := range change.Revoke {
+		values[existing.String()], values[existing.ID] = "", ""
+	}
+	e.recent.Note(group, values, e.Now())
 }
 
 // sort returns the inbound rules by group.
@@ -131,15 +155,20 @@ func (e *editor) grant(ctx context.Context, group string, wanted []record.Rule) 
 	switch kind := cloud.KindOf(err); {
 	case err == nil:
 		e.did = append(e.did, Describe(group, rules.Change{Grant: wanted})...)
+		e.note(group, rules.Change{Grant: wanted})
 		return nil, nil, nil
 	case kind != cloud.Refused && kind != cloud.Duplicate:
 		return wanted, nil, err
 	case len(wanted) == 1 && kind == cloud.Duplicate:
+		e.note(group, rules.Change{Grant: wanted})
 		return nil, nil, nil
 	case len(wanted) == 1:
 		return wanted, err, nil
 	}
-	return e.grantSingly(ctx, group, wanted)
+	if missing, refusal, err = e.grantSingly(ctx, group, wanted); err != nil {
+		cloud.MeterOf(ctx).Unanswered = true // which of the rest the first call left is unknown
+	}
+	return missing, refusal, err
 }
 
 func (e *editor) grantSingly(ctx context.Context, group string, wanted []record.Rule) (missing []record.Rule, refusal, err error) {
@@ -191,5 +220,6 @@ func (e *editor) revoke(ctx context.Context, group string, unwanted []rules.Exis
 		return err
 	}
 	e.did = append(e.did, Describe(group, rules.Change{Revoke: unwanted})...)
+	e.note(group, rules.Change{Revoke: unwanted})
 	return nil
 }

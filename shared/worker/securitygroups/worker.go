@@ -45,7 +45,7 @@ func (Worker) Run(ctx context.Context, pass *runner.Pass) (outcome runner.Outcom
 
 // keepIngress gives each NLB's own group its rules, and notes those that have them.
 func keepIngress(ctx context.Context, pass *runner.Pass, applied map[string]string, outcome *runner.Outcome) error {
-	editor := &editor{Stack: pass.Stack, owner: pass.Owner(pass.Record.Key)}
+	editor := &editor{Stack: pass.Stack, owner: pass.Owner(pass.Record.Key), recent: &pass.Recent}
 	defer func() { outcome.Did = append(outcome.Did, editor.did...) }()
 	for _, group := range pass.Record.Resources.SecurityGroups {
 		if !group.HasRulesToKeep() {
@@ -55,6 +55,9 @@ func keepIngress(ctx context.Context, pass *runner.Pass, applied map[string]stri
 		if pass.Recheck || pass.Record.Rules.Ingress[group.ID] != digest {
 			have, err := editor.read(ctx, cloud.Filter("group-id", group.ID))
 			var work *edit
+			if err == nil {
+				err = editor.checkRead(group.ID, have[group.ID])
+			}
 			if err == nil {
 				work, err = editor.widen(ctx, group.ID, group.Ingress, have[group.ID])
 			}

@@ -1,7 +1,9 @@
 package securitygroups
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -12,6 +14,7 @@ import (
 	"nlbsync.dev/nlbsync/shared/record"
 	"nlbsync.dev/nlbsync/shared/runner"
 	"nlbsync.dev/nlbsync/shared/store"
+	"nlbsync.dev/nlbsync/shared/topology"
 )
 
 // servicesPerSecond spaces the writer's passes so that reading every record costs
@@ -26,8 +29,8 @@ type survey struct {
 	vpcBlocks []string
 }
 
-func nodeEditor(stack runner.Stack) *editor {
-	return &editor{Stack: stack, owner: stack.Owner(""), role: names.RoleNodeRule}
+func nodeEditor(stack runner.Stack, ledger *record.Ledger) *editor {
+	return &editor{Stack: stack, owner: stack.Owner(""), role: names.RoleNodeRule, recent: new(ledger.Recent.Since(stack.FreshUntil()))}
 }
 
 // takeSurvey also looks at the known groups or, if thorough, at every group that has a rule of ours.
@@ -50,6 +53,9 @@ func takeSurvey(ctx context.Context, editor *editor, known []string, thorough bo
 	for _, group := range known {
 		found.want[group] = nil
 	}
+	for _, write := range *editor.recent {
+		found.want[write.Subject] = nil
+	}
 	if thorough {
 		ours, err := editor.read(ctx, cloud.Filter("tag:"+names.TagCluster, editor.Config.Cluster), cloud.Filter("tag:"+names.TagRole, names.RoleNodeRule))
 		if err != nil {
@@ -65,6 +71,9 @@ func takeSurvey(ctx context.Context, editor *editor, known []string, thorough bo
 		found.want[group] = rules.Cover(claimed, editor.Config.SharedSecurityGroup)
 	}
 	found.have, err = editor.read(ctx, cloud.Filter("group-id", found.want.Groups()...))
+	for _, group := range found.want.Groups() {
+		err = cmp.Or(err, editor.checkRead(group, found.have[group]))
+	}
 	return found, err
 }
 
@@ -101,7 +110,14 @@ func write(ctx context.Context, pass *runner.Pass, item *store.Item[record.Ledge
 	if err != nil || item.Value.Lease.Owner != lease.Owner {
 		return wait, err
 	}
-	result, err := reconcile(ctx, pass, item, thorough)
+	editor, staleFor := nodeEditor(pass.Stack, item.Value), pass.Config.Timing.StaleFor.Std()
+	result, err := reconcile(ctx, pass, editor, item, thorough)
+	unseen, lags := errors.AsType[record.Unseen](err)
+	if lags {
+		wait = unseen.Wait(pass.Now(), staleFor)
+	} else if cloud.MeterOf(ctx).Unanswered {
+		wait = staleFor
+	}
 	releaseErr := item.Update(ctx, func(ledger *record.Ledger) error {
 		if ledger.Lease.Owner != lease.Owner {
 			return runner.ErrSuperseded
@@ -109,17 +125,20 @@ func write(ctx context.Context, pass *runner.Pass, item *store.Item[record.Ledge
 		if ledger.Lease = (record.Lease{}); err == nil {
 			result.Started, result.Finished = ledger.Started, ledger.Started
 			*ledger = result
+		} else if wait > 0 {
+			ledger.NextAt = pass.Now().Add(wait)
 		}
+		ledger.Recent = *editor.recent
 		return nil
 	})
-	if err == nil {
-		err = releaseErr
+	if lags {
+		return wait, releaseErr
 	}
-	return 0, err
+	return 0, cmp.Or(err, releaseErr)
 }
 
-func reconcile(ctx context.Context, pass *runner.Pass, item *store.Item[record.Ledger], thorough bool) (record.Ledger, error) {
-	editor, before := nodeEditor(pass.Stack), item.Value.Granted
+func reconcile(ctx context.Context, pass *runner.Pass, editor *editor, item *store.Item[record.Ledger], thorough bool) (record.Ledger, error) {
+	before := item.Value.Granted
 	// These writes are for all Services, so they are no part of what this pass did for its own.
 	defer func() { pass.Log.InfoContext(ctx, "node rules checked", "did", editor.did) }()
 	found, err := takeSurvey(ctx, editor, before.Groups(), thorough)
@@ -215,11 +234,22 @@ func tellRepairs(ctx context.Context, pass *runner.Pass, found survey, before re
 }
 
 // CheckNodeRules describes how the rules on node and pod groups differ from all claims.
-func CheckNodeRules(ctx context.Context, stack runner.Stack) (differences []string, err error) {
-	found, err := takeSurvey(ctx, nodeEditor(stack), nil, true)
+// It also reports whether a Service has work under way that may explain that.
+func CheckNodeRules(ctx context.Context, stack runner.Stack) (differences []string, underWay bool, err error) {
+	item, err := stack.Table.Ledger(ctx)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
+	found, err := takeSurvey(ctx, nodeEditor(stack, item.Value), nil, true)
+	if errors.As(err, new(record.Unseen)) {
+		return nil, true, nil // only a later check can tell
+	} else if err != nil {
+		return nil, false, err
+	}
+	underWay = slices.ContainsFunc(found.records, func(item *runner.RecordItem) bool {
+		r := item.Value
+		return (!r.Work[topology.SecurityGroups].Current() || r.Rules.Awaited != "") && !r.Controls().Paused
+	})
 	for _, group := range found.want.Groups() {
 		change := rules.Diff(found.want[group], found.have[group])
 		if !found.mayNarrow(stack.Binding) {
@@ -227,5 +257,5 @@ func CheckNodeRules(ctx context.Context, stack runner.Stack) (differences []stri
 		}
 		differences = append(differences, Describe(group, change)...)
 	}
-	return differences, nil
+	return differences, underWay, nil
 }

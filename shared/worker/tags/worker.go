@@ -8,7 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"nlbsync.dev/nlbsync/events"
 	"nlbsync.dev/nlbsync/shared/cloud"
+	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/shared/pace"
 	"nlbsync.dev/nlbsync/shared/plan/tags"
 	"nlbsync.dev/nlbsync/shared/record"
@@ -57,7 +59,7 @@ func (Worker) Run(ctx context.Context, pass *runner.Pass) (outcome runner.Outcom
 		if have[id] == nil {
 			err = errUnseen
 		} else if owner.Owns(*have[id]) {
-			if outcome.Err = apply(ctx, pass, id, tags.Plan(owner, *want, *have[id]), &outcome); outcome.Err != nil {
+			if outcome.Err = apply(ctx, pass, id, *have[id], tags.Plan(owner, *want, *have[id]), &outcome); outcome.Err != nil {
 				return outcome
 			}
 		}
@@ -82,7 +84,10 @@ func read(ctx context.Context, pass *runner.Pass, arns, groupIDs []string) (map[
 }
 
 // apply reports a refusal on one resource and lets the others go ahead.
-func apply(ctx context.Context, pass *runner.Pass, id string, steps []tags.Step, outcome *runner.Outcome) error {
+func apply(ctx context.Context, pass *runner.Pass, id string, have map[string]string, steps []tags.Step, outcome *runner.Outcome) error {
+	if err := pass.Recent.Compare(record.Subject(id), fingerprint(have)); err != nil {
+		return err
+	}
 	label := id[strings.LastIndex(id, ":")+1:]
 	for _, step := range steps {
 		err := errors.Join(pass.Cloud.RemoveTags(ctx, id, step.Remove), pass.Cloud.SetTags(ctx, id, step.Set))
@@ -92,9 +97,19 @@ func apply(ctx context.Context, pass *runner.Pass, id string, steps []tags.Step,
 		} else if err != nil {
 			return err
 		}
+		maps.Copy(have, step.Set)
+		maps.DeleteFunc(have, func(key, _ string) bool { return slices.Contains(step.Remove, key) })
+		pass.Recent.Note(record.Subject(id), fingerprint(have), pass.Now())
 		if what := step.String(); what != "" {
 			outcome.Did = append(outcome.Did, what+" on "+label)
 		}
 	}
 	return nil
+}
+
+// fingerprint leaves out the marker of settings, which the loadbalancer worker writes.
+func fingerprint(have map[string]string) map[string]string {
+	have = maps.Clone(have)
+	maps.DeleteFunc(have, func(key, _ string) bool { return strings.HasPrefix(key, names.TagSettings) })
+	return map[string]string{"tags": events.Digest(have)}
 }

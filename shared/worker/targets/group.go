@@ -3,6 +3,7 @@ package targets
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -53,14 +54,20 @@ func (s *session) keep(ctx context.Context, g group) error {
 	}
 	filled.Added, filled.Refused = s.added(interim.Added, nil, change.Deregister), refused
 	s.conclude(g, change, before, &filled)
-	if complete && placed && !s.unsettled(g, change, before, &filled) {
-		filled.Digest = digest
-	} else if !complete || !placed {
+	// Targets that are held or draining, or whose group is unclear today, still need the rules that they had.
+	needed := breadth(filled)
+	if !placed || change.Leaving {
+		filled = merge(filled, before)
+	}
+	switch {
+	case !complete || !placed:
 		s.outcome.Retry = true
-		// A target whose group is unclear today still needs the rules that it had.
-		if !placed || change.Leaving || len(change.Kept) > 0 {
-			filled = merge(filled, before)
-		}
+	case breadth(filled) > needed && g.balancer.ManagesRules():
+		s.awaitDraining(change)
+	case registered.doubtful:
+		s.outcome.Within(s.Config.Timing.StaleFor.Std()) // someone may have undone the call
+	case len(change.Held) == 0:
+		filled.Digest = digest
 	}
 	s.report.Groups[g.Name] = filled
 	s.awaitGates(g, registered)
@@ -118,18 +125,18 @@ func (s *session) added(before []string, wanted []targets.Candidate, leaving []t
 // a crash they would otherwise be orphans, or serve through a rule that nothing claims.
 func (s *session) noteAhead(ctx context.Context, g group, before, interim record.Filled) error {
 	hasClients := s.record.Status.Ingress != nil && s.record.Status.Ingress.Hostname != ""
-	needsMore := len(interim.SecurityGroups)+len(interim.Ports) > len(before.SecurityGroups)+len(before.Ports)
-	if s.pass == nil || len(interim.Added) <= len(before.Added) && (!hasClients || !needsMore) {
+	if s.pass == nil || len(interim.Added) <= len(before.Added) && (!hasClients || breadth(interim) <= breadth(before)) {
 		return nil
 	}
 	return s.pass.Checkpoint(ctx, func(r *record.Record) {
 		groups := map[string]record.Filled{}
-		for name, filled := range r.Targets.Groups {
-			groups[name] = filled
-		}
+		maps.Copy(groups, r.Targets.Groups)
 		groups[g.Name], r.Targets.Groups = interim, groups
 	})
 }
+
+// breadth grows with the rules that a report claims.
+func breadth(filled record.Filled) int { return len(filled.SecurityGroups) + len(filled.Ports) }
 
 func merge(a, b record.Filled) record.Filled {
 	a.SecurityGroups = slices.Compact(slices.Sorted(slices.Values(slices.Concat(a.SecurityGroups, b.SecurityGroups))))
@@ -156,27 +163,13 @@ func (s *session) conclude(g group, change targets.Change, before record.Filled,
 	}
 }
 
-// unsettled reports whether the group must be looked at again. The rules that
-// held or draining targets use stay claimed until those have gone.
-func (s *session) unsettled(g group, change targets.Change, before record.Filled, filled *record.Filled) bool {
-	if len(change.Kept) > 0 {
-		*filled = merge(*filled, before)
-		return len(change.Held) > 0
+// awaitDraining looks again until the targets that keep a rule claimed have gone.
+func (s *session) awaitDraining(change targets.Change) {
+	wait := 2 * s.Config.Timing.Poll.Std()
+	if len(change.Deregister) > 0 {
+		wait = min(wait, s.Config.Timing.MaxDrain.Std())
 	}
-	if !change.Leaving {
-		return false
-	}
-	wanted := len(filled.SecurityGroups) + len(filled.Ports)
-	*filled = merge(*filled, before)
-	if len(filled.SecurityGroups)+len(filled.Ports) > wanted && g.balancer.ManagesRules() {
-		wait := 2 * s.Config.Timing.Poll.Std()
-		if len(change.Deregister) > 0 {
-			wait = min(wait, s.Config.Timing.MaxDrain.Std())
-		}
-		s.outcome.Within(wait)
-		return true
-	}
-	return len(change.Held) > 0
+	s.outcome.Within(wait)
 }
 
 // awaitGates notes the gated pods that this group is not ready for. A group on its

@@ -15,6 +15,7 @@ import (
 
 	"nlbsync.dev/nlbsync/shared/cloud"
 	"nlbsync.dev/nlbsync/shared/plan/targets"
+	"nlbsync.dev/nlbsync/shared/record"
 	"nlbsync.dev/nlbsync/shared/spec"
 )
 
@@ -28,22 +29,24 @@ type registry struct {
 	health map[targets.Target]targets.Health
 	// described is what names each target in a call.
 	described map[targets.Target]types.TargetDescription
+	// doubtful means that AWS's answer did not bear out a recent call.
+	doubtful bool
 }
 
 func (s *session) registered(ctx context.Context, g group) (registry, error) {
 	found, err := s.Cloud.TargetHealth(ctx, g.ID)
-	known := registry{make(map[targets.Target]targets.Health, len(found)), make(map[targets.Target]types.TargetDescription, len(found))}
+	known := registry{health: make(map[targets.Target]targets.Health, len(found)), described: make(map[targets.Target]types.TargetDescription, len(found))}
 	for _, entry := range found {
-		target := targets.Target{ID: aws.ToString(entry.Target.Id), Port: aws.ToInt32(entry.Target.Port)}
-		if address, err := netip.ParseAddr(target.ID); err == nil {
-			target.ID = address.String()
-		}
+		target := targets.NewTarget(aws.ToString(entry.Target.Id), aws.ToInt32(entry.Target.Port))
 		known.health[target] = targets.Health(entry.TargetHealth.State)
 		description := types.TargetDescription{Id: entry.Target.Id, Port: entry.Target.Port, QuicServerId: entry.Target.QuicServerId}
 		if aws.ToString(entry.Target.AvailabilityZone) == anyZone {
 			description.AvailabilityZone = entry.Target.AvailabilityZone
 		}
 		known.described[target] = description
+	}
+	if s.pass != nil {
+		known.doubtful = targets.Correct(known.health, s.pass.Recent.History(record.Subject(g.ID)))
 	}
 	return known, err
 }
@@ -70,12 +73,18 @@ func (s *session) apply(ctx context.Context, g group, change targets.Change, reg
 		}
 	}
 	for _, target := range change.Deregister {
-		leaving = append(leaving, registered.described[target])
+		description, shown := registered.described[target]
+		if !shown {
+			if description, err = s.describe(ctx, g, targets.Candidate{Target: target}); err != nil {
+				return nil, false, err
+			}
+		}
+		leaving = append(leaving, description)
 	}
-	in := &sender{session: s, group: g, verb: "register", call: func(batch []types.TargetDescription) error {
+	in := &sender{session: s, group: g, verb: "register", effect: targets.Joined, call: func(batch []types.TargetDescription) error {
 		return cloud.Send(ctx, s.Cloud.ELB.RegisterTargets, &elb.RegisterTargetsInput{TargetGroupArn: &g.ID, Targets: batch})
 	}}
-	out := &sender{session: s, group: g, verb: "deregister", call: func(batch []types.TargetDescription) error {
+	out := &sender{session: s, group: g, verb: "deregister", effect: targets.Left, call: func(batch []types.TargetDescription) error {
 		return cloud.Send(ctx, s.Cloud.ELB.DeregisterTargets, &elb.DeregisterTargetsInput{TargetGroupArn: &g.ID, Targets: batch})
 	}}
 	// Whatever goes wrong with registering, a dead pod's address must still leave.
@@ -99,9 +108,9 @@ func (s *session) apply(ctx context.Context, g group, change targets.Change, reg
 // sender makes the calls for one direction.
 type sender struct {
 	*session
-	group group
-	verb  string
-	call  func([]types.TargetDescription) error
+	group        group
+	verb, effect string
+	call         func([]types.TargetDescription) error
 
 	splits     int
 	refused    []string
@@ -120,6 +129,7 @@ func (s *sender) send(all []types.TargetDescription) error {
 func (s *sender) attempt(batch []types.TargetDescription) (err error) {
 	if s.pass != nil {
 		err = s.call(batch)
+		s.note(batch, err)
 	}
 	badTarget := cloud.Code(err) == "InvalidTarget" || cloud.Code(err) == "ValidationError"
 	switch {
@@ -147,6 +157,20 @@ func (s *sender) attempt(batch []types.TargetDescription) (err error) {
 	return nil
 }
 
+func (s *sender) note(batch []types.TargetDescription, err error) {
+	effect := s.effect
+	if cloud.IsUnanswered(err) {
+		effect = targets.Unanswered
+	} else if err != nil {
+		return
+	}
+	values := make(map[string]string, len(batch))
+	for _, target := range batch {
+		values[targets.NewTarget(*target.Id, *target.Port).String()] = effect
+	}
+	s.pass.Recent.Note(record.Subject(s.group.ID), values, s.Now())
+}
+
 func summarize(batch []types.TargetDescription) string {
 	const shown = 3
 	var names []string
@@ -165,7 +189,7 @@ func (s *session) describe(ctx context.Context, g group, candidate targets.Candi
 		description.QuicServerId = &candidate.Endpoint.QUICServerID
 	}
 	// Only an address that is on no EC2 node can be outside the VPC.
-	if candidate.Endpoint.Instance != "" || candidate.Endpoint.Interface != "" {
+	if g.Identity.TargetType == spec.TargetInstance || candidate.Endpoint.Instance != "" || candidate.Endpoint.Interface != "" {
 		return description, nil
 	}
 	if s.vpcBlocks == nil {

@@ -42,7 +42,7 @@ func (Worker) Run(ctx context.Context, pass *runner.Pass) runner.Outcome {
 		return runNodes(ctx, pass)
 	}
 	s := newSession(pass.Stack, pass.Record)
-	s.pass, s.recheck = pass, pass.Recheck
+	s.pass, s.recheck, s.outcome.Repeatable = pass, pass.Recheck, true
 	// A deleted Service's groups are expected to vanish.
 	if err := s.run(ctx); cloud.KindOf(err) != cloud.Missing || pass.Record.Deletion == nil || pass.Record.Resources.Retained {
 		s.outcome.Err = err
@@ -253,9 +253,7 @@ func (s *session) pollGates() {
 }
 
 func (s *session) block(blocker *record.Blocker) {
-	if s.outcome.Blocker == nil || blocker.Stalled {
-		s.outcome.Blocker = blocker
-	}
+	s.outcome.Blocker = record.Weightier(s.outcome.Blocker, blocker)
 }
 
 // warn keeps one warning per reason.

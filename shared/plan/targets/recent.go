@@ -1,0 +1,38 @@
+package targets
+
+import (
+	"net"
+	"slices"
+	"strconv"
+)
+
+// What a call did to a target. These are stored.
+const (
+	Joined = "in"
+	Left   = "out"
+	// Unanswered is a call of either kind that may have taken effect.
+	Unanswered = "?"
+)
+
+// Correct mends a read of a group with the recent calls on it, given by target and oldest
+// first. It reports whether the read may be older than one of them.
+func Correct(registered map[Target]Health, calls map[string][]string) (doubtful bool) {
+	for name, history := range calls {
+		id, port, _ := net.SplitHostPort(name)
+		number, _ := strconv.ParseInt(port, 10, 32)
+		target := Target{id, int32(number)}
+		health, present := registered[target]
+		shown := present && health != Draining
+		switch last := history[len(history)-1]; {
+		case last == Unanswered:
+			registered[target], doubtful = Unsure, true
+		case last == Left && shown:
+			registered[target], doubtful = Draining, true
+		case last == Joined && !shown:
+			registered[target], doubtful = Initial, true
+		case last == Joined && health != Unused && slices.ContainsFunc(history, func(call string) bool { return call != Joined }):
+			registered[target] = Initial // the verdict may be from before it left
+		}
+	}
+	return doubtful
+}
