@@ -84,7 +84,7 @@ func (s Scope) spareSharedGroup(actions Values) Statement {
 
 func (s Scope) loadBalancer() []Statement {
 	return []Statement{
-		allow("Read", slices.Concat(elbReads, ec2("DescribeSubnets", "DescribeRouteTables",
+		allow("Read", slices.Concat(elbReads, elb("DescribeAccountLimits"), ec2("DescribeSubnets", "DescribeRouteTables",
 			"DescribeSecurityGroups", "DescribeNetworkInterfaces", "DescribeVpcEndpointServiceConfigurations")), anything),
 		allow("CreateTagged", elb("CreateLoadBalancer", "CreateTargetGroup"),
 			Values{s.loadBalancers(), s.targetGroups()}, s.bornOurs()),

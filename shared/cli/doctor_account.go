@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -183,16 +182,10 @@ type accountUse struct {
 
 func readAccountUse(ctx context.Context, client *elb.Client) (accountUse, error) {
 	const pageSize = 400
-	use := accountUse{limits: map[string]int{}}
-	for input, more := (&elb.DescribeAccountLimitsInput{}), true; more; more = aws.ToString(input.Marker) != "" {
-		page, err := client.DescribeAccountLimits(ctx, input)
-		if err != nil {
-			return use, err
-		}
-		for _, limit := range page.Limits {
-			use.limits[aws.ToString(limit.Name)], _ = strconv.Atoi(aws.ToString(limit.Max))
-		}
-		input.Marker = page.NextMarker
+	limits, err := cloud.Clients{ELB: client}.Limits(ctx)
+	use := accountUse{limits: limits}
+	if err != nil {
+		return use, err
 	}
 	for pages := elb.NewDescribeLoadBalancersPaginator(client, &elb.DescribeLoadBalancersInput{PageSize: aws.Int32(pageSize)}); pages.HasMorePages(); {
 		page, err := pages.NextPage(ctx)

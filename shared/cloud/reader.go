@@ -3,6 +3,7 @@ package cloud
 import (
 	"context"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -188,6 +189,23 @@ func (c Clients) Listeners(ctx context.Context, balancerARN string) ([]types.Lis
 		if input.Marker = out.NextMarker; aws.ToString(input.Marker) == "" {
 			slices.SortFunc(all, func(a, b types.Listener) int { return int(aws.ToInt32(a.Port) - aws.ToInt32(b.Port)) })
 			return all, nil
+		}
+	}
+}
+
+// Limits returns the account's ELBv2 quotas by name.
+func (c Clients) Limits(ctx context.Context) (map[string]int, error) {
+	limits := map[string]int{}
+	for input := (&elb.DescribeAccountLimitsInput{}); ; {
+		out, err := Do(ctx, c.ELB.DescribeAccountLimits, input)
+		if err != nil {
+			return nil, err
+		}
+		for _, limit := range out.Limits {
+			limits[aws.ToString(limit.Name)], _ = strconv.Atoi(aws.ToString(limit.Max))
+		}
+		if input.Marker = out.NextMarker; aws.ToString(input.Marker) == "" {
+			return limits, nil
 		}
 	}
 }

@@ -55,6 +55,9 @@ func (p *Pass) finish(r *record.Record, outcome Outcome) {
 	if outcome.Err != nil {
 		wait = p.fail(work, outcome)
 	} else {
+		if work.Tried < p.wanted {
+			work.Failures = 0 // new input may be held up by something new, which deserves quick retries
+		}
 		if work.Tried = p.wanted; p.worker == topology.Targets && work.Wanted == p.wanted {
 			work.Lane = pace.Background // a timer's pass only looks, and must not crowd out changes
 		}

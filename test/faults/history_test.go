@@ -35,7 +35,11 @@ var serviceNames = []string{"a", "b", "c"}
 type history struct {
 	*rapid.T
 	w       *World
+	names   []string
 	deposed *memcluster.Driver
+	// previous holds each Service as it was before its last edit, and edited names the last one.
+	previous map[string]*corev1.Service
+	edited   string
 	// needsSweep is set by what can leave traces that only the sweep finds.
 	needsSweep bool
 }
@@ -51,6 +55,7 @@ func drawAccount(t *rapid.T) awssim.Options {
 		RemoveTagsTakesSeveral: flip("remove tags takes several"), DescribeSkipsAbsent: flip("describe skips absent"),
 		WeightZeroUnused: flip("weight zero unused"), TimeoutMustBeBelowInterval: flip("timeout below interval"),
 		AuthorizeHalfApplies: flip("authorize half applies"), ThrottlingException: flip("throttling code"),
+		AbsentResourceSkipsIAM: flip("absent skips IAM"), GroupsPerAction: rapid.SampledFrom([]int{5, 5, 5, 5, 5, 1}).Draw(t, "groups per action"),
 	}
 	return account
 }
@@ -71,16 +76,25 @@ func TestRandomHistories(t *testing.T) {
 	excused, writes := map[string]int{}, 0
 	rapid.Check(t, func(t *rapid.T) {
 		account := drawAccount(t)
-		w := guarded(t, Options{Seed: rapid.Uint64().Draw(t, "seed"), AWS: account, Sweep: rapid.Bool().Draw(t, "sweep"), Configure: shortGrace})
-		h := &history{T: t, w: w, needsSweep: account.Delays.ReadLag > 0}
+		w := guarded(t, Options{
+			Seed: rapid.Uint64().Draw(t, "seed"), AWS: account, Sweep: rapid.Bool().Draw(t, "sweep"),
+			Configure: shortGrace, Prepare: (*World).AddUsersGroup,
+		})
+		h := &history{T: t, w: w, previous: map[string]*corev1.Service{}}
 		w.AddBackends()
 		addForeigners(w)
 		w.Apply(DrawService(t, w, serviceNames[0]))
 		w.Run(time.Minute)
 		w.Chaos = drawChaos(t)
-		for range rapid.IntRange(8, 20).Draw(t, "steps") {
+		// With fewer Services and shorter pauses, more steps land in the middle of one another's work.
+		h.names = serviceNames[:rapid.SampledFrom([]int{1, 3, 2}).Draw(t, "services")]
+		pauses := rapid.SampledFrom([][]time.Duration{
+			{time.Second, 12 * time.Second, 100 * time.Millisecond, 40 * time.Second, 0, 2 * time.Minute},
+			{3 * time.Second, 500 * time.Millisecond, 7 * time.Second, 16 * time.Second, 31 * time.Second},
+		}).Draw(t, "pauses")
+		for range rapid.IntRange(12, 24).Draw(t, "steps") {
 			h.step()
-			w.Run(rapid.SampledFrom([]time.Duration{0, 100 * time.Millisecond, time.Second, 12 * time.Second, 40 * time.Second, 2 * time.Minute}).Draw(t, "pause"))
+			w.Run(rapid.SampledFrom(pauses).Draw(t, "pause"))
 		}
 		h.finish()
 		for excuse, count := range w.Excused {
@@ -92,11 +106,14 @@ func TestRandomHistories(t *testing.T) {
 }
 
 func (h *history) step() {
-	actions := []func(){h.editService, h.editService, h.editService, h.editService, h.churnPods, h.churnPods, h.churnNodes, h.deleteService, h.disturb}
+	actions := []func(){
+		h.editService, h.editService, h.churnPods, h.undoEdit, h.editService, h.disturb,
+		h.editService, h.churnPods, h.churnNodes, h.deleteService, h.undoEdit, h.drift,
+	}
 	actions[rapid.IntRange(0, len(actions)-1).Draw(h.T, "action")]()
 }
 
-func (h *history) drawName() string { return rapid.SampledFrom(serviceNames).Draw(h.T, "service") }
+func (h *history) drawName() string { return rapid.SampledFrom(h.names).Draw(h.T, "service") }
 
 func (h *history) editService() {
 	name := h.drawName()
@@ -104,8 +121,23 @@ func (h *history) editService() {
 	case service == nil:
 		h.w.Apply(DrawService(h.T, h.w, name))
 	case service.DeletionTimestamp == nil:
+		h.previous[name], h.edited = service, name
 		h.w.Edit(name, func(service *corev1.Service) { DrawEdit(h.T, h.w, service) })
 	}
+}
+
+// undoEdit goes back to a state that a stale read may still show.
+func (h *history) undoEdit() {
+	service, before := h.w.Service(h.edited), h.previous[h.edited]
+	if service != nil && service.DeletionTimestamp == nil && service.UID == before.UID {
+		h.previous[h.edited] = service
+		h.w.Edit(h.edited, func(service *corev1.Service) { service.Annotations, service.Spec = before.Annotations, before.Spec })
+	}
+}
+
+func (h *history) drift() {
+	DrawDrift(h.T, h.w, h.drawName())
+	h.needsSweep = true
 }
 
 func (h *history) deleteService() {
@@ -121,11 +153,14 @@ func (h *history) deleteService() {
 func (h *history) churnPods() {
 	app := rapid.SampledFrom(Apps).Draw(h.T, "app")
 	pods := h.w.Pods(app)
-	switch change := rapid.SampledFrom([]string{"add", "add gated", "remove", "terminate", "unready"}).Draw(h.T, "pod change"); {
+	switch change := rapid.SampledFrom([]string{"add", "add gated", "remove", "terminate", "unready", "broken"}).Draw(h.T, "pod change"); {
 	case len(pods) == 0 || change == "add" || change == "add gated":
 		h.w.AddPod(Pod{App: app, Gated: change == "add gated"})
 	case change == "remove":
 		h.w.RemovePod(pods[0].Name)
+	case change == "broken":
+		pods[0].Broken = !pods[0].Broken
+		h.w.UpdatePod(pods[0])
 	default:
 		pods[0].Terminating, pods[0].Unready = pods[0].Terminating || change == "terminate", !pods[0].Unready
 		h.w.UpdatePod(pods[0])
@@ -143,9 +178,15 @@ func (h *history) churnNodes() {
 func (h *history) disturb() {
 	name := h.drawName()
 	service := h.w.Service(name)
-	switch rapid.SampledFrom([]string{"restart", "deposed leader", "empty table", "invalid", "pause", "foreign tag"}).Draw(h.T, "disturbance") {
+	switch rapid.SampledFrom([]string{"restart", "deposed leader", "empty table", "invalid", "pause", "foreign tag", "no leader"}).Draw(h.T, "disturbance") {
 	case "restart":
 		h.deposed = h.w.RestartForwarder()
+	case "no leader":
+		h.w.StopForwarder()
+		h.step()
+		h.w.Run(20 * time.Second)
+		h.w.RestartForwarder()
+		h.needsSweep = true
 	case "deposed leader":
 		if h.deposed != nil {
 			h.deposed.Drain(context.Background())
@@ -175,12 +216,19 @@ func (h *history) disturb() {
 func (h *history) finish() {
 	w := h.w
 	w.Chaos, w.Sweep = Chaos{}, h.needsSweep
+	for _, pod := range w.Pods("") {
+		pod.Broken = false
+	}
+	node := w.AddNodeIn("node-last", w.Network.Zones[1].PrivateSubnet)
 	for _, app := range Apps {
-		w.AddPod(Pod{App: app, Name: fmt.Sprint(app, "-last")})
+		w.AddPod(Pod{App: app, Name: fmt.Sprint(app, "-last"), Node: node.Name})
 	}
 	for _, name := range serviceNames {
 		if w.Service(name) != nil {
-			w.Annotate(name, Annotations{"healthcheck-healthy-threshold": "", "nlbsync.dev/paused": ""})
+			w.Edit(name, func(service *corev1.Service) {
+				SetAnnotations(service, Annotations{"healthcheck-healthy-threshold": "", "nlbsync.dev/paused": ""})
+				w.PlaceIn(service, 0, 1, 2) // a gate stays shut in a zone that the NLB lacks
+			})
 		}
 	}
 	if w.Sweep {

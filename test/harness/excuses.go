@@ -102,7 +102,7 @@ func (w *World) forbidsOverlap(input *elb.ModifyListenerInput, port workingPort)
 			return true
 		}
 	}
-	return len(groups) > 5 || targets > w.Config.Quotas.TargetsPerZone
+	return len(groups) > cmp.Or(w.options.AWS.Unsure.GroupsPerAction, 5) || targets > w.Config.Quotas.TargetsPerZone
 }
 
 // standsAlone reports whether no listener forwards to both this group and one of another protocol.

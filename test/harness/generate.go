@@ -1,13 +1,18 @@
 package harness
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"pgregory.net/rapid"
+
+	"nlbsync.dev/nlbsync/shared/cloud"
 )
 
 // Certificate returns the ARN of a certificate that exists.
@@ -34,7 +39,7 @@ func (w *World) AddBackends() {
 	}
 }
 
-// choices are the values that an edit may give each annotation. Any mix of them is valid.
+// choices are the values that an edit may give each annotation. makeValid settles those that exclude each other.
 var choices = map[string][]string{
 	"nlb-target-type":          {"ip", "instance"},
 	"scheme":                   {"internal", "internet-facing"},
@@ -46,7 +51,13 @@ var choices = map[string][]string{
 	"ssl-cert":                 {"", Certificate(1), Certificate(1) + "," + Certificate(2), Certificate(2) + "," + Certificate(1)},
 	"backend-protocol":         {"", "ssl"},
 	"disable-nlb-sg":           {"", "", "true"},
+	"security-groups":          {"", UsersGroup},
+	"ip-address-type":          {"", "dualstack"},
+	"healthcheck-port":         {"", "traffic-port", "10256"},
+	"ssl-negotiation-policy":   {"", "ELBSecurityPolicy-TLS13-1-2-2021-06"},
+	"target-node-labels":       {"", corev1.LabelTopologyZone + "=us-east-1b"},
 
+	"listener-attributes.TCP-80": {"", "tcp.idle_timeout.seconds=400"},
 	"target-group-attributes.80": {"", "preserve_client_ip.enabled=true", "preserve_client_ip.enabled=false"},
 	"/actions.TCP-80":            {"", Weights(0, 50, 50), Weights(0, 100, 0), Weights(0, 0, 100), Weights(90, 10, 0)},
 }
@@ -61,7 +72,10 @@ var portSets = [][]corev1.ServicePort{
 
 // DrawService returns a valid Service that selects one of the Apps.
 func DrawService(t *rapid.T, w *World, name string) *corev1.Service {
-	service := NewService(name, Annotations{"scheme": "internal", "nlbsync.dev/allow-replacement": "true", "ssl-ports": "80"}, TCP(80, 8080))
+	service := NewService(name, Annotations{
+		"scheme": "internal", "nlbsync.dev/allow-replacement": "true", "ssl-ports": "80",
+		"manage-backend-security-group-rules": "true",
+	}, TCP(80, 8080))
 	service.Spec.Selector["app"] = Apps[0]
 	SetAnnotations(service, Annotations{"nlb-target-type": rapid.SampledFrom(choices["nlb-target-type"]).Draw(t, "target type")})
 	for range rapid.IntRange(0, 4).Draw(t, "settings") {
@@ -73,7 +87,7 @@ func DrawService(t *rapid.T, w *World, name string) *corev1.Service {
 // DrawEdit changes one thing about a Service from DrawService, and keeps it valid.
 func DrawEdit(t *rapid.T, w *World, service *corev1.Service) {
 	spec := &service.Spec
-	fields := append([]string{"ports", "target port", "node port", "selector", "traffic policy", "source ranges"}, slices.Sorted(maps.Keys(choices))...)
+	fields := append([]string{"ports", "target port", "node port", "selector", "traffic policy", "source ranges", "zones"}, slices.Sorted(maps.Keys(choices))...)
 	switch field := rapid.SampledFrom(fields).Draw(t, "field"); field {
 	case "ports":
 		spec.Ports = slices.Clone(rapid.SampledFrom(portSets).Draw(t, field))
@@ -87,7 +101,61 @@ func DrawEdit(t *rapid.T, w *World, service *corev1.Service) {
 		spec.ExternalTrafficPolicy = rapid.SampledFrom([]corev1.ServiceExternalTrafficPolicy{"Cluster", "Local"}).Draw(t, field)
 	case "source ranges":
 		spec.LoadBalancerSourceRanges = rapid.SampledFrom([][]string{nil, {"10.0.0.0/8"}, {"10.0.200.1/24", "192.168.0.0/16"}}).Draw(t, field)
+	case "zones":
+		w.PlaceIn(service, rapid.SampledFrom([][]int{{0, 1, 2}, {0}, {1}, {1, 2}}).Draw(t, field)...)
 	default:
 		SetAnnotations(service, Annotations{field: rapid.SampledFrom(choices[field]).Draw(t, field)})
 	}
+	w.makeValid(service)
+}
+
+func annotation(service *corev1.Service, key string) string { return service.Annotations[fullKey(key)] }
+
+// PlaceIn states the subnets that suit the Service's scheme in those zones, by number.
+func (w *World) PlaceIn(service *corev1.Service, zones ...int) {
+	var subnets []string
+	for _, number := range zones {
+		if zone := w.Network.Zones[number]; annotation(service, "scheme") == "internet-facing" {
+			subnets = append(subnets, zone.PublicSubnet)
+		} else {
+			subnets = append(subnets, zone.PrivateSubnet)
+		}
+	}
+	SetAnnotations(service, Annotations{"subnets": strings.Join(subnets, ",")})
+}
+
+func (w *World) makeValid(service *corev1.Service) {
+	var zones []int
+	for number, zone := range w.Network.Zones {
+		if subnets := annotation(service, "subnets"); strings.Contains(subnets, zone.PublicSubnet) || strings.Contains(subnets, zone.PrivateSubnet) {
+			zones = append(zones, number)
+		}
+	}
+	w.PlaceIn(service, zones...)
+	drop := func(key string, when bool) {
+		if when {
+			SetAnnotations(service, Annotations{key: ""})
+		}
+	}
+	drop("listener-attributes.TCP-80", annotation(service, "ssl-cert") != "")
+	drop("security-groups", annotation(service, "disable-nlb-sg") != "")
+	drop("ip-address-type", slices.ContainsFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.Protocol == corev1.ProtocolUDP }))
+	drop("/actions.TCP-80", w.options.AWS.Unsure.GroupsPerAction == 1)
+}
+
+// UsersGroup names the security group that AddUsersGroup makes.
+const UsersGroup = "users-own"
+
+// AddUsersGroup makes a security group, for a Service to name, that admits Client.
+func (w *World) AddUsersGroup() {
+	ctx, lag := context.Background(), w.options.AWS.Delays.ReadLag
+	w.AWS.SetReadLag(0)
+	defer w.AWS.SetReadLag(lag)
+	w.Foreign(func() {
+		group, err := w.EC2.CreateSecurityGroup(ctx, &ec2.CreateSecurityGroupInput{GroupName: new(UsersGroup), Description: new(UsersGroup), VpcId: &w.Network.VPCID})
+		w.Must(err)
+		w.Must(cloud.Send(ctx, w.EC2.AuthorizeSecurityGroupIngress, &ec2.AuthorizeSecurityGroupIngressInput{
+			GroupId: group.GroupId, IpProtocol: new("-1"), CidrIp: new("10.0.0.0/8"),
+		}))
+	})
 }

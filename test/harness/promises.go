@@ -91,7 +91,11 @@ func (w *World) Checked(_ context.Context, call simcall.Call, perform func() err
 	}
 	before, accesses := w.workingPorts(), call.Access()
 	err := perform()
-	w.log.Info("write", "function", call.Caller, "action", call.Action, "resource", accesses[0].Resource, "error", err)
+	resource := "absent"
+	if len(accesses) > 0 {
+		resource = accesses[0].Resource
+	}
+	w.log.Info("write", "function", call.Caller, "action", call.Action, "resource", resource, "error", err)
 	if err == nil {
 		w.checkDoubt(call, accesses)
 	}

@@ -3,7 +3,9 @@ package harness
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -164,7 +166,7 @@ func (w *World) invoke(function topology.Function) {
 	run.resume, run.stop = iter.Pull(func(yield func(struct{}) bool) {
 		defer func() {
 			if cause := recover(); cause != nil && cause != errKilled { //nolint:errorlint // the very value that was thrown
-				panic(cause)
+				panic(fmt.Sprintf("%v\n%s", cause, debug.Stack())) // the coroutine's own stack ends here
 			}
 		}()
 		run.yield = yield

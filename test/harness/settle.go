@@ -98,7 +98,10 @@ func (w *World) MustHaveNoDeadLetters() {
 // Fresh returns what a new World has once it is given the same nodes, pods and Services.
 func (w *World) Fresh() []string {
 	w.t.Helper()
-	options := Options{Seed: w.options.Seed, AWS: w.options.AWS, Configure: w.options.Configure, TakeOver: w.options.TakeOver, Nodes: -1, Instant: true, Unchecked: true}
+	options := Options{
+		Seed: w.options.Seed, AWS: w.options.AWS, Configure: w.options.Configure, Prepare: w.options.Prepare, TakeOver: w.options.TakeOver,
+		Nodes: -1, Instant: true, Unchecked: true,
+	}
 	options.AWS.Delays, options.AWS.Throttle, options.AWS.StaleReads = Options{}.AWS.Delays, false, 0
 	fresh := New(w.t, options)
 	defer fresh.abandon()
@@ -174,7 +177,7 @@ func (w *World) MustLeaveNothing() {
 	w.abandon()
 }
 
-// Finish makes the three closing checks. Fresh has only what SeedCluster makes, so
+// Finish makes the three closing checks. Fresh has only what SeedCluster and Prepare make, so
 // a test that has added subnets, addresses or security groups calls the other two itself.
 func (w *World) Finish() {
 	w.t.Helper()

@@ -48,8 +48,10 @@ type Options struct {
 	Instant bool
 	// Configure changes the stack's settings. Pacing is on only if AWS.Throttle is.
 	Configure func(*config.Config)
-	Sweep     bool
-	TakeOver  bool
+	// Prepare adds to the account before the cluster starts, in the World of Fresh as well.
+	Prepare  func(*World)
+	Sweep    bool
+	TakeOver bool
 	// Nodes defaults to 3; a negative number gives none.
 	Nodes int
 	// Unchecked skips the checks after each write, whose cost grows with the number of Services.
@@ -138,6 +140,9 @@ func New(t TB, options Options) *World {
 	w.nextTick = w.now.Add(topology.SweepInterval / 2)
 	w.startScheduler()
 	w.oracle = newOracle()
+	if options.Prepare != nil {
+		options.Prepare(w)
+	}
 	w.NewCluster()
 	w.Run(5 * time.Second)
 	return w

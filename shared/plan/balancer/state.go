@@ -45,6 +45,8 @@ type State struct {
 type Refusal struct {
 	events.Notice
 	Code string
+	// GroupLimit is the account's quota of target groups in one action, if that was looked up.
+	GroupLimit int
 	// Passing means that AWS is expected to relent by itself.
 	Passing bool
 }

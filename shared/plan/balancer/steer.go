@@ -9,10 +9,7 @@ import (
 	"nlbsync.dev/nlbsync/shared/spec"
 )
 
-const (
-	maxGroupsPerAction = 5
-	maxWeight          = 999
-)
+const maxWeight = 999
 
 // shift is a listener's move from its present action to its final one.
 type shift struct {
@@ -189,8 +186,11 @@ func (p *planner) trial(move shift) (step ModifyListener, obstacle string) {
 		return step, obstacle
 	}
 	step.Config.Forwards = forwards
-	if refusal, refused := p.refusal(step); refused && refusal.Code == "TooManyTargets" {
+	switch refusal, _ := p.refusal(step); {
+	case refusal.Code == "TooManyTargets":
 		return step, "the old and the new targets together are past AWS's quota"
+	case refusal.GroupLimit > 0 && refusal.GroupLimit < len(forwards):
+		return step, fmt.Sprintf("the account's quota of target groups in one action is %d", refusal.GroupLimit)
 	}
 	return step, ""
 }
@@ -223,8 +223,8 @@ func scaleUp(forwards []Forward) {
 
 // trialConfig picks the listener settings under which the groups can share an action.
 func trialConfig(have, final ListenerConfig, members []*Group) (ListenerConfig, string) {
-	if len(members) > maxGroupsPerAction {
-		return have, fmt.Sprintf("an action holds %d target groups at most", maxGroupsPerAction)
+	if len(members) > spec.MaxGroupsPerAction {
+		return have, fmt.Sprintf("an action holds %d target groups at most", spec.MaxGroupsPerAction)
 	}
 	sticky := false
 	for _, group := range members {

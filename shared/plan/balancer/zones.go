@@ -19,6 +19,10 @@ func (p *planner) mayLeaveZones(b *Balancer, staying []Mapping) bool {
 		return false
 	}
 	carrying := slices.DeleteFunc(slices.Clone(p.state.Groups), func(g *Group) bool { return !g.Exists || !g.Carrying || !b.attaches(g) })
+	if find(carrying, func(g *Group) bool { return !p.Record.Targets.Groups[g.Name].HeldSince.IsZero() }) != nil {
+		p.wait(record.ReasonSwitching, "The load balancer leaves its old zones once its new targets have taken over from the old.")
+		return false
+	}
 	if !p.readHealth(carrying) {
 		return false
 	}

@@ -19,6 +19,11 @@ import (
 // blocker; if that lookup fails, the general explanation stands.
 func (s *session) explain(ctx context.Context, step balancer.Write, err error) balancer.Refusal {
 	refusal := balancer.Refusal{Notice: cloud.Explain(step.String(), err), Code: cloud.Code(err)}
+	// No error code is documented for too many groups in an action, so the quota has to show it.
+	if change, ok := step.(balancer.ModifyListener); ok && len(change.Config.Forwards) > 1 && refusal.Reason == "RefusedByAWS" {
+		limits, _ := s.Cloud.Limits(ctx)
+		refusal.GroupLimit = limits["target-groups-per-action-on-network-load-balancer"]
+	}
 	if cloud.KindOf(err) != cloud.InUse {
 		return refusal
 	}

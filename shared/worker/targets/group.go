@@ -185,11 +185,16 @@ func (s *session) awaitGates(g group, registered registry) {
 	}
 }
 
+func (g group) lacksZoneOf(candidate targets.Candidate) bool {
+	zone := candidate.Endpoint.Zone
+	return zone != "" && len(g.balancer.Zones) > 0 && !slices.Contains(g.balancer.Zones, zone)
+}
+
 func (s *session) warnOfZones(g group) {
 	for _, candidate := range g.roster.Wanted {
-		if zone := candidate.Endpoint.Zone; zone != "" && g.Wanted && len(g.balancer.Zones) > 0 && !slices.Contains(g.balancer.Zones, zone) {
+		if g.Wanted && g.lacksZoneOf(candidate) {
 			s.warn("ZoneNotEnabled", "Targets in %.64q get no traffic, and never pass a readiness gate, because the load balancer is only in %s. Add a subnet in that zone to the "+
-				"subnets annotation or, if subnets are discovered, set nlbsync.dev/zone-policy: Expand.", zone, strings.Join(g.balancer.Zones, ", "))
+				"subnets annotation or, if subnets are discovered, set nlbsync.dev/zone-policy: Expand.", candidate.Endpoint.Zone, strings.Join(g.balancer.Zones, ", "))
 			return
 		}
 	}

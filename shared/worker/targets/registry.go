@@ -48,6 +48,13 @@ func (s *session) registered(ctx context.Context, g group) (registry, error) {
 	if s.pass != nil {
 		known.doubtful = targets.Correct(known.health, s.pass.Recent.History(record.Subject(g.ID)))
 	}
+	// The answer may not show yet that the NLB has left a zone.
+	for _, candidate := range g.roster.Wanted {
+		inAnyZone := known.described[candidate.Target].AvailabilityZone != nil
+		if g.lacksZoneOf(candidate) && !inAnyZone && known.health[candidate.Target] == targets.Healthy {
+			known.health[candidate.Target] = targets.Unused
+		}
+	}
 	return known, err
 }
 

@@ -1,0 +1,90 @@
+package harness
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	"github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+	"pgregory.net/rapid"
+
+	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
+	"nlbsync.dev/nlbsync/shared/cloud"
+	"nlbsync.dev/nlbsync/shared/names"
+)
+
+// drifts are changes by hand to a Service's resources, all of which nlbsync must undo.
+// AWS may refuse one, and then there is nothing to undo.
+var drifts = map[string]func(ctx context.Context, w *World, ours awssim.Snapshot){
+	"deregister a target": func(ctx context.Context, w *World, ours awssim.Snapshot) {
+		if group, found := pickOne(w, ours.TargetGroups); found && len(group.Targets) > 0 {
+			_, _ = w.ELB.DeregisterTargets(ctx, &elb.DeregisterTargetsInput{TargetGroupArn: &group.ARN, Targets: Described(group.Targets[:1])})
+		}
+	},
+	"change a health check": func(ctx context.Context, w *World, ours awssim.Snapshot) {
+		if group, found := pickOne(w, ours.TargetGroups); found {
+			_, _ = w.ELB.ModifyTargetGroup(ctx, &elb.ModifyTargetGroupInput{TargetGroupArn: &group.ARN, HealthyThresholdCount: aws.Int32(7)})
+		}
+	},
+	"reset an attribute": func(ctx context.Context, w *World, ours awssim.Snapshot) {
+		if group, found := pickOne(w, ours.TargetGroups); found {
+			_, _ = w.ELB.ModifyTargetGroupAttributes(ctx, &elb.ModifyTargetGroupAttributesInput{
+				TargetGroupArn: &group.ARN, Attributes: []types.TargetGroupAttribute{{Key: new("proxy_protocol_v2.enabled"), Value: new("false")}},
+			})
+		}
+	},
+	"remove a tag": func(ctx context.Context, w *World, ours awssim.Snapshot) {
+		if balancer, found := pickOne(w, ours.LoadBalancers); found {
+			_ = cloud.Clients{ELB: w.ELB}.RemoveTags(ctx, balancer.ARN, []string{"team"})
+		}
+	},
+	"revoke a client rule": func(ctx context.Context, w *World, ours awssim.Snapshot) { revokeOne(ctx, w, ours.SecurityGroups) },
+	"revoke any rule": func(ctx context.Context, w *World, _ awssim.Snapshot) {
+		revokeOne(ctx, w, w.AWS.Snapshot().SecurityGroups)
+	},
+	"delete a listener and its group": func(ctx context.Context, w *World, ours awssim.Snapshot) {
+		balancer, _ := pickOne(w, ours.LoadBalancers)
+		if listener, found := pickOne(w, balancer.Listeners); found {
+			_, _ = w.ELB.DeleteListener(ctx, &elb.DeleteListenerInput{ListenerArn: &listener.ARN})
+			w.Run(ShortDelays().GroupInUseLinger)
+			_, _ = w.ELB.DeleteTargetGroup(ctx, &elb.DeleteTargetGroupInput{TargetGroupArn: &listener.Forwards[0].TargetGroupARN})
+		}
+	},
+	"delete a load balancer": func(ctx context.Context, w *World, ours awssim.Snapshot) {
+		if balancer, found := pickOne(w, ours.LoadBalancers); found {
+			_, _ = w.ELB.DeleteLoadBalancer(ctx, &elb.DeleteLoadBalancerInput{LoadBalancerArn: &balancer.ARN})
+		}
+	},
+}
+
+// DrawDrift changes something of a Service's behind nlbsync's back. Only the sweep is sure to find it.
+func DrawDrift(t *rapid.T, w *World, service string) {
+	drift := drifts[rapid.SampledFrom(slices.Sorted(maps.Keys(drifts))).Draw(t, "drift")]
+	w.changes++
+	drift(context.Background(), w, w.Owned(service))
+	w.changes++
+}
+
+func pickOne[T any](w *World, list []T) (item T, found bool) {
+	if len(list) == 0 {
+		return item, false
+	}
+	return list[w.random.IntN(len(list))], true
+}
+
+func revokeOne(ctx context.Context, w *World, groups []awssim.SecurityGroup) {
+	var calls []*ec2.RevokeSecurityGroupIngressInput
+	for _, group := range groups {
+		for _, rule := range group.Rules {
+			if rule.Tags[names.TagCluster] == Cluster {
+				calls = append(calls, &ec2.RevokeSecurityGroupIngressInput{GroupId: &group.ID, SecurityGroupRuleIds: []string{rule.ID}})
+			}
+		}
+	}
+	if call, found := pickOne(w, calls); found {
+		_, _ = w.EC2.RevokeSecurityGroupIngress(ctx, call)
+	}
+}
