@@ -39,11 +39,6 @@ type endpointBuild struct {
 	expiry time.Time
 }
 
-func (f *Forwarder) resendEndpoints(s *service) {
-	s.endpoints.delivery.forced = true
-	f.queue.Add(Task{PublishEndpoints, s.ref.Key})
-}
-
 func (f *Forwarder) prepareEndpoints(key events.Key) *outgoing {
 	s := f.services[key]
 	if s == nil || s.departed || !s.introduced {
@@ -60,6 +55,7 @@ func (f *Forwarder) prepareEndpoints(key events.Key) *outgoing {
 	}
 	return &outgoing{
 		payloads: []events.Payload{endpoints},
+		delivery: &s.endpoints.delivery,
 		delivered: func() {
 			s.endpoints.delivery.delivered = true
 			if !s.endpoints.delivery.forced {

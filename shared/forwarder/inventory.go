@@ -61,26 +61,31 @@ func (f *Forwarder) takeEcho(checked *events.InventoryChecked, counter int64) bo
 		f.resyncWaiting()
 	}
 	f.echo.heardAt, f.echo.awaitedSince, f.echo.silent = f.config.Now(), time.Time{}, false
-	if counter >= f.echo.counter {
-		f.echo.counter = counter
-		f.takeRefusal(checked.Refusal)
+	if counter < f.echo.counter {
+		return false
 	}
-	for _, key := range checked.ResendServices {
-		if s := f.services[key]; s != nil {
-			s.delivery.forced = true
+	f.echo.counter = counter
+	f.takeRefusal(checked.Refusal)
+	f.resend(checked, counter)
+	return true
+}
+
+// resend publishes again what an answer asks for, unless it may still be queued.
+func (f *Forwarder) resend(checked *events.InventoryChecked, counter int64) {
+	services, endpoints := sortedSet(checked.ResendServices), sortedSet(checked.ResendEndpoints)
+	answer := audit{counter: counter, backlog: len(services) + len(endpoints), now: f.config.Now()}
+	for _, s := range f.tracked() {
+		key := s.ref.Key
+		if s.delivery.review(answer, sortedHas(services, key)) {
 			f.queue.Add(Task{PublishService, key})
 		}
-	}
-	for _, key := range checked.ResendEndpoints {
-		if s := f.services[key]; s != nil {
-			f.resendEndpoints(s)
+		if s.endpoints.delivery.review(answer, sortedHas(endpoints, key)) {
+			f.queue.Add(Task{PublishEndpoints, key})
 		}
 	}
-	if checked.ResendNodes {
-		f.nodes.forced = true
+	if f.nodes.review(answer, checked.ResendNodes) {
 		f.queue.Add(Task{Kind: PublishNodes})
 	}
-	return true
 }
 
 func (f *Forwarder) takeRefusal(refusal *events.Notice) {

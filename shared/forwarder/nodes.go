@@ -97,5 +97,5 @@ func (f *Forwarder) prepareNodes() *outgoing {
 	if !f.nodes.offer(nodes.Hash) {
 		return nil
 	}
-	return &outgoing{payloads: []events.Payload{nodes}, delivered: func() { f.nodes.delivered = true }}
+	return &outgoing{payloads: []events.Payload{nodes}, delivery: &f.nodes, delivered: func() { f.nodes.delivered = true }}
 }

@@ -7,32 +7,14 @@ import (
 	"nlbsync.dev/nlbsync/events"
 )
 
-// delivery is what the bus has been given of one thing.
-type delivery struct {
-	// offered is the hash of the last attempt, which may have arrived even if it failed.
-	offered   string
-	delivered bool
-	// forced asks for a publish although nothing has changed.
-	forced bool
-}
-
-func (d *delivery) holds(hash string) bool { return d.offered == hash && d.delivered }
-
-// offer reports whether hash needs publishing, and if so records the attempt.
-func (d *delivery) offer(hash string) bool {
-	if d.holds(hash) && !d.forced {
-		return false
-	}
-	*d = delivery{offered: hash}
-	return true
-}
-
 // outgoing is one task's events. Its callbacks run under the lock.
 type outgoing struct {
 	task      Task
 	header    events.Header
 	payloads  []events.Payload
 	delivered func()
+	// delivery is nil for an inventory, which is never repeated.
+	delivery *delivery
 	// unsendable, if set, takes an error that no retry can cure.
 	unsendable func(error)
 
@@ -66,6 +48,9 @@ func (f *Forwarder) prepare(task Task) *outgoing {
 		Version:  events.Version{Term: f.config.Term, Counter: f.counter},
 		ChangeID: f.config.NewID(),
 	}
+	if out.delivery != nil {
+		out.delivery.stamp(&out.header, f.config.Now())
+	}
 	return out
 }
 
@@ -74,7 +59,7 @@ func (f *Forwarder) prepareService(key events.Key) *outgoing {
 	if s == nil || s.announced != s.hash || !s.delivery.offer(s.hash) {
 		return nil
 	}
-	return &outgoing{payloads: []events.Payload{s.payload}, delivered: func() {
+	return &outgoing{payloads: []events.Payload{s.payload}, delivery: &s.delivery, delivered: func() {
 		if f.services[key] != s {
 			return
 		}

@@ -67,7 +67,8 @@ func (f *Forwarder) takeStatus(latest *status) bool {
 	f.indexNeeds(s)
 	if len(latest.Needs.Addresses) > 0 {
 		s.endpoints.asked = sortedSet(append(s.endpoints.asked, latest.Needs.Addresses...))
-		f.resendEndpoints(s)
+		s.endpoints.delivery.forced = true
+		f.queue.Add(Task{PublishEndpoints, key})
 	}
 	f.enqueue(SyncGates, f.gateWaits.sources(key))
 	f.queue.Add(Task{SyncService, key})
