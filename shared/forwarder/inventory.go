@@ -21,7 +21,9 @@ type echo struct {
 func (f *Forwarder) prepareInventory() *outgoing {
 	var entries []events.InventoryEntry
 	for _, s := range f.tracked() {
-		entries = append(entries, events.InventoryEntry{Ref: s.ref, Hash: s.hash, EndpointsHash: f.endpointsHash(s), StatusSeq: s.applied})
+		entries = append(entries, events.InventoryEntry{
+			Ref: s.ref, Hash: s.hash, EndpointsHash: f.endpointsHash(s), StatusSeq: min(s.applied, s.displayed),
+		})
 	}
 	parts := slices.Collect(slices.Chunk(entries, events.InventoryPartSize))
 	if len(parts) == 0 {

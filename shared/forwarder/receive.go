@@ -26,7 +26,8 @@ func (f *Forwarder) Receive(body []byte) error {
 		}
 		key, take = payload.Key, func() bool { return f.takeStatus(&status{payload, event.Version.Counter}) }
 	case *events.InventoryChecked:
-		take = func() bool { return f.takeEcho(payload, event.Version.Counter) }
+		// Another term's counters do not compare with ours.
+		take = func() bool { return event.Version.Term == f.config.Term && f.takeEcho(payload, event.Version.Counter) }
 	default:
 		return fmt.Errorf("%s does not belong on the status queue", payload.Type())
 	}
@@ -56,6 +57,10 @@ func (f *Forwarder) takeStatus(latest *status) bool {
 	key := latest.Key
 	s := f.services[key]
 	if s == nil || s.departed || s.ref != latest.Ref || latest.counter <= s.received {
+		return false
+	}
+	// Lowering received lets the last status in again, but none from before it.
+	if s.latest != nil && latest.counter < s.latest.counter {
 		return false
 	}
 	s.latest, s.received, s.refusal = latest, latest.counter, nil

@@ -60,6 +60,9 @@ func (f *Forwarder) nextWrite(key events.Key) *write {
 		return f.finalizerWrite(object, others, true)
 	}
 	s.applied = s.received
+	if s.verdict != nil {
+		s.displayed = s.verdict.counter
+	}
 	return nil
 }
 

@@ -41,7 +41,9 @@ type service struct {
 	latest, verdict *status
 	// received and applied are the counters of the last status taken and the last written.
 	received, applied int64
-	refusal           *events.Notice
+	// displayed is that of the last verdict written. A status about other input gives no hostname.
+	displayed int64
+	refusal   *events.Notice
 
 	// shown is what the Service showed when last in order, and writing what we have since tried.
 	shown, writing display
