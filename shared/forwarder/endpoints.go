@@ -153,8 +153,9 @@ func (b *endpointBuild) targets(key events.Key, backend *events.BackendEndpoints
 		}
 	}
 	targets = slices.DeleteFunc(targets, func(c candidate) bool { return c.lastResort && servedIPv6[isIPv6(c)] })
+	// Of pods that share an address, one that waits at its gate is kept, or it would never be cleared.
 	slices.SortFunc(targets, func(x, y candidate) int {
-		return cmp.Or(slices.CompareFunc(x.ports, y.ports, comparePorts), cmp.Compare(x.Address, y.Address),
+		return cmp.Or(slices.CompareFunc(x.ports, y.ports, comparePorts), cmp.Compare(x.Address, y.Address), cmp.Compare(y.GatedPod, x.GatedPod),
 			cmp.Compare(x.pod.key, y.pod.key), cmp.Compare(x.Zone, y.Zone), cmp.Compare(x.Instance, y.Instance))
 	})
 	return slices.CompactFunc(targets, func(x, y candidate) bool { return x.Address == y.Address && slices.Equal(x.ports, y.ports) })
@@ -173,7 +174,7 @@ func (b *endpointBuild) candidate(endpoint sliceEndpoint, ports []events.Resolve
 	case endpoint.terminating:
 		return target, false
 	case endpoint.ready:
-	case !pod.ContainersReady:
+	case !pod.ContainersReady || pod.Withheld:
 		return target, false
 	case node.Ready == corev1.ConditionUnknown:
 		target.lastResort = true

@@ -48,17 +48,37 @@ func (f *Forwarder) recheckUnclaimed(service events.Key) {
 	f.enqueue(SyncGates, f.unclaimed.sources(events.Key(namespace)))
 }
 
-// blockers lists the Services that should hold the pod and have not cleared it.
-func (f *Forwarder) blockers(pod *Pod) []events.Key {
-	var blockers []events.Key
+// holders lists the Services that should hold the pod.
+func (f *Forwarder) holders(pod *Pod) []events.Key {
+	var holders []events.Key
 	for _, backend := range f.selectors.selecting(pod) {
-		for _, key := range f.endpointSources.sources(backend) {
-			if latest := f.services[key].latest; latest == nil || !sortedHas(latest.ClearedPods, pod.UID) {
-				blockers = append(blockers, key)
-			}
+		holders = append(holders, f.endpointSources.sources(backend)...)
+		// Only a status can tell whether groups of an earlier spec still send it traffic.
+		if s := f.services[backend]; s != nil && !s.departed && s.unsettled && s.latest == nil {
+			holders = append(holders, backend)
 		}
 	}
-	return sortedSet(blockers)
+	return sortedSet(holders)
+}
+
+// blockers lists the holders that have not cleared the pod.
+func (f *Forwarder) blockers(pod *Pod) []events.Key {
+	return slices.DeleteFunc(f.holders(pod), func(key events.Key) bool {
+		latest := f.services[key].latest
+		return latest != nil && sortedHas(latest.ClearedPods, pod.UID)
+	})
+}
+
+// warnOfStuckGate tells the pod's holders, since the pod itself cannot be written to.
+func (f *Forwarder) warnOfStuckGate(key events.Key, cause string) {
+	pod := f.cluster.Pod(key)
+	if pod == nil {
+		return
+	}
+	for _, holder := range f.holders(pod) {
+		f.warn(f.services[holder], events.Notice{Reason: ReasonUpdateFailed, Message: fmt.Sprintf(
+			"The forwarder cannot set the readiness gate of pod %s: %s. Check its RBAC role and your admission policies; it keeps trying.", key, cause)})
+	}
 }
 
 func (f *Forwarder) syncGates(ctx context.Context, key events.Key) error {

@@ -1,12 +1,15 @@
 package forwarder_test
 
 import (
+	"errors"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/forwarder/memcluster"
 	"nlbsync.dev/nlbsync/shared/names"
 )
 
@@ -88,4 +91,69 @@ func TestLBCGateIsOursOnlyOnceNoServiceOfLBCSelectsThePod(t *testing.T) {
 	w.answer(web, w.clearing(one))
 	w.expectGate(one, "True", "")
 	w.expectGate(two, "", "")
+}
+
+func TestNewLeaderKeepsGatesShutForGroupsThatTheSpecNoLongerNames(t *testing.T) {
+	for name, open := range map[string]func(*world){
+		"cleared": func(w *world) {
+			w.answer(web, func(s *events.Status) { s.Needs.Backends = list("web"); w.clearing(one)(s) })
+		},
+		"no group is left": func(w *world) { w.answer(web, nil) },
+		"vanished":         func(w *world) { w.forceDelete(web) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := serving(t)
+			w.annotate(web, prefix+"nlb-target-type", "instance")
+			w.answer(web, func(s *events.Status) { s.Ready, s.Reason, s.Needs.Backends = false, "Switching", list("web") })
+			w.PutPod(pod("web", one, names.ReadinessGate))
+			w.expectGate(one, "False", "shop/web")
+			w.lead()
+			w.expectGate(one, "False", "shop/web")
+			open(w)
+			w.expectGate(one, "True", "")
+		})
+	}
+}
+
+// Pods on a node's network share its address, as when a DaemonSet surges.
+func TestGatedPodsThatShareAnAddressAreEachReported(t *testing.T) {
+	w := serving(t)
+	w.PutPod(pod("web", one))
+	w.PutPod(pod("web", two, names.ReadinessGate))
+	w.PutPod(pod("web", three, names.ReadinessGate))
+	slice := w.slice("web", one, "!"+two, "!"+three)
+	for i := range slice.Endpoints {
+		slice.Endpoints[i].Addresses = list(one)
+	}
+	w.PutSlice(slice)
+	for range 2 {
+		w.expectAddresses(addresses{Targets: list(one)})
+		reported := last[*events.Endpoints](w).Backends[0].Sets[0].Endpoints[0].GatedPod
+		w.answer(web, func(s *events.Status) { s.ClearedPods = list(reported) })
+	}
+	w.expectGate(two, "True", "")
+	w.expectGate(three, "True", "")
+}
+
+func TestOurGateDoesNotOverrideAnotherControllersGate(t *testing.T) {
+	const theirs = "example.com/in-service"
+	w := serving(t)
+	w.PutPod(pod("web", one, names.ReadinessGate, theirs))
+	w.PutSlice(w.slice("web", "!"+one))
+	w.expectAddresses(addresses{})
+	w.EditPod(podKey(one), func(p *corev1.Pod) {
+		p.Status.Conditions = append(p.Status.Conditions, corev1.PodCondition{Type: theirs, Status: corev1.ConditionTrue})
+	})
+	w.expectAddresses(addresses{Targets: list(one)})
+	w.EditPod(podKey(one), func(p *corev1.Pod) { p.Status.Conditions[len(p.Status.Conditions)-1].Status = corev1.ConditionFalse })
+	w.expectAddresses(addresses{Lingering: list(one)})
+}
+
+func TestGateThatCannotBeWrittenShowsOnTheService(t *testing.T) {
+	w := serving(t)
+	w.BeforeWrite = func(memcluster.Write) error { return errors.New("denied by a webhook") }
+	w.PutPod(pod("web", one, names.ReadinessGate))
+	w.advance(5 * time.Minute)
+	w.expectEvents(web, "Normal Reconciled", "Warning UpdateFailed")
+	w.expectReady(web, "True/Reconciled")
 }

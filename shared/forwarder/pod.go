@@ -32,6 +32,8 @@ type Pod struct {
 	// Ended means terminating, succeeded or failed.
 	Ended           bool
 	ContainersReady bool
+	// Withheld means that a readiness gate other than Gates keeps the pod out of service.
+	Withheld bool
 	// Gates are the target-health readiness gates, ours and the AWS Load Balancer Controller's.
 	Gates []Gate
 	// Labels are kept only for a pod with Gates.
@@ -75,9 +77,10 @@ func PodOf(object *corev1.Pod) *Pod {
 	}
 	for _, gate := range object.Spec.ReadinessGates {
 		kind := gate.ConditionType
-		listed := slices.ContainsFunc(pod.Gates, func(g Gate) bool { return g.Type == kind })
-		if !listed && (kind == names.ReadinessGate || strings.HasPrefix(string(kind), lbcGatePrefix)) {
-			condition := podCondition(object, kind)
+		condition := podCondition(object, kind)
+		if kind != names.ReadinessGate && !strings.HasPrefix(string(kind), lbcGatePrefix) {
+			pod.Withheld = pod.Withheld || condition.Status != corev1.ConditionTrue
+		} else if !slices.ContainsFunc(pod.Gates, func(g Gate) bool { return g.Type == kind }) {
 			pod.Gates, pod.Labels = append(pod.Gates, Gate{kind, condition.Status, condition.Message}), object.Labels
 		}
 	}

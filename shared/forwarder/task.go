@@ -133,6 +133,8 @@ func (f *Forwarder) resyncWaiting() {
 func (f *Forwarder) warnOfFailure(task Task, cause string) {
 	s := f.services[task.Key]
 	switch {
+	case task.Kind == SyncGates:
+		f.warnOfStuckGate(task.Key, cause)
 	case s == nil || s.departed:
 	case task.Kind == SyncService:
 		f.warn(s, events.Notice{Reason: ReasonUpdateFailed, Message: fmt.Sprintf(

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nlbsync.dev/nlbsync/events"
 	"nlbsync.dev/nlbsync/shared/names"
@@ -35,6 +36,8 @@ type service struct {
 	introduced bool
 	// inherited means that the condition is an earlier leader's, and still stands.
 	inherited bool
+	// unsettled means that an earlier leader left it serving but not Ready, so its groups may not be its spec's.
+	unsettled bool
 	endpoints endpointState
 
 	// latest is the newest status, and verdict the newest that describes hash.
@@ -160,6 +163,7 @@ func (f *Forwarder) inherit(s *service) {
 	}
 	s.announced, s.delivery, s.introduced = s.hash, delivery{offered: s.hash, delivered: true}, true
 	s.inherited = !slices.Contains(waitingReasons, s.settled.Reason)
+	s.unsettled = s.settled.status != metav1.ConditionTrue && s.shown.hostname != ""
 	if endpoints := f.buildEndpoints(s); endpoints != nil {
 		s.endpoints.delivery = delivery{offered: endpoints.Hash, delivered: true}
 	}
