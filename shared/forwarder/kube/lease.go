@@ -29,19 +29,23 @@ func newIdentity() string {
 func (s *Shell) elect(ctx context.Context, lead func(context.Context) error) error {
 	won := make(chan context.Context, 1)
 	duration := s.options.LeaseDuration
+	renewDeadline := duration * 2 / 3
+	election, resign := context.WithCancel(context.WithoutCancel(ctx))
+	defer resign()
+	lease := &lock{lost: resign, Interface: &resourcelock.LeaseLock{
+		LeaseMeta:  metav1.ObjectMeta{Namespace: s.options.Namespace, Name: forwarder.LeaseName},
+		Labels:     map[string]string{forwarder.LeaseLabel: forwarder.LeaseLabelValue},
+		Client:     s.clients.leases,
+		LockConfig: resourcelock.ResourceLockConfig{Identity: s.identity},
+	}}
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Name: Name,
-		Lock: &resourcelock.LeaseLock{
-			LeaseMeta:  metav1.ObjectMeta{Namespace: s.options.Namespace, Name: forwarder.LeaseName},
-			Labels:     map[string]string{forwarder.LeaseLabel: forwarder.LeaseLabelValue},
-			Client:     s.clients.leases,
-			LockConfig: resourcelock.ResourceLockConfig{Identity: s.identity},
-		},
-		LeaseDuration: duration, RenewDeadline: duration * 2 / 3, RetryPeriod: duration * 2 / 15,
-		ReleaseOnCancel: true,
-		WatchDog:        s.watchdog,
+		Name: Name, Lock: lease, WatchDog: s.watchdog,
+		LeaseDuration: duration, RenewDeadline: renewDeadline, RetryPeriod: duration * 2 / 15,
 		Callbacks: leaderelection.LeaderCallbacks{
-			OnStartedLeading: func(held context.Context) { won <- held },
+			OnStartedLeading: func(held context.Context) {
+				lease.held.Store(true)
+				won <- held
+			},
 			OnStoppedLeading: func() {},
 		},
 	})
@@ -49,13 +53,22 @@ func (s *Shell) elect(ctx context.Context, lead func(context.Context) error) err
 		return err
 	}
 	s.watchdog.SetLeaderElection(elector)
-	election, resign := context.WithCancel(context.WithoutCancel(ctx))
 	resigned := make(chan struct{})
 	go func() {
 		defer close(resigned)
 		elector.Run(election)
 	}()
-	defer func() { resign(); <-resigned }()
+	defer func() {
+		resign()
+		if <-resigned; !elector.IsLeader() {
+			return
+		}
+		releasing, cancel := context.WithTimeout(context.WithoutCancel(ctx), renewDeadline)
+		defer cancel()
+		if err := lease.release(releasing); err != nil {
+			s.options.Log.Warn("cannot release the Lease, so a standby must wait for it to run out", "error", err)
+		}
+	}()
 
 	select {
 	case <-ctx.Done():
