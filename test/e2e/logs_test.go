@@ -62,13 +62,10 @@ func TestOneIDFollowsAChangeThroughTheLogs(t *testing.T) {
 	u.apply(balanced("web", private, tagsKey+"=team=a"))
 	u.awaitTags("web", map[string]string{"team": "a"})
 	u.eventually(func() error {
-		err := errors.New("the forwarder has logged no ID for the change")
-		// A slow answer makes the forwarder send the change again under a new ID, and either copy may win.
-		for _, id := range u.changeIDs("ServiceChanged", "web") {
-			if err != nil && id != "" && !slices.Contains(earlier, id) {
-				err = errors.Join(u.logged("loadbalancer", id), u.logged("targets", id), u.logged("securitygroups", id), u.logged("tags", id))
-			}
+		ids := slices.DeleteFunc(u.changeIDs("ServiceChanged", "web"), func(id string) bool { return slices.Contains(earlier, id) })
+		if len(ids) == 0 || ids[0] == "" {
+			return errors.New("the forwarder has logged no ID for the change")
 		}
-		return err
+		return errors.Join(u.logged("loadbalancer", ids[0]), u.logged("targets", ids[0]), u.logged("securitygroups", ids[0]), u.logged("tags", ids[0]))
 	})
 }

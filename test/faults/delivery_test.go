@@ -7,7 +7,6 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
-	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
 	"nlbsync.dev/nlbsync/shared/cloud"
@@ -41,6 +40,37 @@ func TestALateEventCannotBringALoadBalancerBack(t *testing.T) {
 	redeliver(w, topology.LoadBalancer, sent[0])
 	w.Settle()
 	w.MustEqual(nil)
+}
+
+func TestALateEventCannotBringALoadBalancerBackAfterTheTableIsLost(t *testing.T) {
+	w := guarded(t, Options{})
+	var sent []string
+	keepEvents(w, &sent)
+	w.Apply(NewService("web", nil, TCP(80, 8080)))
+	w.Settle()
+	w.MustLeaveNothing()
+	w.Messages.EmptyTable()
+	w.Run(3 * time.Minute)
+	redeliver(w, topology.LoadBalancer, sent[0])
+	w.Settle()
+	w.MustEqual(nil)
+}
+
+func TestAnEventThatAnInventoryHasOvertakenStillCounts(t *testing.T) {
+	w := guarded(t, Options{})
+	var held []string
+	w.Chaos.Fate = func(_ string, body []byte) []time.Duration {
+		if strings.Contains(string(body), `"ServiceChanged"`) {
+			held = append(held, string(body))
+			return nil
+		}
+		return []time.Duration{0}
+	}
+	w.Apply(NewService("web", nil, TCP(80, 8080)))
+	w.Run(3 * time.Minute)
+	redeliver(w, topology.LoadBalancer, held[0])
+	w.Run(time.Minute)
+	w.MustBeReady("web")
 }
 
 func TestADeposedLeaderCannotOutbidItsSuccessor(t *testing.T) {
@@ -144,47 +174,4 @@ func TestTargetsThatAreStillBeingCheckedAreNotGivenUp(t *testing.T) {
 	w.Run(4 * time.Second)
 	w.MustSay("web", "Switching", "once they are healthy")
 	w.Finish()
-}
-
-func TestTargetsAreClaimedBeforeTheyAreRegistered(t *testing.T) {
-	w := serving(t, Options{}, ip)
-	w.Apply(NewService("other", ip, TCP(80, 8081)))
-	w.Scale("other", 1)
-	w.Settle()
-	w.Chaos.At = func(call simcall.Call) Fault {
-		if call.Action == "RegisterTargets" {
-			return KillAfter
-		}
-		return NoFault
-	}
-	// The new port serves at once through the other Service's rule, which must then outlive that Service.
-	w.Apply(NewService("web", ip, TCP(80, 8080), TCP(81, 8081)))
-	w.Run(20 * time.Second)
-	w.Delete("other")
-	w.Run(20 * time.Second)
-	if len(w.Paths("web", 81, "tcp")) == 0 {
-		t.Error("port 81 has no path")
-	}
-	w.Chaos.At = nil
-	w.Finish()
-}
-
-func TestAGroupOnARenamedPortKeepsItsRuleAfterTheTableIsLost(t *testing.T) {
-	w := guarded(t, Options{Sweep: true})
-	named := func(port string) {
-		service := NewService("web", ip, TCP(80, 0))
-		service.Spec.Ports[0].TargetPort = intstr.FromString(port)
-		w.Apply(service)
-	}
-	w.AddPod(Pod{App: "web", NamedPorts: map[string]int32{"old": 8080, "new": DeadPort}})
-	named("old")
-	w.Settle()
-	named("new")
-	w.Settle()
-	w.Messages.EmptyTable()
-	w.Run(6 * time.Minute)
-	w.MustSay("web", "NewTargetsUnhealthy")
-	if len(w.Paths("web", 80, "tcp")) != 1 {
-		t.Error("the old target no longer serves")
-	}
 }

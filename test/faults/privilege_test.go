@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"nlbsync.dev/nlbsync/infra/policy"
+	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
 	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
 	"nlbsync.dev/nlbsync/infra/stack"
 	"nlbsync.dev/nlbsync/infra/stack/stacktest"
@@ -92,7 +93,7 @@ func TestEveryGrantIsUsed(t *testing.T) {
 		w.Run(5 * time.Minute)
 		w.Finish()
 	}
-	w := start(t, Options{Seed: 1, Sweep: true})
+	w := start(t, Options{Seed: 1, Sweep: true, AWS: awssim.Options{Unsure: awssim.Unsure{GroupsPerAction: 1}}})
 	tourSettings(w)
 	tourNetwork(w)
 	w.MustLeaveNothing()
@@ -128,7 +129,7 @@ func tourSettings(w *World) {
 		w.Settle()
 		w.MustBeReady("web")
 	}
-	w.Edit("web", func(service *corev1.Service) { service.Spec.Ports = service.Spec.Ports[:1] })
+	w.Edit("web", func(service *corev1.Service) { service.Spec.Ports = []corev1.ServicePort{TCP(80, 8081)} })
 	w.Settle()
 }
 

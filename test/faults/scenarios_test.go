@@ -22,7 +22,9 @@ type scenario struct {
 	absent bool
 	// sweeps means that the cleanup function does the work, so its calls are crash points too.
 	sweeps bool
-	change func(w *World)
+	// undoable means that the change is an edit, which another can take back.
+	undoable bool
+	change   func(w *World)
 }
 
 var ip = Annotations{"nlb-target-type": "ip"}
@@ -40,22 +42,28 @@ var scenarios = []scenario{
 		w.Apply(NewService("web", Annotations{"nlb-target-type": "ip", "additional-resource-tags": "a=1", "proxy-protocol": "*"}, TCP(80, 8080)))
 	}},
 	{name: "delete", start: ip, change: func(w *World) { w.Delete("web") }},
-	{name: "target port", start: ip, change: edit(func(spec *corev1.ServiceSpec) { spec.Ports[0].TargetPort = intstr.FromInt32(8081) })},
-	{name: "node port", change: edit(func(spec *corev1.ServiceSpec) { spec.Ports[0].NodePort = 31999 })},
-	{name: "target type", change: annotate(ip)},
-	{name: "protocol", start: ip, change: edit(func(spec *corev1.ServiceSpec) { spec.Ports = append(spec.Ports, UDP(80, 8080)) })},
-	{name: "tls", start: ip, change: annotate(Annotations{"ssl-cert": Certificate(1) + "," + Certificate(2)})},
-	{name: "selector", start: ip, change: edit(func(spec *corev1.ServiceSpec) { spec.Selector["app"] = "green" })},
-	{name: "traffic policy", change: edit(func(spec *corev1.ServiceSpec) { spec.ExternalTrafficPolicy, spec.HealthCheckNodePort = "Local", 31998 })},
-	{name: "weights", start: Annotations{"nlb-target-type": "ip", "/actions.TCP-80": Weights(0, 100, 0)},
+	{name: "target port", undoable: true, start: ip, change: edit(func(spec *corev1.ServiceSpec) { spec.Ports[0].TargetPort = intstr.FromInt32(8081) })},
+	{name: "node port", undoable: true, change: edit(func(spec *corev1.ServiceSpec) { spec.Ports[0].NodePort = 31999 })},
+	{name: "target type", undoable: true, change: annotate(ip)},
+	{name: "protocol", undoable: true, start: ip, change: edit(func(spec *corev1.ServiceSpec) { spec.Ports = append(spec.Ports, UDP(80, 8080)) })},
+	{name: "tls", undoable: true, start: ip, change: annotate(Annotations{"ssl-cert": Certificate(1) + "," + Certificate(2)})},
+	{name: "selector", undoable: true, start: ip, change: edit(func(spec *corev1.ServiceSpec) { spec.Selector["app"] = "green" })},
+	{name: "traffic policy", undoable: true, change: edit(func(spec *corev1.ServiceSpec) { spec.ExternalTrafficPolicy, spec.HealthCheckNodePort = "Local", 31998 })},
+	{name: "weights", undoable: true, start: Annotations{"nlb-target-type": "ip", "/actions.TCP-80": Weights(0, 100, 0)},
 		change: annotate(Annotations{"/actions.TCP-80": Weights(0, 0, 100)})},
-	{name: "source ranges", start: Annotations{"/load-balancer-source-ranges": "10.0.0.0/8"},
+	{name: "source ranges", undoable: true, start: Annotations{"/load-balancer-source-ranges": "10.0.0.0/8"},
 		change: annotate(Annotations{"/load-balancer-source-ranges": "10.0.200.0/24,192.168.0.0/16"})},
-	{name: "client address preservation", start: Annotations{"nlb-target-type": "ip", "disable-nlb-sg": "true"},
+	{name: "client address preservation", undoable: true, start: Annotations{"nlb-target-type": "ip", "disable-nlb-sg": "true"},
 		change: annotate(Annotations{"target-group-attributes": "preserve_client_ip.enabled=true"})},
-	{name: "tags and attributes", start: Annotations{"additional-resource-tags": "a=1,b=2", "attributes": "load_balancing.cross_zone.enabled=true"},
+	{name: "end of client address preservation", undoable: true,
+		start:  Annotations{"nlb-target-type": "ip", "disable-nlb-sg": "true", "target-group-attributes": "preserve_client_ip.enabled=true"},
+		change: annotate(Annotations{"target-group-attributes": ""})},
+	{name: "tags and attributes", undoable: true, start: Annotations{"additional-resource-tags": "a=1,b=2", "attributes": "load_balancing.cross_zone.enabled=true"},
 		change: annotate(Annotations{"additional-resource-tags": "b=3,c=4", "attributes": "", "proxy-protocol": "*"})},
-	{name: "replacement", start: ip, change: annotate(Annotations{"scheme": "internet-facing", "nlbsync.dev/allow-replacement": "true"})},
+	{name: "replacement", undoable: true, start: ip, change: annotate(Annotations{"scheme": "internet-facing", "nlbsync.dev/allow-replacement": "true"})},
+	{name: "zones", undoable: true, change: func(w *World) {
+		w.Edit("web", func(service *corev1.Service) { w.PlaceIn(service, 0, 1) })
+	}},
 	{name: "pods", start: ip, change: func(w *World) {
 		w.AddPod(Pod{App: "web", Name: "new", Gated: true})
 		w.RemovePod(w.Pods("web")[0].Name)

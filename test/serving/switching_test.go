@@ -124,6 +124,14 @@ func TestASwitchWithNoRoomForBothGroupsSaysSo(t *testing.T) {
 	w.MustHaveEvent(web, "SwitchedWithoutWaiting", "quota")
 }
 
+func TestASwitchWhereAnActionHoldsOneGroupSaysSo(t *testing.T) {
+	w := newWorld(t, options{AWS: awssim.Options{Unsure: awssim.Unsure{GroupsPerAction: 1}}})
+	w.create(ip(nil))
+	w.change(nil, targetPort("8081"))
+	w.MustHaveEvent(web, "SwitchedWithoutWaiting", "in one action is 1")
+	w.mustServe(80)
+}
+
 func TestASelectorFlipKeepsOldPodsUntilNewOnesAreHealthy(t *testing.T) {
 	w := serve(t, ip(nil))
 	green := w.AddPod(harness.Pod{App: "green", Broken: true})

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/shared/record"
 	"nlbsync.dev/nlbsync/shared/spec"
 	"nlbsync.dev/nlbsync/shared/topology"
@@ -99,7 +100,8 @@ func (p *planner) configureBalancer(want *target) {
 	b := want.Balancer
 	b.RetiredAt = zeroTime
 	p.configure(b.subject(), p.balancerSettings(want), nil)
-	b.CrossZone = p.Spec.Attributes[crossZone] == "true" || b.Settings[crossZone] == "true"
+	unread := b.Settings == nil && names.ReadMarker(names.TagSettings, b.Tags).Has(crossZone)
+	b.CrossZone = p.Spec.Attributes[crossZone] == "true" || b.Settings[crossZone] == "true" || unread && b.CrossZone
 	p.moveSubnets(want)
 
 	ids := p.securityGroupIDs(want)

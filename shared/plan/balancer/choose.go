@@ -21,6 +21,8 @@ type target struct {
 	userGroups []string
 	// own is the managed security group, once there is one.
 	own *SecurityGroup
+	// narrowing is the step that takes it out of zones, if it has any too many.
+	narrowing *SetSubnets
 }
 
 // conflict is why an NLB cannot be changed to suit the spec.

@@ -107,6 +107,11 @@ func (p *planner) configureGroups(b *Balancer, groups wantedGroups) {
 func (g *Group) describePaths(healthPort int32, preserves bool) {
 	g.HealthPorts = slices.Compact(slices.Sorted(slices.Values([]int32{g.HealthCheck.Port, healthPort})))
 	present := g.preserves()
+	// The pass may end before the attribute is read, so until then nothing is taken away.
+	if g.Settings == nil && names.ReadMarker(names.TagSettings, g.Tags).Has(keyPreserveClientIP) {
+		g.FromClients, g.FromBalancer = g.FromClients || preserves, g.FromBalancer || !preserves
+		return
+	}
 	g.FromClients, g.FromBalancer = present || preserves, !present || !preserves
 }
 

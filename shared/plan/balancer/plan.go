@@ -101,10 +101,11 @@ func (p *planner) serve() {
 	if p.state.Serving == "" {
 		p.state.Serving = target.Name
 	}
+	p.state.noteCarrying()
 	p.configureBalancer(target)
 	p.configureGroups(target.Balancer, groups)
 	inPlace := p.ensureListeners(target.Balancer, groups)
-	p.state.noteCarrying()
+	p.leaveZones(target)
 	p.awaitActive(target.Balancer)
 	if p.state.Serving != target.Name {
 		p.handOver(target, groups, inPlace)

@@ -63,7 +63,14 @@ func (b *Balancer) keeps(zone string, staying []Mapping) bool {
 	return stays || !had
 }
 
-// moveSubnets adds zones before it removes any.
+// leaveZones has a round to itself, since which targets serve must not change under it.
+func (p *planner) leaveZones(want *target) {
+	if step := want.narrowing; step != nil && len(p.Reads)+len(p.Writes) == 0 && p.mayLeaveZones(want.Balancer, step.Mappings) {
+		p.write(*step)
+	}
+}
+
+// moveSubnets adds zones, and leaves removing any to leaveZones.
 func (p *planner) moveSubnets(want *target) {
 	b, nat := want.Balancer, p.Spec.Placement.SourceNAT
 	adding, readdressing := false, nat != b.SourceNAT
@@ -84,10 +91,14 @@ func (p *planner) moveSubnets(want *target) {
 			mappings[i].SourceNATPrefix = ""
 		}
 	}
+	step := SetSubnets{Balancer: b, Mappings: mappings, DualStack: b.DualStack || p.Spec.DualStack, SourceNAT: nat}
+	if len(mappings) < len(b.Mappings) {
+		want.narrowing = &step
+	}
 	switch {
-	case len(mappings) < len(b.Mappings) && !p.mayLeaveZones(b, mappings):
-	case adding || readdressing || len(mappings) != len(b.Mappings):
-		p.write(SetSubnets{Balancer: b, Mappings: mappings, DualStack: b.DualStack || p.Spec.DualStack, SourceNAT: nat})
+	case readdressing && want.narrowing != nil: // that step does both
+	case adding || readdressing:
+		p.write(step)
 	case p.Spec.DualStack == b.DualStack:
 	case p.Spec.DualStack || !p.forwardsToIPv6(b):
 		p.write(SetAddressType{Balancer: b, DualStack: p.Spec.DualStack})

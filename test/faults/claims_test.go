@@ -1,0 +1,87 @@
+package faults
+
+import (
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
+	. "nlbsync.dev/nlbsync/test/harness" //nolint:staticcheck // the harness is this package's vocabulary
+)
+
+func TestTargetsAreClaimedBeforeTheyAreRegistered(t *testing.T) {
+	w := serving(t, Options{}, ip)
+	w.Apply(NewService("other", ip, TCP(80, 8081)))
+	w.Scale("other", 1)
+	w.Settle()
+	w.Chaos.At = func(call simcall.Call) Fault {
+		if call.Action == "RegisterTargets" {
+			return KillAfter
+		}
+		return NoFault
+	}
+	// The new port serves at once through the other Service's rule, which must then outlive that Service.
+	w.Apply(NewService("web", ip, TCP(80, 8080), TCP(81, 8081)))
+	w.Run(20 * time.Second)
+	w.Delete("other")
+	w.Run(20 * time.Second)
+	if len(w.Paths("web", 81, "tcp")) == 0 {
+		t.Error("port 81 has no path")
+	}
+	w.Chaos.At = nil
+	w.Finish()
+}
+
+func TestAGroupOnARenamedPortKeepsItsRuleAfterTheTableIsLost(t *testing.T) {
+	w := guarded(t, Options{Sweep: true})
+	named := func(port string) {
+		service := NewService("web", ip, TCP(80, 0))
+		service.Spec.Ports[0].TargetPort = intstr.FromString(port)
+		w.Apply(service)
+	}
+	w.AddPod(Pod{App: "web", NamedPorts: map[string]int32{"old": 8080, "new": DeadPort}})
+	named("old")
+	w.Settle()
+	named("new")
+	w.Settle()
+	w.Messages.EmptyTable()
+	w.Run(6 * time.Minute)
+	w.MustSay("web", "NewTargetsUnhealthy")
+	if len(w.Paths("web", 80, "tcp")) != 1 {
+		t.Error("the old target no longer serves")
+	}
+}
+
+func TestHeldTargetsKeepTheirRuleAfterTheTableIsLost(t *testing.T) {
+	for name, annotations := range map[string]Annotations{"valid": nil, "invalid": {"healthcheck-interval": "often"}} {
+		t.Run(name, func(t *testing.T) {
+			w := serving(t, Options{Sweep: true}, ip)
+			w.Edit("web", func(service *corev1.Service) { service.Spec.Selector["app"] = "nothing" })
+			w.Run(time.Second)
+			w.Annotate("web", annotations)
+			w.Messages.EmptyTable()
+			w.Run(8 * time.Minute)
+			if paths := w.Paths("web", 80, "tcp"); len(paths) != 3 {
+				t.Errorf("of the 3 old targets, these serve: %v", paths)
+			}
+		})
+	}
+}
+
+func TestNewInputEndsTheSlowPaceOfRetries(t *testing.T) {
+	w := serving(t, Options{}, ip)
+	// EC2 shows no interface of this node, so its pod's rule is retried ever more slowly.
+	lost := w.AddPod(Pod{App: "web", Node: w.AddNode().Name})
+	w.AWS.TerminateInstance(w.Node(lost.Node).ID)
+	w.Run(20 * time.Minute)
+	w.MustHaveEvent("web", "TargetSkipped")
+	w.AddPod(Pod{App: "web", Node: w.NodeNames()[0]})
+	w.Run(time.Second)
+	w.Calls = nil
+	w.Run(w.Config.Timing.Poll.Std() + time.Second)
+	if countCalls(w, "DescribeNetworkInterfaces") == 0 {
+		t.Error("a target that came without an interface would wait minutes for its rule")
+	}
+}

@@ -1,0 +1,153 @@
+package faults
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
+	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
+	"nlbsync.dev/nlbsync/shared/topology"
+	. "nlbsync.dev/nlbsync/test/harness" //nolint:staticcheck // the harness is this package's vocabulary
+)
+
+// lagging is an account whose stale reads come close to what the stack allows for.
+var lagging = awssim.Options{StaleReads: 15 * time.Second}
+
+// Which reads are stale follows from the seed.
+const staleSeeds = 4
+
+// beginLagging is begin in a lagging account. It also returns the Service as it was before the change.
+func (s scenario) beginLagging(t TB, seed uint64) (*World, *corev1.Service) {
+	w := New(t, Options{Seed: seed, AWS: lagging})
+	w.Run(lagging.StaleReads)
+	w.Scale("web", 2)
+	w.AddBackends()
+	w.Apply(NewService("web", s.start, TCP(80, 8080)))
+	w.Settle()
+	before := w.Service("web")
+	w.Calls = nil
+	s.change(w)
+	return w, before
+}
+
+// TestEveryUndoPoint takes each edit back just after each of its writes, when a stale read shows
+// AWS as the Service wants it again. No sweep runs, so the workers must notice by themselves.
+func TestEveryUndoPoint(t *testing.T) {
+	for _, s := range scenarios {
+		if !s.undoable {
+			continue
+		}
+		t.Run(s.name, func(t *testing.T) {
+			t.Parallel()
+			runs := 0
+			for seed := range uint64(staleSeeds) {
+				for writes := 1; s.undo(labelled{t, fmt.Sprintf("undone after %d writes", writes)}, seed, writes); writes++ {
+					runs++
+				}
+			}
+			if runs < staleSeeds {
+				t.Errorf("only %d runs got as far as a write", runs)
+			}
+			t.Logf("%d runs", runs)
+		})
+	}
+}
+
+// undo reports false if the change takes fewer writes.
+func (s scenario) undo(t TB, seed uint64, writes int) bool {
+	w, before := s.beginLagging(t, seed)
+	if !w.RunUntil(5*time.Minute, func() bool { return w.Writes() >= writes }) {
+		return false
+	}
+	w.Edit("web", func(service *corev1.Service) {
+		service.Annotations, service.Spec = before.Annotations, before.Spec
+		// A live NLB keeps what the Service does not state.
+		SetAnnotations(service, Annotations{"scheme": "internal", "nlbsync.dev/allow-replacement": "true"})
+		w.PlaceIn(service, 0, 1, 2)
+	})
+	w.Finish()
+	return true
+}
+
+func TestPodsThatComeAndGoWithinAStaleRead(t *testing.T) {
+	for _, fault := range []Fault{NoFault, LoseReply, ServerError, KillAfter} {
+		for seed := range uint64(2 * staleSeeds) {
+			w, _ := scenario{start: ip, change: func(*World) {}}.beginLagging(labelled{t, fault.String()}, seed)
+			w.Chaos.At = func(call simcall.Call) Fault {
+				if call.Action == "RegisterTargets" || call.Action == "DeregisterTargets" {
+					return fault
+				}
+				return NoFault
+			}
+			brief, flapping := w.AddPod(Pod{App: "web"}), w.Pods("web")[0]
+			flapping.Unready = true
+			w.UpdatePod(flapping)
+			w.Run(900 * time.Millisecond)
+			w.Chaos.At, flapping.Unready = nil, false
+			w.UpdatePod(flapping)
+			w.RemovePod(brief.Name)
+			if w.Run(3 * time.Second); fault != KillAfter {
+				w.MustEqual(w.Fresh()) // pod changes do not wait for reads to catch up
+			}
+			w.Finish()
+		}
+	}
+}
+
+func TestAnEditUndoneAfterAnUnansweredWrite(t *testing.T) {
+	s := scenario{change: annotate(Annotations{"healthcheck-interval": "20", "additional-resource-tags": "a=1", "/load-balancer-source-ranges": "10.0.0.0/8"})}
+	for _, action := range []string{"ModifyTargetGroup", "AddTags", "AuthorizeSecurityGroupIngress", "RevokeSecurityGroupIngress"} {
+		for seed := range uint64(staleSeeds) {
+			w, before := s.beginLagging(labelled{t, action}, seed)
+			lost := false
+			w.Chaos.At = func(call simcall.Call) Fault {
+				if call.Action == action && !lost {
+					lost = true
+					return LoseReply
+				}
+				return NoFault
+			}
+			if !w.RunUntil(time.Minute, func() bool { return lost }) {
+				t.Fatalf("the edit made no call of %s", action)
+			}
+			w.Edit("web", func(service *corev1.Service) { service.Annotations = before.Annotations })
+			w.Finish()
+		}
+	}
+}
+
+func TestStaleReadsAreNotDrift(t *testing.T) {
+	var metrics strings.Builder
+	w := serving(t, Options{AWS: lagging, Metrics: &metrics}, ip)
+	for round := range 20 {
+		w.Scale("web", 2+round%2)
+		w.Annotate("web", Annotations{"additional-resource-tags": fmt.Sprint("round=", round), "healthcheck-interval": fmt.Sprint(20 + round)})
+		w.Run(5 * time.Second)
+		w.Messages.Tick(Cluster)
+		w.Run(time.Minute)
+	}
+	if strings.Contains(metrics.String(), topology.MetricDriftFound) {
+		t.Error("a metric counts drift")
+	}
+	w.Finish()
+}
+
+func TestNotesOfManyWritesDoNotStayInTheRecord(t *testing.T) {
+	w := New(t, Options{})
+	w.Scale("web", 100)
+	w.Apply(NewService("web", ip, TCP(80, 8080)))
+	w.Settle()
+	w.Scale("web", 200)
+	w.Run(time.Second)
+	notes := func() int { return w.Record("web").Work[topology.Targets].Recent.Size() }
+	if notes() != 100 {
+		t.Fatalf("100 new targets left %d notes", notes())
+	}
+	if w.Settle(); notes() != 0 {
+		t.Errorf("%d notes stay, and every inventory pays to read them", notes())
+	}
+}
