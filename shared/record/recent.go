@@ -18,6 +18,9 @@ type Write struct {
 	At     time.Time         `json:"at"`
 }
 
+// SubjectClaim is the securitygroups worker's note that more of the Service's node rules are in place.
+const SubjectClaim = "claim"
+
 // Subject shortens an ARN to its random end, and leaves an EC2 ID as it is.
 func Subject(id string) string { return id[strings.LastIndex(id, "/")+1:] }
 

@@ -71,6 +71,14 @@ var sabotages = []struct {
 			ListenerArn: &listener.ARN, DefaultActions: []elbtypes.Action{{Type: elbtypes.ActionTypeEnumForward, TargetGroupArn: spareGroup(w, nil)}},
 		}))
 	}},
+	{"leaving the healthy group a trickle", "make before break", func(w *World, rogue cloud.Clients) {
+		listener, groups := w.Listener("web", 80)
+		weights := []elbtypes.TargetGroupTuple{{TargetGroupArn: &groups[0].ARN, Weight: aws.Int32(1)}, {TargetGroupArn: spareGroup(w, nil), Weight: aws.Int32(999)}}
+		w.Must(cloud.Send(background, rogue.ELB.ModifyListener, &elb.ModifyListenerInput{
+			ListenerArn:    &listener.ARN,
+			DefaultActions: []elbtypes.Action{{Type: elbtypes.ActionTypeEnumForward, ForwardConfig: &elbtypes.ForwardActionConfig{TargetGroups: weights}}},
+		}))
+	}},
 	{"checking health on a closed port", "make before break", func(w *World, rogue cloud.Clients) {
 		_, groups := w.Listener("web", 80)
 		w.Must(cloud.Send(background, rogue.ELB.ModifyTargetGroup, &elb.ModifyTargetGroupInput{TargetGroupArn: &groups[0].ARN, HealthCheckPort: aws.String("8099")}))

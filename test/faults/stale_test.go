@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	corev1 "k8s.io/api/core/v1"
 
 	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
@@ -149,5 +150,29 @@ func TestNotesOfManyWritesDoNotStayInTheRecord(t *testing.T) {
 	}
 	if w.Settle(); notes() != 0 {
 		t.Errorf("%d notes stay, and every inventory pays to read them", notes())
+	}
+}
+
+func TestTargetsWhoseRuleHasJustOpenedAreNotGivenUp(t *testing.T) {
+	for seed := range uint64(staleSeeds) {
+		w := New(t, Options{Seed: seed, AWS: lagging})
+		w.Run(lagging.StaleReads)
+		w.Scale("web", 2)
+		w.Chaos.At = func(call simcall.Call) Fault {
+			if call.Action == "AuthorizeSecurityGroupIngress" && *call.Input.(*ec2.AuthorizeSecurityGroupIngressInput).GroupId == w.Network.NodeSecurityGroup {
+				return Throttle
+			}
+			return NoFault
+		}
+		w.Apply(NewService("web", ip, TCP(80, 8080)))
+		w.Run(2 * time.Minute)
+		w.Apply(NewService("web", ip, TCP(80, DeadPort)))
+		w.Run(time.Minute)
+		w.Chaos.At = nil
+		w.Run(5 * time.Minute)
+		w.MustSay("web", "NewTargetsUnhealthy")
+		if len(w.Paths("web", 80, "tcp")) != 2 {
+			t.Errorf("seed %d: the old targets no longer serve", seed)
+		}
 	}
 }

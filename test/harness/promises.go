@@ -101,7 +101,7 @@ func (w *World) Checked(_ context.Context, call simcall.Call, perform func() err
 	}
 	w.checkForeigners(call)
 	for _, port := range before {
-		if len(w.Paths(port.service, port.number, port.protocol)) > 0 {
+		if len(w.workingPaths(port.service, port.number, port.protocol)) > 0 {
 			continue
 		}
 		if excuse := w.excuse(call, port); excuse != "" {
@@ -131,12 +131,19 @@ func (w *World) workingPorts() (working []workingPort) {
 		}
 		for _, port := range service.Spec.Ports {
 			protocol := strings.ToLower(string(port.Protocol))
-			if paths := w.Paths(name, port.Port, protocol); len(paths) > 0 {
+			if paths := w.workingPaths(name, port.Port, protocol); len(paths) > 0 {
 				working = append(working, workingPort{name, port.Port, protocol, paths})
 			}
 		}
 	}
 	return working
+}
+
+// workingPaths leaves out a group that gets less than one connection in a hundred: a port that has no other is down.
+func (w *World) workingPaths(service string, port int32, protocol string) []awssim.Path {
+	return slices.DeleteFunc(w.Paths(service, port, protocol), func(path awssim.Path) bool {
+		return w.AWS.Share(w.arns[w.Hostname(service)], port, path.TargetGroupARN) < 0.01
+	})
 }
 
 // Paths lists the live targets that Client reaches through the hostname that the Service shows.

@@ -36,6 +36,24 @@ func (s *Sim) Paths(loadBalancerARN string, port int32, protocol string, client 
 	return paths
 }
 
+// Share is the part of a listener's new connections that goes to a target group.
+func (s *Sim) Share(loadBalancerARN string, port int32, targetGroupARN string) (share float64) {
+	s.locked(func() {
+		lb := s.balancers[loadBalancerARN]
+		if lb == nil || lb.listeners[port] == nil {
+			return
+		}
+		var own, total int32
+		for _, f := range lb.listeners[port].forwards {
+			if total += f.weight; f.arn() == targetGroupARN {
+				own = f.weight
+			}
+		}
+		share = float64(own) / float64(max(total, 1))
+	})
+	return share
+}
+
 func (s *Sim) pathsInto(g *targetGroup, transport string, client netip.Addr) (paths []Path) {
 	inbound := flow{protocol: transport}
 	// A client of the other address family is always translated.

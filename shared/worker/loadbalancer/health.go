@@ -30,6 +30,7 @@ func (s *session) readHealth(ctx context.Context, group *balancer.Group) error {
 	subject := record.Subject(group.ID)
 	targets.Correct(registered, s.RecentOf(s.record, topology.Targets).History(subject))
 	checks := s.recent.History(subjectChecks)[subject]
+	justAdmitted := len(s.RecentOf(s.record, topology.SecurityGroups).History(record.SubjectClaim)) > 0
 	health := &balancer.Health{HealthyIn: map[string]string{}}
 	for target, state := range registered {
 		switch {
@@ -41,6 +42,8 @@ func (s *session) readHealth(ctx context.Context, group *balancer.Group) error {
 			health.HealthyIn[target.ID] = zones[target.ID]
 		case state == targets.Unused:
 			health.Unused++
+		case justAdmitted:
+			health.Initial++
 		default:
 			health.Unhealthy++
 		}

@@ -35,6 +35,9 @@ func (Worker) Run(ctx context.Context, pass *runner.Pass) (outcome runner.Outcom
 	report.Ingress = map[string]string{}
 	ingressErr := keepIngress(ctx, pass, report.Ingress, &outcome)
 	outcome.Err = errors.Join(ingressErr, keepClaim(ctx, pass, &report, &outcome))
+	if !pass.Record.Rules.Granted.Covers(report.Granted) {
+		pass.Recent.Note(record.SubjectClaim, map[string]string{"grew": ""}, pass.Now())
+	}
 	outcome.Commit = func(r *record.Record) {
 		if r.Rules = report; cloud.KindOf(ingressErr) == cloud.Missing {
 			pass.Missed(r)
