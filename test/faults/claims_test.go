@@ -62,6 +62,7 @@ func TestHeldTargetsKeepTheirRuleAfterTheTableIsLost(t *testing.T) {
 			w.Run(time.Second)
 			w.Annotate("web", annotations)
 			w.Messages.EmptyTable()
+			w.RestartForwarder()
 			w.Run(8 * time.Minute)
 			if paths := w.Paths("web", 80, "tcp"); len(paths) != 3 {
 				t.Errorf("of the 3 old targets, these serve: %v", paths)

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
 	. "nlbsync.dev/nlbsync/test/harness" //nolint:staticcheck // the harness is this package's vocabulary
 )
 
@@ -53,13 +53,21 @@ func TestAZoneWithEveryHealthyTargetStaysUntilAnotherHasOne(t *testing.T) {
 	}
 }
 
-func TestAZoneStaysForAGroupThatHasJustTakenOver(t *testing.T) {
-	w := servingFromFirstZone(t, ip)
+func TestAZoneStaysForAGroupThatIsTakingOver(t *testing.T) {
+	w := guarded(t, Options{})
+	for zone, app := range Apps {
+		w.AddPod(Pod{App: app, Node: nodeIn(w, zone)})
+		w.Apply(NewBackend(app, TCP(80, 8080)))
+	}
+	w.Apply(NewService("web", Annotations{"nlb-target-type": "ip", "/actions.TCP-80": Weights(0, 100, 0)}, TCP(80, 8080)))
+	w.Settle()
+	// Blue's pod alone would allow the first zone alone, but green is healthy and takes over at once.
 	w.Edit("web", func(service *corev1.Service) {
-		w.PlaceIn(service, 1)
-		service.Spec.Ports[0].TargetPort = intstr.FromInt32(8081)
+		SetAnnotations(service, Annotations{"/actions.TCP-80": Weights(0, 0, 100)})
+		w.PlaceIn(service, 0)
 	})
-	w.Run(10 * time.Minute)
+	w.Settle()
+	w.MustSay("web", "NewTargetsUnhealthy", "stays in us-east-1b")
 	mustBeInZones(t, w, 3)
 }
 
@@ -69,6 +77,15 @@ func TestAHeldTargetIsNoReasonToLeaveAZone(t *testing.T) {
 	w.Edit("web", func(service *corev1.Service) { service.Spec.Selector["app"] = "next" })
 	w.Run(time.Second)
 	w.Edit("web", func(service *corev1.Service) { w.PlaceIn(service, 0) })
+	// The old target in the first zone outlasts the new one's first checks.
+	w.Chaos.At = func(call simcall.Call) Fault {
+		if call.Action == "DeregisterTargets" {
+			return Throttle
+		}
+		return NoFault
+	}
+	w.Run(time.Minute)
+	w.Chaos.At = nil
 	w.Run(20 * time.Minute)
 	w.MustSay("web", "NewTargetsUnhealthy", "stays in us-east-1b")
 	mustBeInZones(t, w, 3)
