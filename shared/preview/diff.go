@@ -67,7 +67,9 @@ type diff struct {
 
 func (d *diff) describe(ctx context.Context, applied Applied) error {
 	for _, step := range d.steps.Writes {
-		d.describeWrite(step)
+		if err := d.describeWrite(ctx, step); err != nil {
+			return err
+		}
 	}
 	d.describeTags()
 	d.describeTargets(applied)
@@ -95,7 +97,7 @@ func (d *diff) change(action Action, kind record.Kind, name string) *Change {
 
 func listenerName(b *balancer.Balancer, port int32) string { return fmt.Sprintf("%s:%d", b.Name, port) }
 
-func (d *diff) describeWrite(step balancer.Write) {
+func (d *diff) describeWrite(ctx context.Context, step balancer.Write) error {
 	switch step := step.(type) {
 	case balancer.CreateSecurityGroup:
 		d.change(Create, record.KindSecurityGroup, step.Group.Name)
@@ -122,10 +124,7 @@ func (d *diff) describeWrite(step balancer.Write) {
 	case balancer.ModifyListener:
 		d.describeListenerEdit(step)
 	case balancer.Configure:
-		change := d.subject(step.Subject)
-		for _, key := range slices.Sorted(maps.Keys(step.Values)) {
-			change.set(key, "", cmp.Or(step.Values[key], `""`))
-		}
+		return d.describeSettings(ctx, step)
 	case balancer.Mark:
 	case balancer.DeleteListener:
 		d.change(Delete, KindListener, listenerName(step.Balancer, step.Listener.Port))
@@ -138,6 +137,7 @@ func (d *diff) describeWrite(step balancer.Write) {
 	default:
 		d.change(Update, record.KindBalancer, d.steps.After.Serving).set("step", "", step.String())
 	}
+	return nil
 }
 
 // describeDeletion shows the listeners that go with an NLB, others' included.
@@ -281,7 +281,7 @@ func (d *diff) describeTags() {
 		for _, step := range tags.Plan(owner, *want, have) {
 			for _, key := range slices.Concat(slices.Sorted(maps.Keys(step.Set)), step.Remove) {
 				if !strings.HasPrefix(key, names.TagUserKeys) {
-					change.set("tag "+key, tagValue(have, key), tagValue(step.Set, key))
+					change.set("tag "+key, valueOf(have, key), valueOf(step.Set, key))
 				}
 			}
 		}
@@ -298,13 +298,6 @@ func (d *diff) describeTags() {
 	for _, group := range d.steps.After.SecurityGroups {
 		compare(record.KindSecurityGroup, group.Name, group.Observed)
 	}
-}
-
-func tagValue(tags map[string]string, key string) string {
-	if value, has := tags[key]; has {
-		return cmp.Or(value, `""`)
-	}
-	return ""
 }
 
 // describeTargets shows a change in who is chosen as a target. Who that is at the time is not planned.

@@ -75,6 +75,8 @@ const (
 	tagPrefix   = "tag "
 	rulePrefix  = preview.FieldRule + " "
 	healthCheck = "health check"
+
+	idleTimeout, defaultIdleTimeout = "tcp.idle_timeout.seconds", "350"
 )
 
 func (a account) add(kind record.Kind, name string, attributes, tags map[string]string) map[string]string {
@@ -96,8 +98,8 @@ func read(w *harness.World) account {
 		for _, listener := range b.Listeners {
 			fields := found.add(preview.KindListener, fmt.Sprintf("%s:%d", b.Name, listener.Port), listener.Attributes, listener.Tags)
 			// AWS shows this default on some protocols only, so it comes and goes with no write.
-			if fields["tcp.idle_timeout.seconds"] == "350" {
-				delete(fields, "tcp.idle_timeout.seconds")
+			if fields[idleTimeout] == defaultIdleTimeout {
+				delete(fields, idleTimeout)
 			}
 			var forwards []string
 			for _, forward := range listener.Forwards {
@@ -165,8 +167,12 @@ func foretell(t harness.TB, before, outcome account, changes []*preview.Change) 
 				if delete(fields, rulePrefix+field.Before); field.After != "" {
 					fields[rulePrefix+field.After] = "yes"
 				}
+			case field.Name == idleTimeout && field.Before == defaultIdleTimeout && fields[field.Name] == "":
+				fields[field.Name] = field.After
 			case field.Before != "" && fields[field.Name] != field.Before:
 				t.Fatalf("the plan says that %s of %v is %q, but it is %q", field.Name, id, field.Before, fields[field.Name])
+			case field.Before == "" && change.Action == preview.Update && fields[field.Name] != "":
+				t.Fatalf("the plan does not say that %s of %v is %q", field.Name, id, fields[field.Name])
 			case field.After == "detached" || field.After == "" && strings.HasPrefix(field.Name, tagPrefix):
 				delete(fields, field.Name)
 			default:
@@ -241,6 +247,32 @@ func TestFunctionsDoWhatThePlanSaid(t *testing.T) {
 		service.Spec.Type, service.Spec.LoadBalancerClass = corev1.ServiceTypeNodePort, nil
 		applyAsPlanned(t, w, service)
 	})
+}
+
+func TestSettingsShowTheirOldAndNewValues(t *testing.T) {
+	w := harness.New(t, harness.Options{})
+	w.Scale("web", 2)
+	applyAsPlanned(t, w, harness.NewService("web", harness.Annotations{
+		"attributes": "load_balancing.cross_zone.enabled=true", "target-group-attributes": "deregistration_delay.timeout_seconds=30",
+	}, harness.TCP(80, 8080)))
+	service := w.Service("web")
+	harness.SetAnnotations(service, harness.Annotations{
+		"attributes": "access_logs.s3.prefix=web", "target-group-attributes": "deregistration_delay.timeout_seconds=60",
+		"listener-attributes.TCP-80": "tcp.idle_timeout.seconds=400", "inbound-sg-rules-on-private-link-traffic": "off", "minimum-load-balancer-capacity": "CapacityUnits=9000",
+	})
+	var got []string
+	for _, change := range plan(t, w, service)[0].Changes {
+		for _, field := range change.Fields {
+			got = append(got, fmt.Sprintf("%s: %s -> %s", field.Name, field.Before, field.After))
+		}
+	}
+	want := []string{
+		`access_logs.s3.prefix: "" -> web`, "deregistration_delay.timeout_seconds: 30 -> 60", "load_balancing.cross_zone.enabled: true -> false",
+		"minimum capacity: 0 -> 9000", "rules on PrivateLink traffic: on -> off", "tcp.idle_timeout.seconds: 350 -> 400",
+	}
+	if diff := gocmp.Diff(want, slices.Sorted(slices.Values(got))); diff != "" {
+		t.Fatal(diff)
+	}
 }
 
 func TestRefusedReplacementStillAppliesTheRest(t *testing.T) {
