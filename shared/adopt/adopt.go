@@ -138,6 +138,15 @@ func (m *Migrator) await(ctx context.Context, look func() (waitingFor string, er
 	}
 }
 
+// outlastStaleReads returns once every read, the functions' too, shows all that has been written so far.
+// Seeing a write once does not prove that: the next read may be older again.
+func (m *Migrator) outlastStaleReads(ctx context.Context) error {
+	if m.Waiting != nil {
+		m.Waiting("AWS may still show what it had before the last change")
+	}
+	return m.Sleep(ctx, m.Config.Timing.StaleFor.Std())
+}
+
 // editService gives the write a fresh copy, or nil, until it meets no conflict.
 func (m *Migrator) editService(ctx context.Context, key events.Key, write func(*corev1.Service) error) (err error) {
 	for range maxConflicts {

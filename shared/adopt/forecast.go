@@ -115,8 +115,8 @@ func (s *survey) describeWrites(future loadbalancer.Preview) {
 		switch write := write.(type) {
 		case balancer.Mark:
 		case balancer.SetSubnets, balancer.SetAddressType:
-			s.refuse("The addresses would change: nlbsync would %s. Make the subnets, ip-address-type and address annotations say what is live, "+
-				"and change them after the adoption.", write)
+			s.refuse("The addresses would change: nlbsync would %s. Make the subnets, ip-address-type, enable-prefix-for-ipv6-source-nat and address annotations "+
+				"say what is live, and change them after the adoption.", write)
 		case balancer.ModifyHealthCheck:
 			if before := future.Before.GroupByARN(write.Group.ID); before != nil {
 				add(&s.Changes, "change the health check of target group %s: %s", before.Name, checkChanges(before.HealthCheck, write.HealthCheck))
@@ -196,7 +196,7 @@ func (s *survey) checkIngress(ctx context.Context, future loadbalancer.Preview) 
 	const keepGroups = "name them in the annotation " + annotationPrefix + "security-groups"
 	after := future.After.Balancer(s.nlb.name).SecurityGroups
 	dropped := filter(s.nlb.SecurityGroups, func(id string) bool { return !slices.Contains(after, id) })
-	if len(dropped) > 0 && len(s.strangers) > 0 {
+	if len(dropped) > 0 && (len(s.strangers) > 0 || s.forwardsByARN()) {
 		s.refuse("The present targets may admit the load balancer by its security groups %s, which it would lose first. To keep them, %s.", strings.Join(dropped, ", "), keepGroups)
 	}
 	if len(dropped) > 0 && !s.managesRules() {

@@ -120,6 +120,9 @@ func (d *departure) untag(ctx context.Context) error {
 		if !d.Owner(d.Service).Owns(tags[id]) {
 			continue
 		}
+		if id == d.nlb.arn {
+			tags[id][names.TagDeletion] = names.StateRetained // just written, so the read may lack it
+		}
 		if tags[id][lbcTagService] == "" {
 			err = d.Cloud.SetTags(ctx, id, marks[id])
 		}

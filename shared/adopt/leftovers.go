@@ -87,7 +87,7 @@ func (s *survey) findLeftovers(ctx context.Context, all fleet) (leftovers, error
 	if err := n.readDependents(ctx); err != nil {
 		return leftovers{}, err
 	}
-	if s.Origin == LBC {
+	if s.Origin == LBC && !s.forwardsByARN() {
 		shared, err := s.Cloud.SecurityGroups(ctx, cloud.Filter("tag:"+lbcTagShared, "backend-sg"),
 			cloud.Filter("tag:"+lbcTagCluster, s.nlb.tags[lbcTagCluster]), cloud.Filter("vpc-id", s.Config.VPC))
 		if err != nil {
@@ -174,6 +174,8 @@ func (n *neighbourhood) weigh(r rule) {
 	case mine:
 		n.rules = append(n.rules, r)
 	case len(keptFor) > 0 || r.tags[names.TagCluster] != "":
+	case r.description == lbcRule && n.Origin == LBC && n.forwardsByARN():
+		add(&n.notes, "The old rule %s stays, because nlbsync adds none for a target group that an action names by its ARN.", r)
 	case r.description == lbcRule && n.Origin == LBC && isGroup(r.Peer):
 		if !n.isCarried(r.Peer) && r.Peer != n.Config.SharedSecurityGroup {
 			n.rules = append(n.rules, r)
@@ -206,7 +208,7 @@ func (n *neighbourhood) weighCCM(r rule) {
 	// A rule exists once, so one for a common health check port names only the first NLB that needed it.
 	adopted := name == n.nlb.name || !forClients && n.fleet.find(func(b *nlb) bool { return b.name == name && b.tags[names.TagAdoption] == finished }) != nil
 	switch {
-	case forClients && name == n.nlb.name && r.Peer == "0.0.0.0/0" && n.admitsOnlyVPC():
+	case forClients && name == n.nlb.name && (r.Peer == "0.0.0.0/0" || r.Peer == "::/0") && n.admitsOnlyVPC():
 		add(&n.notes, "The old rule %s stays, because nlbsync admits only the VPC to an internal load balancer that has no security groups, "+
 			"and clients may be outside it. To have nlbsync manage it, state spec.loadBalancerSourceRanges and adopt again.", r)
 	case exclusive || adopted && !n.hasDependents(CCM):
@@ -220,26 +222,31 @@ func (s *survey) admitsOnlyVPC() bool {
 
 // retireLeftovers runs once the functions' rules are in place.
 func (s *survey) retireLeftovers(ctx context.Context) (notes []string, err error) {
+	if err := s.awaitSharedGroup(ctx); err != nil {
+		return nil, err
+	}
 	all, err := s.readFleet(ctx)
 	if err != nil {
 		return nil, err
-	}
-	// The old group's rules must outlast its place on the load balancer.
-	if now := all.find(func(b *nlb) bool { return b.arn == s.nlb.arn }); s.managesRules() && now != nil &&
-		len(now.SecurityGroups) > 0 && !slices.Contains(now.SecurityGroups, s.Config.SharedSecurityGroup) {
-		return nil, fmt.Errorf("AWS does not show the security group %s on %s yet", s.Config.SharedSecurityGroup, s.nlb.name)
 	}
 	left, err := s.findLeftovers(ctx, all)
 	if err != nil {
 		return nil, err
 	}
 	for _, old := range left.rules {
-		if err := s.retire(ctx, old); err != nil {
+		// AWS may still show a rule that has gone, and the writer of node rules may revoke one at any time.
+		if err := s.retire(ctx, old); err != nil && cloud.KindOf(err) != cloud.Missing {
 			return nil, fmt.Errorf("retiring the rule %s: %w", old, err)
 		}
 	}
 	for _, kept := range left.shared {
 		if err := s.Cloud.RemoveTags(ctx, kept.id, []string{TagKeptFor + s.nlb.name}); err != nil {
+			return nil, err
+		}
+	}
+	// The writer looks once, and must see the tags.
+	if slices.ContainsFunc(left.rules, func(old rule) bool { return !isGroup(old.Peer) }) {
+		if err := s.outlastStaleReads(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -258,6 +265,20 @@ func (s *survey) retireLeftovers(ctx context.Context) (notes []string, err error
 	return left.notes, nil
 }
 
+// awaitSharedGroup has the old group's rules outlast its place on the load balancer.
+func (s *survey) awaitSharedGroup(ctx context.Context) error {
+	if !s.managesRules() || len(s.nlb.SecurityGroups) == 0 {
+		return nil
+	}
+	return s.await(ctx, func() (string, error) {
+		found, err := s.NewReader().Balancers(ctx, s.nlb.name)
+		if now := found[s.nlb.name]; err != nil || now != nil && slices.Contains(now.SecurityGroups, s.Config.SharedSecurityGroup) {
+			return "", err
+		}
+		return fmt.Sprintf("AWS does not show the security group %s on %s yet", s.Config.SharedSecurityGroup, s.nlb.name), nil
+	})
+}
+
 func (s *survey) managesRules() bool {
 	return s.parsed.Spec != nil && s.parsed.Spec.Access.ManageNodeRules
 }
@@ -273,9 +294,5 @@ func (s *survey) retire(ctx context.Context, old rule) error {
 	if err := s.Cloud.SetTags(ctx, old.id, tags); err != nil || len(old.keptFor()) == 0 {
 		return err
 	}
-	// The writer may have revoked it by now.
-	if err := s.Cloud.RemoveTags(ctx, old.id, []string{TagKeptFor + s.nlb.name}); cloud.KindOf(err) != cloud.Missing {
-		return err
-	}
-	return nil
+	return s.Cloud.RemoveTags(ctx, old.id, []string{TagKeptFor + s.nlb.name})
 }

@@ -118,7 +118,10 @@ func (m *Migrator) Release(ctx context.Context, plan Plan) error {
 	if err := m.whenIdle(ctx, plan.Service, func(r *record.Record) error { return m.raiseFence(ctx, r) }); err != nil {
 		return err
 	}
-	// Only now does the record hold still.
+	if err := m.outlastStaleReads(ctx); err != nil {
+		return err
+	}
+	// Only now do the record and AWS hold still.
 	d, err := m.depart(ctx, plan.Service)
 	if err != nil {
 		return err
@@ -127,7 +130,8 @@ func (m *Migrator) Release(ctx context.Context, plan Plan) error {
 	}
 	stages := []func(context.Context) error{d.letGoOfService, d.forget}
 	if d.nlb != nil {
-		stages = []func(context.Context) error{d.retain, d.letGoOfService, d.leaveRules, d.untag, d.forget}
+		// Once the record is forgotten, a function that still saw our tags would delete what bears them.
+		stages = []func(context.Context) error{d.retain, d.letGoOfService, d.leaveRules, d.untag, d.outlastStaleReads, d.forget}
 	}
 	for _, stage := range stages {
 		if err := stage(ctx); err != nil {

@@ -94,6 +94,13 @@ func (s *survey) isNamedByAction(arn string) bool {
 	})
 }
 
+// forwardsByARN reports whether some targets are the user's to keep, and so get no node rule from nlbsync.
+func (s *survey) forwardsByARN() bool {
+	return slices.ContainsFunc(s.parsed.Spec.Listeners, func(l spec.Listener) bool {
+		return slices.ContainsFunc(l.Forwards, func(f spec.Forward) bool { return f.ARN != "" })
+	})
+}
+
 func forwardsOf(listener types.Listener) (arns []string) {
 	for _, action := range listener.DefaultActions {
 		if action.ForwardConfig != nil {
@@ -124,6 +131,7 @@ func (s *survey) readGroups(ctx context.Context, tags map[string]map[string]stri
 			s.refuse("AWS does not show the target group %s. Try again in a minute.", arn)
 			continue
 		}
+		s.checkOverlap(g)
 		targets, err := s.Cloud.TargetHealth(ctx, arn)
 		if err != nil {
 			return err
@@ -143,6 +151,21 @@ func (s *survey) readGroups(ctx context.Context, tags map[string]map[string]stri
 		}
 	}
 	return nil
+}
+
+// checkOverlap refuses a successor that cannot share a listener with the group: the port would switch to it before it is healthy.
+func (s *survey) checkOverlap(g *liveGroup) {
+	const cut = "The target group %s is %s, and the Service asks for %s. AWS lets no listener have both, so the port would go down. " +
+		"Make %s say what is live, and change it after the adoption."
+	family, protocol := cmp.Or(string(g.IpAddressType), spec.IPv4), string(g.Protocol)
+	for _, wish := range g.wishes {
+		switch want := wish.Identity; {
+		case want.Family != family:
+			s.refuse(cut, *g.TargetGroupName, family, want.Family, "spec.ipFamilies")
+		case (want.Protocol == spec.TLS) != (protocol == spec.TLS):
+			s.refuse(cut, *g.TargetGroupName, protocol, want.Protocol, "the annotation "+annotationPrefix+"backend-protocol")
+		}
+	}
 }
 
 // roleOf describes a group as it is. If that is what the spec wants it stays, and otherwise it is replaced.

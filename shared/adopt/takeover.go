@@ -128,8 +128,11 @@ func (s *survey) takeIn(r *record.Record) error {
 	return nil
 }
 
-// awaitTags outlasts AWS's read lag: a function that missed the tags would build a second load balancer.
+// awaitTags outlasts AWS's read lag: a function that missed the tags would build a second load balancer, and delete this one.
 func (s *survey) awaitTags(ctx context.Context) error {
+	if err := s.outlastStaleReads(ctx); err != nil {
+		return err
+	}
 	var ids []string
 	for _, p := range s.prizes {
 		if p.Name != "" || cloud.IsELB(p.id) {

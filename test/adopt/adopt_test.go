@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
 	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
 	"nlbsync.dev/nlbsync/shared/adopt"
 	"nlbsync.dev/nlbsync/test/harness"
@@ -19,6 +20,8 @@ var (
 	lbcIP       = fixture{making: making{origin: adopt.LBC, ip: true, public: true}, annotations: annotations{"scheme": "internet-facing"}}
 	lbcNoGroups = fixture{making: making{origin: adopt.LBC, noGroups: true}}
 	ccm         = fixture{making: making{origin: adopt.CCM, public: true}}
+	ccmManaged  = fixture{making: making{origin: adopt.CCM, public: true, managedGroup: true}}
+	lbcIPv6     = fixture{making: making{origin: adopt.LBC, ip: true, public: true, dualStack: true, ipv6: true}}
 	bare        = fixture{making: making{ip: true, noGroups: true}}
 )
 
@@ -29,6 +32,17 @@ func local(service *corev1.Service) {
 func oneTargetPort(service *corev1.Service) {
 	service.Spec.Ports[1].TargetPort = service.Spec.Ports[0].TargetPort
 }
+
+func udp(service *corev1.Service) {
+	service.Spec.Ports = []corev1.ServicePort{harness.UDP(53, 5353), harness.TCP(443, 8443)}
+}
+
+func tcpAndUDP(service *corev1.Service) {
+	service.Spec.Ports = []corev1.ServicePort{harness.TCP(443, 8443), harness.UDP(443, 8443)}
+	harness.SetAnnotations(service, annotations{"enable-tcp-udp-listener": "true"})
+}
+
+var sourceNAT = annotations{"enable-prefix-for-ipv6-source-nat": "on"}
 
 // makings are the NLBs that must be adoptable, and how many target groups each gains.
 var makings = []struct {
@@ -50,6 +64,28 @@ var makings = []struct {
 	{"CCM", ccm, 0},
 	{"CCM, local traffic", fixture{making: ccm.making, edit: local}, 0},
 	{"CCM, ip targets that it ignored", fixture{making: ccm.making, annotations: annotations{"nlb-target-type": "ip"}}, 2},
+	{"CCM, managed group", ccmManaged, 0},
+	{"CCM, managed group, internal", fixture{making: making{origin: adopt.CCM, managedGroup: true}, annotations: annotations{"internal": "true"}}, 0},
+	{"CCM, managed group, source ranges", fixture{
+		making: making{origin: adopt.CCM, public: true, managedGroup: true, clients: "10.0.0.0/8"}, annotations: annotations{"/load-balancer-source-ranges": "10.0.0.0/8"},
+	}, 0},
+	{"CCM, managed group, UDP", fixture{making: ccmManaged.making, edit: udp}, 0},
+	{"CCM, UDP", fixture{making: making{origin: adopt.CCM, public: true, healthPort: 10256}, edit: udp}, 0},
+	{"LBC, UDP", fixture{making: lbcIP.making, edit: udp}, 0},
+	{"LBC, UDP, no groups", fixture{making: making{origin: adopt.LBC, ip: true, noGroups: true}, edit: udp}, 0},
+	{"LBC, UDP, target port edited", fixture{making: making{origin: adopt.LBC, ip: true, targetPort: 7070}, edit: udp}, 2},
+	{"LBC, TCP_UDP", fixture{making: lbcIP.making, edit: tcpAndUDP}, 0},
+	{"LBC, TCP_UDP, no groups, instance targets", fixture{making: lbcNoGroups.making, edit: tcpAndUDP}, 0},
+	{"LBC, TCP_UDP, target type edited", fixture{making: making{origin: adopt.LBC}, annotations: annotations{"nlb-target-type": "ip"}, edit: tcpAndUDP}, 1},
+	{"LBC, dual-stack", fixture{making: making{origin: adopt.LBC, ip: true, public: true, dualStack: true}}, 0},
+	{"LBC, dual-stack, no groups", fixture{making: making{origin: adopt.LBC, public: true, noGroups: true, dualStack: true}}, 0},
+	{"LBC, IPv6 targets", lbcIPv6, 0},
+	{"LBC, IPv6 targets, no groups", fixture{making: making{origin: adopt.LBC, ip: true, noGroups: true, dualStack: true, ipv6: true}}, 0},
+	{"LBC, IPv6 instances, no groups", fixture{making: making{origin: adopt.LBC, public: true, noGroups: true, dualStack: true, ipv6: true}}, 0},
+	{"LBC, IPv6 targets, UDP", fixture{making: lbcIPv6.making, annotations: sourceNAT, edit: udp}, 0},
+	{"LBC, IPv6 targets, TCP_UDP, no groups", fixture{
+		making: making{origin: adopt.LBC, ip: true, noGroups: true, dualStack: true, ipv6: true}, annotations: sourceNAT, edit: tcpAndUDP,
+	}, 0},
 }
 
 func TestAdoptsWhatEachControllerMakes(t *testing.T) {
@@ -64,13 +100,14 @@ func TestAdoptsWhatEachControllerMakes(t *testing.T) {
 				t.Fatalf("the preview called %s", s.calls[i].Action)
 			}
 			s.adopt("web")
+			same(t, "security groups made", s.count("CreateSecurityGroup"), 0)
 			same(t, "target groups made", s.count("CreateTargetGroup"), test.newGroups)
 			same(t, "target groups foretold", strings.Count(strings.Join(plan.Changes, "\n"), "create target group"), test.newGroups)
 			if test.newGroups == 0 {
 				same(t, "targets moved", s.count("RegisterTargets")+s.count("DeregisterTargets"), 0)
 			}
 			same(t, "steps left", s.preview("web").Steps, nil)
-			s.Scale("web", 3)
+			s.AddPod(harness.Pod{App: "web", IPv6: test.ipv6})
 			s.AddNode()
 			s.pass(time.Minute)
 			if paths := len(s.Paths("web", 443, "tcp")); paths < 3 && test.edit == nil {
@@ -226,6 +263,41 @@ func TestAdoptsUnderChaos(t *testing.T) {
 			s.finish()
 		})
 	}
+}
+
+// nlbsync opens no rule for a group that an action names by ARN, so its targets go on needing the old ones.
+func TestKeepsThePathToAGroupNamedByARN(t *testing.T) {
+	t.Parallel()
+	s := newStage(t)
+	s.add("web", lbcIP)
+	s.Scale("canary", 1)
+	s.Apply(harness.NewBackend("canary", harness.TCP(80, 8100)))
+	canary := &job{builder: s.builder, making: lbcIP.making, service: s.Service("canary"), key: harness.Key("canary"), targets: []string{s.Pods("canary")[0].Address}}
+	arn := canary.targetGroup(harness.TCP(80, 8100))
+	s.bindings = append(s.bindings, canary.bindings...)
+	listeners := s.originals["web"].Listeners
+	listener := listeners[slices.IndexFunc(listeners, func(l awssim.Listener) bool { return l.Port == 80 })]
+	_, err := s.ELB.ModifyListener(ctx, &elb.ModifyListenerInput{ListenerArn: &listener.ARN, DefaultActions: weighted(listener.Forwards[0].TargetGroupARN, arn)})
+	s.Must(err)
+	s.Annotate("web", annotations{"/actions.TCP-80": `{"type":"forward","forwardConfig":{"baseServiceWeight":90,` +
+		`"targetGroups":[{"targetGroupARN":"` + arn + `","weight":10}]}}`})
+	s.pass(time.Minute)
+	same(t, "paths before", len(s.Paths("web", 80, "tcp")), 3)
+	mustMention(t, "the refusals", s.preview("web").Refusals, "which it would lose first")
+
+	s.Annotate("web", annotations{"security-groups": strings.Join(s.originals["web"].SecurityGroups, ","), "manage-backend-security-group-rules": "true"})
+	for range 2 {
+		s.adopt("web")
+		same(t, "paths after", len(s.Paths("web", 80, "tcp")), 3)
+	}
+}
+
+func TestKeepsAnIPv6RuleForClientsOutsideTheVPC(t *testing.T) {
+	t.Parallel()
+	s := newStage(t)
+	s.add("web", fixture{making: making{origin: adopt.CCM, dualStack: true, ipv6: true}, annotations: annotations{"internal": "true"}})
+	s.adopt("web")
+	same(t, "paths from outside", len(s.AWS.Paths(s.originals["web"].ARN, 80, "tcp", outsiderV6)), 3)
 }
 
 func TestAdoptsWeightedGroups(t *testing.T) {

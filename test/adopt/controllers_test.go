@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,6 +28,7 @@ const (
 	ccmFinalizer = "service.kubernetes.io/load-balancer-cleanup"
 	lbcRule      = "elbv2.k8s.aws/targetGroupBinding=shared"
 	everyone     = "0.0.0.0/0"
+	everyoneV6   = "::/0"
 )
 
 var (
@@ -41,6 +44,14 @@ type making struct {
 	ip, public bool
 	// noGroups leaves out all security groups, and noSharedGroup only the controller's backend group.
 	noGroups, noSharedGroup bool
+	// managedGroup is cloud-provider-aws's NLBSecurityGroupMode=Managed.
+	managedGroup bool
+	// dualStack is for the NLB's addresses, and ipv6 for its targets'.
+	dualStack, ipv6 bool
+	// groupProtocol is that of port 443's target group, if not the Service's.
+	groupProtocol string
+	// certificate, if set, makes port 443 a TLS listener.
+	certificate string
 	// oneGroup has all listeners forward to the first one's target group.
 	oneGroup bool
 	// targetPort overrides the Service's, and healthPort the traffic port.
@@ -86,6 +97,12 @@ func (b *builder) build(how making, service *corev1.Service, targets []string) b
 	}[how.origin]
 	groups := j.securityGroups()
 	input := &elb.CreateLoadBalancerInput{Name: &j.name, Type: "network", Scheme: "internal", SecurityGroups: groups, Tags: cloud.ELBTags(j.tags("LoadBalancer"))}
+	if how.dualStack {
+		input.IpAddressType = "dualstack"
+		if slices.ContainsFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.Protocol == corev1.ProtocolUDP }) {
+			input.EnablePrefixForIpv6SourceNat = "on"
+		}
+	}
 	var subnets, addresses []string
 	for _, zone := range b.network.Zones {
 		mapping := types.SubnetMapping{SubnetId: &zone.PrivateSubnet}
@@ -102,20 +119,37 @@ func (b *builder) build(how making, service *corev1.Service, targets []string) b
 	b.must(err)
 	j.arn, j.hostname = *out.LoadBalancers[0].LoadBalancerArn, strings.ToLower(*out.LoadBalancers[0].DNSName)
 	var group string
-	var ports []int32
-	for _, port := range service.Spec.Ports {
-		if ports = append(ports, j.portOf(port)); group == "" || !how.oneGroup {
+	for _, port := range listenersOf(service) {
+		if group == "" || !how.oneGroup {
 			group = j.targetGroup(port)
 		}
-		_, err := b.elb.CreateListener(ctx, &elb.CreateListenerInput{
+		listener := &elb.CreateListenerInput{
 			LoadBalancerArn: &j.arn, Port: &port.Port, Protocol: types.ProtocolEnum(port.Protocol), Tags: cloud.ELBTags(j.tags(strconv.Itoa(int(port.Port)))),
 			DefaultActions: []types.Action{{Type: "forward", TargetGroupArn: &group}},
-		})
+		}
+		if how.certificate != "" && port.Port == 443 {
+			listener.Protocol, listener.Certificates = "TLS", []types.Certificate{{CertificateArn: &how.certificate}}
+		}
+		_, err := b.elb.CreateListener(ctx, listener)
 		b.must(err)
 	}
-	j.nodeRules(groups, ports)
+	j.nodeRules(groups)
 	return j.built
 }
+
+// listenersOf joins the TCP and UDP ports of one number.
+func listenersOf(service *corev1.Service) (ports []corev1.ServicePort) {
+	for _, port := range service.Spec.Ports {
+		if i := slices.IndexFunc(ports, func(p corev1.ServicePort) bool { return p.Port == port.Port }); i >= 0 {
+			ports[i].Protocol = "TCP_UDP"
+		} else {
+			ports = append(ports, port)
+		}
+	}
+	return ports
+}
+
+func transportOf(port corev1.ServicePort) string { return strings.ToLower(string(port.Protocol)) }
 
 func (j *job) tags(resource string) map[string]string {
 	switch j.origin {
@@ -137,16 +171,20 @@ func (b *builder) securityGroup(name, description string, tags map[string]string
 
 // securityGroups ends with the one that the nodes admit.
 func (j *job) securityGroups() []string {
-	if j.noGroups || j.origin == adopt.CCM {
+	if j.noGroups || j.origin == adopt.CCM && !j.managedGroup {
 		return nil
 	}
-	description := "Front door"
-	if j.origin == adopt.LBC {
+	description, tags := "Front door", j.tags("ManagedLBSecurityGroup")
+	delete(tags, "kubernetes.io/service-name") // only the cluster's tag is certain on cloud-provider-aws's group
+	if j.origin != "" {
 		description = "[k8s] Managed SecurityGroup for LoadBalancer"
 	}
-	front := j.securityGroup(j.name, description, j.tags("ManagedLBSecurityGroup"))
+	front := j.securityGroup(j.name, description, tags)
 	for _, port := range j.service.Spec.Ports {
-		j.admit(front, port.Port, port.Port, cmp.Or(j.clients, everyone), "")
+		j.admit(front, transportOf(port), port.Port, port.Port, cmp.Or(j.clients, everyone), "")
+		if j.dualStack && j.clients == "" {
+			j.admit(front, transportOf(port), port.Port, port.Port, everyoneV6, "")
+		}
 	}
 	if j.origin != adopt.LBC || j.noSharedGroup {
 		return []string{front}
@@ -176,6 +214,12 @@ func (j *job) targetGroup(port corev1.ServicePort) string {
 		// The controller keeps a group when the target port changes.
 		input.TargetType, input.Port = "ip", new(int32(1))
 	}
+	if j.ipv6 {
+		input.IpAddressType = "ipv6"
+	}
+	if j.groupProtocol != "" && port.Port == 443 {
+		input.Protocol = types.ProtocolEnum(j.groupProtocol)
+	}
 	if j.origin == adopt.CCM {
 		input.HealthCheckIntervalSeconds = new(int32(30))
 	}
@@ -199,36 +243,66 @@ func (j *job) targetGroup(port corev1.ServicePort) string {
 	return *arn
 }
 
-func (j *job) nodeRules(groups []string, ports []int32) {
-	nodes, subnets := j.network.NodeSecurityGroup, privateBlocks
-	if j.public {
-		subnets = publicBlocks
+// blocks are those of the NLB's subnets and of the VPC, and the one for everyone, in the targets' address family.
+func (j *job) blocks() (subnets []string, vpc, all string) {
+	if !j.ipv6 {
+		return map[bool][]string{true: publicBlocks, false: privateBlocks}[j.public], "10.0.0.0/16", everyone
 	}
+	for _, zone := range j.network.Zones {
+		out, err := j.ec2.DescribeSubnets(ctx, &ec2.DescribeSubnetsInput{SubnetIds: []string{map[bool]string{true: zone.PublicSubnet, false: zone.PrivateSubnet}[j.public]}})
+		j.must(err)
+		subnets = append(subnets, *out.Subnets[0].Ipv6CidrBlockAssociationSet[0].Ipv6CidrBlock)
+	}
+	return subnets, j.vpcIPv6().String(), everyoneV6
+}
+
+func (b *builder) vpcIPv6() netip.Prefix {
+	out, err := b.ec2.DescribeVpcs(ctx, &ec2.DescribeVpcsInput{VpcIds: []string{b.network.VPCID}})
+	b.must(err)
+	return netip.MustParsePrefix(*out.Vpcs[0].Ipv6CidrBlockAssociationSet[0].Ipv6CidrBlock)
+}
+
+func (j *job) nodeRules(groups []string) {
+	nodes := j.network.NodeSecurityGroup
+	subnets, vpc, all := j.blocks()
 	if j.origin == adopt.CCM {
-		for _, port := range ports {
-			j.admit(nodes, port, port, everyone, "kubernetes.io/rule/nlb/client="+j.name)
+		// It admits CIDR blocks even where the NLB has a group.
+		for _, port := range j.service.Spec.Ports {
+			check := cmp.Or(j.healthPort, port.NodePort)
+			j.admit(nodes, transportOf(port), port.NodePort, port.NodePort, cmp.Or(j.clients, all), "kubernetes.io/rule/nlb/client="+j.name)
 			for _, block := range subnets {
-				j.admit(nodes, cmp.Or(j.healthPort, port), cmp.Or(j.healthPort, port), block, "kubernetes.io/rule/nlb/health="+j.name)
+				j.admit(nodes, "tcp", check, check, block, "kubernetes.io/rule/nlb/health="+j.name)
 			}
 		}
 		return
 	}
-	peers := subnets
-	if len(groups) > 0 {
-		peers = groups[len(groups)-1:]
-	} else if !j.ip {
-		peers = append([]string{map[bool]string{true: everyone, false: "10.0.0.0/16"}[j.public]}, subnets...)
+	// Health checks are TCP, also for a UDP port.
+	ports := map[string][]int32{}
+	for _, port := range j.service.Spec.Ports {
+		ports["tcp"] = append(ports["tcp"], cmp.Or(j.healthPort, j.portOf(port)))
+		ports[transportOf(port)] = append(ports[transportOf(port)], j.portOf(port))
 	}
-	for _, peer := range peers {
-		j.admit(nodes, slices.Min(ports), slices.Max(ports), peer, map[adopt.Origin]string{adopt.LBC: lbcRule}[j.origin])
+	for _, protocol := range slices.Sorted(maps.Keys(ports)) {
+		peers := subnets
+		if len(groups) > 0 {
+			peers = groups[len(groups)-1:]
+		} else if !j.ip || protocol == "udp" || len(listenersOf(j.service)) < len(j.service.Spec.Ports) {
+			// Instance, UDP and TCP_UDP targets see the client's address.
+			peers = append([]string{map[bool]string{true: all, false: vpc}[j.public]}, subnets...)
+		}
+		for _, peer := range peers {
+			j.admit(nodes, protocol, slices.Min(ports[protocol]), slices.Max(ports[protocol]), peer, map[adopt.Origin]string{adopt.LBC: lbcRule}[j.origin])
+		}
 	}
 }
 
 // admit accepts a rule that exists, as both controllers do.
-func (b *builder) admit(group string, from, to int32, peer, description string) {
-	permission := ec2types.IpPermission{IpProtocol: new("tcp"), FromPort: &from, ToPort: &to}
+func (b *builder) admit(group, protocol string, from, to int32, peer, description string) {
+	permission := ec2types.IpPermission{IpProtocol: &protocol, FromPort: &from, ToPort: &to}
 	if strings.HasPrefix(peer, "sg-") {
 		permission.UserIdGroupPairs = []ec2types.UserIdGroupPair{{GroupId: &peer, Description: &description}}
+	} else if strings.Contains(peer, ":") {
+		permission.Ipv6Ranges = []ec2types.Ipv6Range{{CidrIpv6: &peer, Description: &description}}
 	} else {
 		permission.IpRanges = []ec2types.IpRange{{CidrIp: &peer, Description: &description}}
 	}

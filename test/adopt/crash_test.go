@@ -39,7 +39,7 @@ func atEveryCrashPoint(t *testing.T, arrange func(*stage), command func(*stage) 
 }
 
 func TestAdoptionResumesAfterAnyCrash(t *testing.T) {
-	for name, f := range map[string]fixture{"LBC": lbcIP, "CCM": ccm, "by ARN": bare} {
+	for name, f := range map[string]fixture{"LBC": lbcIP, "CCM": ccm, "CCM, managed group": ccmManaged, "by ARN": bare} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			var theirs []string

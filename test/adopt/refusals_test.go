@@ -20,6 +20,8 @@ import (
 const (
 	lbcLease = "aws-load-balancer-controller-leader"
 	ccmLease = "cloud-controller-manager"
+
+	certificate = "arn:aws:acm:us-east-1:123456789012:certificate/0f1e2d3c-1111-2222-3333-444455556666"
 )
 
 func lease(name string, renewed time.Time) coordinationv1.Lease {
@@ -77,7 +79,21 @@ var refusals = []struct {
 	{"an allowed replacement", ccm, annotate(annotations{"name": "renamed", "nlbsync.dev/allow-replacement": "true"}), "new DNS name"},
 	{"other subnets", lbcNoGroups, func(s *stage) { s.Annotate("web", annotations{"subnets": s.Network.Zones[0].PrivateSubnet}) }, "addresses would change"},
 	{"unstated Elastic IPs", ccm, annotate(annotations{"eip-allocations": ""}), "eip-allocations: \"eipalloc-"},
-	{"another protocol", ccm, annotate(annotations{"ssl-cert": "arn:aws:acm:us-east-1:123456789012:certificate/0f1e2d3c-1111-2222-3333-444455556666"}), "would make it TLS"},
+	{"another protocol", ccm, annotate(annotations{"ssl-cert": certificate}), "would make it TLS"},
+	{"targets of another address family", fixture{making: making{origin: adopt.LBC, dualStack: true}}, func(s *stage) {
+		s.Edit("web", func(service *corev1.Service) {
+			service.Spec.IPFamilies = []corev1.IPFamily{corev1.IPv4Protocol, corev1.IPv6Protocol}
+		})
+	}, "spec.ipFamilies"},
+	{"TLS to the targets, unstated", fixture{
+		making: making{origin: adopt.LBC, ip: true, certificate: certificate, groupProtocol: "TLS"}, annotations: annotations{"ssl-cert": certificate, "ssl-ports": "443"},
+	}, nil, "backend-protocol"},
+	{"unstated IPv6 addresses", fixture{making: making{origin: adopt.LBC, dualStack: true}}, annotate(annotations{"ip-address-type": ""}), "addresses would change"},
+	{"unstated source NAT", fixture{making: lbcIPv6.making, edit: udp}, nil, "enable-prefix-for-ipv6-source-nat"},
+	{"half of a TCP_UDP port", fixture{making: lbcIP.making, edit: tcpAndUDP}, func(s *stage) {
+		s.Edit("web", func(service *corev1.Service) { service.Spec.Ports = service.Spec.Ports[:1] })
+	}, "is TCP_UDP"},
+	{"a managed group that limits the clients", fixture{making: making{origin: adopt.CCM, public: true, managedGroup: true, clients: "10.0.0.0/8"}}, nil, "would admit everyone"},
 	{"a port that the Service lacks", lbcIP, func(s *stage) {
 		s.Edit("web", func(service *corev1.Service) { service.Spec.Ports = service.Spec.Ports[:1] })
 	}, "port 443, which the Service lacks"},

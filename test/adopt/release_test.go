@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"nlbsync.dev/nlbsync/shared/adopt"
 	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/test/harness"
@@ -58,9 +60,15 @@ func TestReleasesAndAdoptsAgain(t *testing.T) {
 		}
 	}
 	for name, arrange := range map[string]func(*stage){
-		"LBC":               adopted(lbcIP),
-		"LBC, no groups":    adopted(lbcNoGroups),
-		"CCM":               adopted(ccm),
+		"LBC":                adopted(lbcIP),
+		"LBC, no groups":     adopted(lbcNoGroups),
+		"CCM":                adopted(ccm),
+		"CCM, managed group": adopted(ccmManaged),
+		"IPv6, no groups":    adopted(fixture{making: making{origin: adopt.LBC, public: true, noGroups: true, dualStack: true, ipv6: true}}),
+		"TCP_UDP": adopted(fixture{making: making{origin: adopt.LBC, ip: true}, edit: func(service *corev1.Service) {
+			tcpAndUDP(service)
+			service.Spec.Ports = append(service.Spec.Ports, harness.TCP(80, 8080))
+		}}),
 		"the user's group":  adopted(fixture{making: lbcIP.making, annotations: annotations{"security-groups": "k8s-default-web-5f1c0a7e42", "manage-backend-security-group-rules": "true"}}),
 		"native":            func(s *stage) { s.addNative("web", nil) },
 		"native, no groups": func(s *stage) { s.addNative("web", nativeNoGroups) },

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -32,6 +33,8 @@ type stage struct {
 	controllerPods []corev1.Pod
 	// originals are the NLBs as they were made, by Service.
 	originals map[string]awssim.LoadBalancer
+	// insiderV6 is a client in the VPC.
+	insiderV6 netip.Addr
 
 	// calls are the operator's. Its process dies at the one numbered crashAt, after it if crashAfter.
 	calls      []simcall.Call
@@ -47,10 +50,12 @@ func newStage(t *testing.T, options ...func(*harness.Options)) *stage {
 		option(&chosen)
 	}
 	w := harness.New(t, chosen)
-	return &stage{
+	s := &stage{
 		World: w, t: t, builder: &builder{elb: w.ELB, ec2: w.EC2, network: w.Network, must: w.Must},
 		leases: map[string]func() coordinationv1.Lease{}, originals: map[string]awssim.LoadBalancer{},
 	}
+	s.insiderV6 = s.vpcIPv6().Addr().Next()
+	return s
 }
 
 // fixture is a Service and how its NLB was made.
@@ -75,6 +80,12 @@ func (f fixture) service(name string) *corev1.Service {
 	if f.ip {
 		harness.SetAnnotations(service, annotations{"nlb-target-type": "ip"})
 	}
+	if f.dualStack {
+		harness.SetAnnotations(service, annotations{"ip-address-type": "dualstack"})
+	}
+	if f.ipv6 {
+		service.Spec.IPFamilies = []corev1.IPFamily{corev1.IPv6Protocol}
+	}
 	if harness.SetAnnotations(service, f.annotations); f.edit != nil {
 		f.edit(service)
 	}
@@ -84,7 +95,9 @@ func (f fixture) service(name string) *corev1.Service {
 // add gives the cluster a Service whose NLB serves.
 func (s *stage) add(name string, f fixture) {
 	s.StopForwarder()
-	s.Scale(name, 2)
+	for range 2 {
+		s.AddPod(harness.Pod{App: name, IPv6: f.ipv6})
+	}
 	s.Apply(f.service(name))
 	var targets []string
 	for _, node := range s.NodeNames() {
@@ -115,13 +128,32 @@ func (s *stage) balancer(arn string) (awssim.LoadBalancer, bool) {
 	return awssim.LoadBalancer{}, false
 }
 
+var transports = map[string][]string{"TCP": {"tcp"}, "TLS": {"tcp"}, "UDP": {"udp"}, "TCP_UDP": {"tcp", "udp"}}
+
+var outsiderV6 = netip.MustParseAddr("2001:db8::5")
+
+// clientsOf adds IPv6 clients to the World's, which is IPv4.
+func (s *stage) clientsOf(b awssim.LoadBalancer) []netip.Addr {
+	switch {
+	case b.IPAddressType != "dualstack":
+		return []netip.Addr{harness.Client}
+	case b.Scheme == "internal":
+		return []netip.Addr{harness.Client, s.insiderV6}
+	}
+	return []netip.Addr{harness.Client, s.insiderV6, outsiderV6}
+}
+
 // mustServe allows none of the World's exceptions, and also covers an NLB that no Service shows.
 func (s *stage) mustServe() {
 	s.t.Helper()
 	for name, original := range s.originals {
 		for _, listener := range original.Listeners {
-			if len(s.AWS.Paths(original.ARN, listener.Port, "tcp", harness.Client)) == 0 {
-				s.t.Fatalf("port %d of %s has no working path; it says %+v", listener.Port, name, s.Ready(name))
+			for _, transport := range transports[listener.Protocol] {
+				for _, client := range s.clientsOf(original) {
+					if len(s.AWS.Paths(original.ARN, listener.Port, transport, client)) == 0 {
+						s.t.Fatalf("port %d/%s of %s has no working path from %s; it says %+v", listener.Port, transport, name, client, s.Ready(name))
+					}
+				}
 			}
 		}
 	}
