@@ -58,7 +58,13 @@ func (a *App) cleanupCommand() *cobra.Command {
 		Long: "Cleanup lists the resources whose Service is gone, with the evidence. Without a flag it deletes nothing.\n" +
 			"The functions do the deleting. A deleted load balancer's DNS name cannot be recovered.",
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.runCleanup(cmd.Context(), flags) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			// A script's unset variable must not widen a deletion.
+			if cmd.Flags().Changed("namespace") && a.namespaceFlag == "" {
+				return errors.New("-n is empty: name a namespace, or drop the flag to cover them all")
+			}
+			return a.runCleanup(cmd.Context(), flags)
+		},
 	}
 	a.addAllNamespaces(cmd)
 	a.addOutput(cmd)

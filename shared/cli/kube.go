@@ -29,7 +29,10 @@ const (
 	requestTimeout     = 30 * time.Second
 )
 
-var errNoLease = errors.New("the cluster has no Lease " + forwarder.LeaseName + ", so no forwarder has run in it")
+var (
+	errNoContext = errors.New("no Kubernetes context is set: choose one with --context or --kubeconfig")
+	errNoLease   = errors.New("the cluster has no Lease " + forwarder.LeaseName + ", so no forwarder has run in it")
+)
 
 // kubeClients reach the cluster of the chosen context. Config makes any further client.
 type kubeClients struct {
@@ -51,7 +54,7 @@ func (a *App) kube() (*kubeClients, error) {
 	}
 	config, err := a.clientConfig().ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("no Kubernetes context is set: choose one with --context or --kubeconfig")
+		return nil, errNoContext
 	} else if err != nil {
 		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
 	}

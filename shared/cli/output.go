@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -66,9 +67,12 @@ func toYAML(jsonText string) (string, error) {
 	return escapeEncoded(out.String(), "yaml"), err
 }
 
-// unquote leaves double quotes only where escapes are needed.
+// oldBooleans are text in YAML 1.2, which the encoder writes, and booleans to kubectl and most scripts.
+var oldBooleans = []string{"y", "yes", "on", "n", "no", "off"}
+
+// unquote leaves double quotes only where escapes are needed, or the text would read as something else.
 func unquote(n *yaml.Node) {
-	if !strings.ContainsFunc(n.Value, func(r rune) bool { return !unicode.IsPrint(r) }) {
+	if !slices.Contains(oldBooleans, strings.ToLower(n.Value)) && !strings.ContainsFunc(n.Value, func(r rune) bool { return !unicode.IsPrint(r) }) {
 		n.Style = 0
 	}
 	for _, child := range n.Content {

@@ -58,11 +58,8 @@ func (a *App) rebind(ctx context.Context) error {
 		a.say("The stack for %q is already bound to this cluster.", stack.Config.Cluster)
 		return nil
 	}
-	// A cluster may be bound before its forwarder is installed, but not when that serves another stack.
-	if lease, err := kube.forwarderLease(ctx); err != nil && !errors.Is(err, errNoLease) {
+	if err := a.checkSuccessor(ctx, stack, kube); err != nil {
 		return err
-	} else if err == nil && lease.Annotations[forwarder.LeaseCluster] != stack.Config.Cluster {
-		return fmt.Errorf("this cluster's forwarder publishes for %q, not for %q: choose another --context", lease.Annotations[forwarder.LeaseCluster], stack.Config.Cluster)
 	}
 	a.say("The stack for %q will obey the cluster at %s, with UID %s.", stack.Config.Cluster, kube.Config.Host, uid)
 	if err := a.describeBound(ctx, stack); err != nil {
@@ -75,6 +72,29 @@ func (a *App) rebind(ctx context.Context) error {
 		return err
 	}
 	a.say("Rebound. With the forwarder's next inventory, each Service gets its old load balancer. `nlbsync cleanup` lists those that none claims.")
+	return nil
+}
+
+// checkSuccessor refuses a cluster that would leave the stack with no forwarder to obey.
+func (a *App) checkSuccessor(ctx context.Context, stack runner.Stack, kube *kubeClients) error {
+	lease, err := kube.forwarderLease(ctx)
+	if errors.Is(err, errNoLease) {
+		// It may be bound before the chart is installed, but not in place of a cluster that is alive.
+		heard, err := lastInventory(ctx, stack)
+		if age := stack.Now().Sub(heard); err == nil && age <= overdueAfter(stack) {
+			return fmt.Errorf("the cluster at %s has no forwarder, and the bound one sent an inventory %s ago, so nothing was changed: "+
+				"choose another --context, or install the chart in this cluster first", kube.Config.Host, roughly(age))
+		}
+		return err
+	} else if err != nil {
+		return err
+	}
+	switch cluster, region := lease.Annotations[forwarder.LeaseCluster], lease.Annotations[forwarder.LeaseRegion]; {
+	case cluster != stack.Config.Cluster:
+		return fmt.Errorf("this cluster's forwarder publishes for %q, not for %q: choose another --context", cluster, stack.Config.Cluster)
+	case region != "" && region != a.account.Region:
+		return fmt.Errorf("this cluster's forwarder publishes in %s, not in %s: choose another --context or --region", region, a.account.Region)
+	}
 	return nil
 }
 

@@ -13,7 +13,6 @@ import (
 
 	"nlbsync.dev/nlbsync/events"
 	"nlbsync.dev/nlbsync/shared/cloud"
-	"nlbsync.dev/nlbsync/shared/forwarder"
 	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/shared/pace"
 	"nlbsync.dev/nlbsync/shared/record"
@@ -23,9 +22,6 @@ import (
 	"nlbsync.dev/nlbsync/shared/worker/cleanup"
 	"nlbsync.dev/nlbsync/shared/worker/loadbalancer"
 )
-
-// goneAfter is the silence after which a cluster may be declared gone, unless the grace period is shorter.
-const goneAfter = 10 * time.Minute
 
 var errStackPaused = errors.New("the stack is paused, so the functions would delete nothing: deploy it without guardrails.paused first")
 
@@ -56,6 +52,9 @@ func (m *removal) removeCluster(ctx context.Context) error {
 	if err := m.checkContext(ctx); err != nil {
 		return err
 	}
+	if err := m.witnessSilence(ctx); err != nil {
+		return err
+	}
 	// With no inventories, nothing would make up for a wake that was denied.
 	m.app.queues.required = true
 	if err := m.listAccount(ctx); err != nil {
@@ -75,35 +74,6 @@ func (m *removal) removeCluster(ctx context.Context) error {
 		}
 	}
 	return m.closeNodeRules(ctx)
-}
-
-func (m *removal) checkSilence(ctx context.Context) error {
-	stack, err := m.app.stack(ctx)
-	if err != nil {
-		return err
-	}
-	if stack.Binding.UID != m.stack.Binding.UID {
-		return errors.New("the stack was rebound meanwhile, so nothing was changed")
-	}
-	heard, err := lastInventory(ctx, stack)
-	if age, needed := stack.Now().Sub(heard), min(goneAfter, stack.Config.Cleanup.Grace.Std()); err == nil && age < needed {
-		return fmt.Errorf("the cluster %q sent an inventory %s ago, so nothing was changed: delete its Services, or try again once it has been silent for %s",
-			stack.Config.Cluster, roughly(age), needed)
-	}
-	return err
-}
-
-// checkContext objects if the cluster answers. Any failure to reach it is what was expected.
-func (m *removal) checkContext(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, glanceTimeout)
-	defer cancel()
-	if _, _, err := m.app.boundStack(ctx); err == nil {
-		return errors.New("the cluster still answers in this context, and only its forwarder is silent, so nothing was changed: run `nlbsync doctor`")
-	}
-	if annotations, _ := m.app.leaseAnnotations(ctx); annotations[forwarder.LeaseCluster] == m.stack.Config.Cluster {
-		m.app.sayIn(red, "This context has another cluster named %q. To give it these load balancers, run `nlbsync rebind` instead.", m.stack.Config.Cluster)
-	}
-	return nil
 }
 
 // listAccount has the sweep look for resources that the table lacks.
@@ -161,15 +131,25 @@ func (m *removal) remove(ctx context.Context, report leftoverReport, choose func
 	} else {
 		m.app.say("A load balancer with the Retain policy or with deletion protection is kept.")
 	}
-	err := m.app.confirm(ctx, fmt.Sprintf("Delete the resources of %s? Their DNS names cannot be recovered.", count(len(chosen), "Service")))
+	err := m.app.confirm(ctx, fmt.Sprintf("Delete the resources of %s of the cluster %q in %s? Their DNS names cannot be recovered.",
+		count(len(chosen), "Service"), m.stack.Config.Cluster, m.app.account.Region))
 	if err == nil && recheck != nil {
 		err = recheck(ctx)
 	}
-	for i := 0; err == nil && i < len(chosen); i++ {
-		err = m.condemn(ctx, report.census, chosen[i].item)
-	}
 	if err != nil {
 		return err
+	}
+	if err = m.seeThrough(ctx, report.census, chosen); err != nil {
+		m.app.note("The end of this command does not stop the deletion of what it has handed to the functions. `nlbsync cleanup` shows how far that is.")
+	}
+	return err
+}
+
+func (m *removal) seeThrough(ctx context.Context, census record.Census, chosen []leftover) error {
+	for _, found := range chosen {
+		if err := m.condemn(ctx, census, found.item); err != nil {
+			return err
+		}
 	}
 	return m.await(ctx, func() (what string, err error) {
 		chosen, what, err = m.advance(ctx, chosen)

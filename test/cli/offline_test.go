@@ -53,6 +53,7 @@ func TestMistakesSayWhatToDo(t *testing.T) {
 		"cleanup --approve --cluster-gone": "only one of",
 		"cleanup --include-retained":       "needs --former-clusters or --cluster-gone",
 		"cleanup --cluster-gone -n shop":   "drop -n",
+		"cleanup --approve --namespace=":   "-n is empty",
 		"rebind --former-uid=":             "is not a UID",
 	} {
 		rig{T: t}.run(1, "", strings.Fields(line)...).says(advice)

@@ -4,6 +4,8 @@ import (
 	"bufio"
 	"errors"
 	"io"
+	"net/http"
+	"os"
 	"slices"
 	"strings"
 
@@ -27,6 +29,7 @@ func rebind(r rig) {
 	r.run(1, web, "plan", "-f", "-").says("nlbsync rebind")
 	r.run(1, "", "doctor").says("fail  binding")
 	r.eventuallySays("Rebind the stack?", "rebind").says("pass --yes")
+	r.eventuallySays("not in eu-west-1", "rebind", "--region", "eu-west-1")
 	r.run(1, "n\n", "rebind").says("nothing was changed")
 	r.run(0, "y\n", "rebind").says("Rebound")
 	r.apply(web, "web")
@@ -100,6 +103,11 @@ func clusterGone(r rig) {
 	r.box.CutOffForwarder()
 	r.eventuallySays("fail  round trip", "doctor")
 	r.eventuallySays("the cluster still answers", gone...)
+	r.inFakeCluster(http.StatusUnauthorized).run(1, "", gone...).says("cannot tell whether")
+	r.inFakeCluster(http.StatusForbidden).run(1, "", gone...).says("cannot tell whether")
+	r.run(1, "", append(gone, "--context", "misspelt")...).says("cannot tell whether")
+	r.run(1, "n\n", "cleanup", "--cluster-gone", "--kubeconfig", os.DevNull).says("not confirmed")
+	r.inFakeCluster(unreachable).run(1, "n\n", "cleanup", "--cluster-gone").says(`the cluster "sandbox" in `+r.box.AWS.Region(), "not confirmed")
 	allow := r.denyUser("SendMessage")
 	blind.run(1, "", gone...).says("`operators` setting")
 	allow()

@@ -46,7 +46,8 @@ func TestAgainstTheSandbox(t *testing.T) {
 		run  func(rig)
 	}{
 		{"plan", planAnEdit}, {"plan mirrors kubectl", planMirrorsKubectl}, {"status", status}, {"finding the stack", findTheStack},
-		{"doctor and redrive", doctorAndRedrive}, {"resync", resync}, {"rebind", rebind}, {"cleanup", cleanUp}, {"cluster gone", clusterGone},
+		{"doctor and redrive", doctorAndRedrive}, {"resync", resync}, {"rebind to the wrong cluster", rebindWrongly}, {"rebind", rebind},
+		{"cleanup", cleanUp}, {"cleanup interrupted", interruptCleanup}, {"cluster gone", clusterGone}, {"cluster never heard", clusterNeverHeard},
 	} {
 		if !t.Run(step.name, func(t *testing.T) { step.run(rig{t, box, box.Env()}) }) {
 			return
