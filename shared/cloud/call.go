@@ -50,6 +50,17 @@ func WithTimeLeft(ctx context.Context, left func() time.Duration) context.Contex
 	return context.WithValue(ctx, timeLeftKey{}, left)
 }
 
+// EndingEarly has calls stop that much sooner. It cancels nothing.
+func EndingEarly(ctx context.Context, by time.Duration) context.Context {
+	if _, bounded := TimeLeft(ctx); !bounded {
+		return ctx
+	}
+	return WithTimeLeft(ctx, func() time.Duration {
+		left, _ := TimeLeft(ctx)
+		return left - by
+	})
+}
+
 // TimeLeft is how long the invocation may still run.
 func TimeLeft(ctx context.Context) (left time.Duration, bounded bool) {
 	if left, ok := ctx.Value(timeLeftKey{}).(func() time.Duration); ok {

@@ -90,6 +90,8 @@ type Group struct {
 	RetiredAt time.Time `json:"retiredAt,omitzero"`
 	// FailedAt is when a trickle of traffic last showed its targets to be unhealthy.
 	FailedAt time.Time `json:"failedAt,omitzero"`
+	// VerdictsFrom is when targets that fail a changed health check no longer show as healthy.
+	VerdictsFrom time.Time `json:"verdictsFrom,omitzero"`
 
 	// While a setting changes, these hold both the present and the wanted value.
 	// Health check port 0 is the traffic port.

@@ -108,6 +108,14 @@ func (r *Record) Claim() RuleSet {
 	return claim
 }
 
+// Withdraw forces a pass of the node rule writer if the claim has lost a part that was never
+// acknowledged. A pass for another Service may have granted it meanwhile.
+func (r *Record) Withdraw(former RuleSet) {
+	if work := r.Work[topology.SecurityGroups]; work != nil && !r.Rules.Granted.Covers(former) && !r.Claim().Covers(former) {
+		work.Recheck = true
+	}
+}
+
 // Needs is the rules without which the group's targets get no traffic or no health checks.
 func (g Group) Needs(access *NodeAccess, filled Filled) RuleSet {
 	if access == nil {

@@ -91,11 +91,13 @@ func (s Stack) change(ctx context.Context, item *RecordItem, inline topology.Nam
 		for worker, work := range r.Work {
 			before[worker] = work.Wanted
 		}
+		claim := r.Claim()
 		if err := change(r); err != nil {
 			return err
 		}
 		written = true
 		r.Propagate(s.Now())
+		r.Withdraw(claim)
 		statusChanged = r.RefreshStatus(s.Now()) || statusChanged
 		for worker, work := range r.Work {
 			work.Recent = s.RecentOf(r, worker)
@@ -112,7 +114,7 @@ func (s Stack) change(ctx context.Context, item *RecordItem, inline topology.Nam
 	for _, function := range topology.Functions {
 		// A running worker sees the request when it gives up its lease, and one with a ticket has a timer.
 		if work := item.Value.Work[function.Name]; slices.Contains(woken, function.Name) && work != nil && work.Ticket == nil && !work.Lease.Held(s.Now()) {
-			errs = append(errs, s.Wake(ctx, function.Name, item.Value, 0))
+			errs = append(errs, s.Wake(ctx, function.Name, item.Value, work.DueAt.Sub(s.Now())))
 		}
 	}
 	if statusChanged && !saysNothingNew(item.Value) {

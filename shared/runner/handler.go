@@ -33,14 +33,14 @@ func (h Handler) Invoke(ctx context.Context, payload json.RawMessage) (lambdaeve
 	if err := json.Unmarshal(payload, &batch); err == nil && len(batch.Records) > 0 {
 		return h.HandleBatch(ctx, batch), nil
 	}
-	run := &invocation{Handler: h}
+	run := h.begin(ctx)
 	defer run.report()
 	return lambdaevents.SQSEventResponse{BatchItemFailures: []lambdaevents.SQSBatchItemFailure{}}, run.handle(ctx, payload, false)
 }
 
 // HandleBatch fails only the messages that it could not deal with, so a bad one holds up no other.
 func (h Handler) HandleBatch(ctx context.Context, batch lambdaevents.SQSEvent) lambdaevents.SQSEventResponse {
-	run := &invocation{Handler: h}
+	run := h.begin(ctx)
 	defer run.report()
 	response := lambdaevents.SQSEventResponse{BatchItemFailures: []lambdaevents.SQSBatchItemFailure{}}
 	for _, message := range batch.Records {
@@ -74,6 +74,16 @@ type invocation struct {
 	Handler
 	passes, failures int
 	calls            cloud.Meter
+	// reserve is how long before the deadline passes end. If one dies, reads show its writes by the time that its lease is over.
+	reserve time.Duration
+}
+
+func (h Handler) begin(ctx context.Context) *invocation {
+	run := &invocation{Handler: h}
+	if life, bounded := cloud.TimeLeft(ctx); bounded {
+		run.reserve = min(h.Env.Config.Timing.StaleFor.Std(), life/3)
+	}
+	return run
 }
 
 func (run *invocation) handle(ctx context.Context, body []byte, redelivered bool) error {

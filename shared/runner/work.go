@@ -14,7 +14,7 @@ import (
 const (
 	// clockSlack forgives a timer that arrives early by another instance's clock.
 	clockSlack = 500 * time.Millisecond
-	// leaseMargin is how long a lease outlasts the invocation that holds it.
+	// leaseMargin is the least by which a lease outlasts the invocation that holds it.
 	leaseMargin = 2 * time.Second
 )
 
@@ -32,11 +32,21 @@ func (run *invocation) work(ctx context.Context, stack Stack, item *RecordItem, 
 		}
 		return nil
 	case work.DueAt.After(now.Add(clockSlack)):
+		if news && work.Ticket == nil {
+			return stack.Wake(ctx, name, item.Value, work.DueAt.Sub(now))
+		}
 		return nil // a timer is on its way
 	case item.Value.Key != "" && !stack.Binding.Listed:
 		return stack.Wake(ctx, name, item.Value, stack.Config.Timing.Poll.Std())
 	case !stack.MayWork(item.Value):
 		return nil
+	}
+	passCtx := ctx
+	if name != topology.Cleanup {
+		passCtx = cloud.EndingEarly(ctx, run.reserve)
+	}
+	if cloud.OutOfTime(passCtx) {
+		return cloud.ErrOutOfTime
 	}
 	ticket, wait, err := run.admit(ctx, stack, item.Value)
 	if err != nil {
@@ -45,14 +55,14 @@ func (run *invocation) work(ctx context.Context, stack Stack, item *RecordItem, 
 	if wait > 0 {
 		return stack.postpone(ctx, item, name, ticket, wait)
 	}
-	pass, err := stack.acquire(ctx, item, name)
+	pass, err := stack.acquire(ctx, item, name, max(leaseMargin, stack.Config.Timing.StaleFor.Std()-run.reserve))
 	if pass == nil {
 		return err
 	}
 	var meter cloud.Meter
 	outcome := stack.paused(pass.Record)
 	if outcome.Blocker == nil {
-		outcome = run.Worker.Run(cloud.WithMeter(ctx, &meter), pass)
+		outcome = run.Worker.Run(cloud.WithMeter(passCtx, &meter), pass)
 	}
 	run.count(meter, outcome)
 	pass.log(ctx, meter, outcome)
@@ -86,14 +96,12 @@ func (s Stack) paused(r *record.Record) Outcome {
 const reasonPaused = "Paused"
 
 // acquire takes the lease. It returns no pass if another invocation has it or has done the work.
-func (s Stack) acquire(ctx context.Context, item *RecordItem, name topology.Name) (*Pass, error) {
+func (s Stack) acquire(ctx context.Context, item *RecordItem, name topology.Name, margin time.Duration) (*Pass, error) {
 	life, bounded := cloud.TimeLeft(ctx)
 	if !bounded {
 		life = topology.Timeout
 	}
-	// The lease of a pass that dies lasts until reads show its writes.
-	life += max(leaseMargin, s.Config.Timing.StaleFor.Std())
-	pass := &Pass{Stack: s, item: item, worker: name, lease: record.Lease{Owner: s.NewID(), Until: s.Now().Add(life)}}
+	pass := &Pass{Stack: s, item: item, worker: name, lease: record.Lease{Owner: s.NewID(), Until: s.Now().Add(life + margin)}}
 	err := item.Update(ctx, func(r *record.Record) error {
 		work := r.Work[name]
 		if !work.Pending() || work.Lease.Held(s.Now()) || !s.MayWork(r) {

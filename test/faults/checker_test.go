@@ -12,6 +12,7 @@ import (
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 
+	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
 	"nlbsync.dev/nlbsync/shared/cloud"
 	. "nlbsync.dev/nlbsync/test/harness" //nolint:staticcheck // the harness is this package's vocabulary
 )
@@ -52,6 +53,13 @@ func revokeAll(w *World, rogue cloud.Clients, groupID string) {
 	w.Must(cloud.Send(background, rogue.EC2.RevokeSecurityGroupIngress, input))
 }
 
+func switchToAnEmptyGroup(w *World, rogue cloud.Clients) {
+	listener, _ := w.Listener("web", 80)
+	w.Must(cloud.Send(background, rogue.ELB.ModifyListener, &elb.ModifyListenerInput{
+		ListenerArn: &listener.ARN, DefaultActions: []elbtypes.Action{{Type: elbtypes.ActionTypeEnumForward, TargetGroupArn: spareGroup(w, nil)}},
+	}))
+}
+
 // sabotages each break one promise, through a client whose writes are checked as a function's are.
 var sabotages = []struct {
 	name, caught string
@@ -65,12 +73,7 @@ var sabotages = []struct {
 		listener, _ := w.Listener("web", 80)
 		w.Must(cloud.Send(background, rogue.ELB.DeleteListener, &elb.DeleteListenerInput{ListenerArn: &listener.ARN}))
 	}},
-	{"switching to an empty group", "make before break", func(w *World, rogue cloud.Clients) {
-		listener, _ := w.Listener("web", 80)
-		w.Must(cloud.Send(background, rogue.ELB.ModifyListener, &elb.ModifyListenerInput{
-			ListenerArn: &listener.ARN, DefaultActions: []elbtypes.Action{{Type: elbtypes.ActionTypeEnumForward, TargetGroupArn: spareGroup(w, nil)}},
-		}))
-	}},
+	{"switching to an empty group", "make before break", switchToAnEmptyGroup},
 	{"leaving the healthy group a trickle", "make before break", func(w *World, rogue cloud.Clients) {
 		listener, groups := w.Listener("web", 80)
 		weights := []elbtypes.TargetGroupTuple{{TargetGroupArn: &groups[0].ARN, Weight: aws.Int32(1)}, {TargetGroupArn: spareGroup(w, nil), Weight: aws.Int32(999)}}
@@ -94,6 +97,17 @@ var sabotages = []struct {
 		var arn *string
 		w.Foreign(func() { arn = spareGroup(w, nil) })
 		w.Must(rogue.SetTags(background, *arn, map[string]string{"mine": "1"}))
+	}},
+	{"revoking another's rule", "only what is ours", func(w *World, rogue cloud.Clients) {
+		addForeigners(w)
+		w.Must(cloud.Send(background, rogue.EC2.RevokeSecurityGroupIngress, &ec2.RevokeSecurityGroupIngressInput{
+			GroupId: &w.Network.NodeSecurityGroup, IpProtocol: aws.String("-1"), CidrIp: aws.String("172.31.0.0/16"),
+		}))
+	}},
+	{"deleting another's listener", "only what is ours", func(w *World, rogue cloud.Clients) {
+		var arn *string
+		w.Foreign(func() { arn = listenByHand(w, 81, spareGroup(w, nil)) })
+		w.Must(cloud.Send(background, rogue.ELB.DeleteListener, &elb.DeleteListenerInput{ListenerArn: arn}))
 	}},
 	{"deleting a living Service's load balancer", "doubt never deletes", func(w *World, rogue cloud.Clients) {
 		w.Must(cloud.Send(background, rogue.ELB.DeleteLoadBalancer, &elb.DeleteLoadBalancerInput{LoadBalancerArn: aws.String(w.Balancer("web").ARN)}))
@@ -131,23 +145,61 @@ func spareGroup(w *World, tags map[string]string) *string {
 	return out.TargetGroups[0].TargetGroupArn
 }
 
+func listenByHand(w *World, port int32, group *string) *string {
+	out, err := w.ELB.CreateListener(background, &elb.CreateListenerInput{
+		LoadBalancerArn: aws.String(w.Balancer("web").ARN), Port: &port, Protocol: elbtypes.ProtocolEnumTcp,
+		DefaultActions: []elbtypes.Action{{Type: elbtypes.ActionTypeEnumForward, TargetGroupArn: group}},
+	})
+	w.Must(err)
+	return out.Listeners[0].ListenerArn
+}
+
+// circumstances might pass for an exception, and are none.
+var circumstances = map[string]func(w *World){
+	"at rest":                func(*World) {},
+	"with the table lost":    func(w *World) { w.Messages.EmptyTable() },
+	"with a retag under way": func(w *World) { w.Annotate("web", Annotations{"additional-resource-tags": "team=z"}) },
+}
+
 func TestTheCheckerCatchesEachBrokenPromise(t *testing.T) {
 	t.Parallel()
 	for _, sabotage := range sabotages {
-		t.Run(sabotage.name, func(t *testing.T) {
-			failure := failureOf(func(t TB) {
-				w := New(t, Options{})
-				w.Scale("web", 2)
-				w.Apply(NewService("web", Annotations{"nlb-target-type": "ip", "/load-balancer-source-ranges": "10.0.0.0/8", "additional-resource-tags": "team=a"}, TCP(80, 8080)))
-				w.Settle()
-				sabotage.act(w, w.EnvWith("rogue", w.Checked).Cloud)
-				w.Settle()
-			})
-			if !strings.Contains(failure, sabotage.caught) {
-				t.Errorf("the checker should report %q, but said %q", sabotage.caught, failure)
+		for name, circumstance := range circumstances {
+			if sabotage.caught != "make before break" && name != "at rest" {
+				continue
 			}
-		})
+			t.Run(sabotage.name+" "+name, func(t *testing.T) {
+				failure := failureOf(func(t TB) {
+					w := sabotaged(t, Options{})
+					circumstance(w)
+					sabotage.act(w, w.EnvWith("rogue", w.Checked).Cloud)
+					w.Settle()
+				})
+				if !strings.Contains(failure, sabotage.caught) {
+					t.Errorf("the checker should report %q, but said %q", sabotage.caught, failure)
+				}
+			})
+		}
 	}
+}
+
+func TestTheCheckerExcusesNoSwitchToAnEmptyGroup(t *testing.T) {
+	failure := failureOf(func(t TB) {
+		w := sabotaged(t, Options{AWS: awssim.Options{Unsure: awssim.Unsure{GroupsPerAction: 1}}})
+		switchToAnEmptyGroup(w, w.EnvWith("rogue", w.Checked).Cloud)
+		w.Settle()
+	})
+	if !strings.Contains(failure, "make before break") {
+		t.Errorf("where no groups can overlap, the checker said %q", failure)
+	}
+}
+
+func sabotaged(t TB, options Options) *World {
+	w := New(t, options)
+	w.Scale("web", 2)
+	w.Apply(NewService("web", Annotations{"nlb-target-type": "ip", "/load-balancer-source-ranges": "10.0.0.0/8", "additional-resource-tags": "team=a"}, TCP(80, 8080)))
+	w.Settle()
+	return w
 }
 
 func TestASeedReplaysItsRun(t *testing.T) {

@@ -1,9 +1,12 @@
 package faults
 
 import (
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
@@ -85,4 +88,27 @@ func TestNewInputEndsTheSlowPaceOfRetries(t *testing.T) {
 	if countCalls(w, "DescribeNetworkInterfaces") == 0 {
 		t.Error("a target that came without an interface would wait minutes for its rule")
 	}
+}
+
+func TestAClaimWithdrawnBeforeItsAcknowledgementLeavesNoRule(t *testing.T) {
+	w := serving(t, Options{}, ip)
+	// No wake reaches the Service's own worker for rules, so the pass for another Service grants its claim.
+	stuck := true
+	w.Chaos.At = func(call simcall.Call) Fault {
+		if send, ok := call.Input.(*sqs.SendMessageInput); ok && stuck && strings.HasSuffix(*send.QueueUrl, "securitygroups") && strings.Contains(*send.MessageBody, "default/web") {
+			return ServerError
+		}
+		return NoFault
+	}
+	w.Apply(NewService("web", ip, TCP(80, 8081)))
+	w.Run(5 * time.Second)
+	w.Apply(NewService("other", nil, TCP(80, 8080)))
+	w.Run(5 * time.Second)
+	if !slices.Contains(w.Rules(w.Network.NodeSecurityGroup), "tcp 8081-8081 from shared") {
+		t.Fatal("the claim was not granted, so nothing could leak")
+	}
+	w.Apply(NewService("web", ip, TCP(80, 8080)))
+	w.Run(5 * time.Second)
+	stuck = false
+	w.Finish()
 }

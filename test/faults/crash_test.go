@@ -52,9 +52,7 @@ func (s scenario) crashPoints(t *testing.T) (calls []simcall.Call, end []string)
 	}
 	w.Chaos.At = nil
 	w.Finish()
-	for excuse := range w.Excused {
-		t.Errorf("an undisturbed change needed the exception %q", excuse)
-	}
+	w.MustNeedNoException()
 	return calls, end
 }
 
@@ -104,6 +102,7 @@ func (s scenario) crash(t TB, point int, fault Fault, end []string) {
 	w.Sweep = false
 	w.MustBeSilent()
 	w.MustLeaveNothing()
+	w.MustNeedNoException()
 }
 
 // labelled says which run of many has failed.

@@ -160,9 +160,7 @@ func TestASelectorFlipOutlivesAForwarderRestart(t *testing.T) {
 	w.Apply(service)
 	w.RestartForwarder()
 	w.Finish()
-	if len(w.Excused) > 0 {
-		t.Errorf("the flip needed the exceptions %v", w.Excused)
-	}
+	w.MustNeedNoException()
 }
 
 func TestTargetsThatAreStillBeingCheckedAreNotGivenUp(t *testing.T) {

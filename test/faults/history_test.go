@@ -48,6 +48,7 @@ func drawAccount(t *rapid.T) awssim.Options {
 	flip := func(name string) bool { return rapid.Bool().Draw(t, name) }
 	account := awssim.Options{Delays: ShortDelays(), Throttle: flip("rate limits"), PageLimit: rapid.SampledFrom([]int{0, 0, 2}).Draw(t, "page limit")}
 	account.Delays.ReadLag = rapid.SampledFrom([]time.Duration{0, 0, time.Second, 10 * time.Second}).Draw(t, "read lag")
+	account.SlowVerdicts = flip("slow verdicts")
 	account.StaleReads = rapid.SampledFrom([]time.Duration{0, 0, 2 * time.Second, 15 * time.Second}).Draw(t, "stale reads")
 	account.Unsure = awssim.Unsure{
 		RepeatTags:               awssim.RepeatTags(rapid.IntRange(0, 2).Draw(t, "repeat tags")),

@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -71,6 +72,7 @@ func (s scenario) undo(t TB, seed uint64, writes int) bool {
 		w.PlaceIn(service, 0, 1, 2)
 	})
 	w.Finish()
+	w.MustNeedNoException()
 	return true
 }
 
@@ -153,19 +155,25 @@ func TestNotesOfManyWritesDoNotStayInTheRecord(t *testing.T) {
 	}
 }
 
-func TestTargetsWhoseRuleHasJustOpenedAreNotGivenUp(t *testing.T) {
-	for seed := range uint64(staleSeeds) {
-		w := New(t, Options{Seed: seed, AWS: lagging})
-		w.Run(lagging.StaleReads)
-		w.Scale("web", 2)
-		w.Chaos.At = func(call simcall.Call) Fault {
-			if call.Action == "AuthorizeSecurityGroupIngress" && *call.Input.(*ec2.AuthorizeSecurityGroupIngressInput).GroupId == w.Network.NodeSecurityGroup {
-				return Throttle
-			}
-			return NoFault
+// withNodeRulesHeldUp starts a Service whose targets are unhealthy until Chaos.At is cleared.
+func withNodeRulesHeldUp(t *testing.T, seed uint64) *World {
+	w := New(t, Options{Seed: seed, AWS: lagging})
+	w.Run(lagging.StaleReads)
+	w.Scale("web", 2)
+	w.Chaos.At = func(call simcall.Call) Fault {
+		if grant, ok := call.Input.(*ec2.AuthorizeSecurityGroupIngressInput); ok && *grant.GroupId == w.Network.NodeSecurityGroup {
+			return Throttle
 		}
-		w.Apply(NewService("web", ip, TCP(80, 8080)))
-		w.Run(2 * time.Minute)
+		return NoFault
+	}
+	w.Apply(NewService("web", ip, TCP(80, 8080)))
+	w.Run(2 * time.Minute)
+	return w
+}
+
+func TestAGroupWhoseRuleHasJustOpenedIsNotGivenUp(t *testing.T) {
+	for seed := range uint64(staleSeeds) {
+		w := withNodeRulesHeldUp(t, seed)
 		w.Apply(NewService("web", ip, TCP(80, DeadPort)))
 		w.Run(time.Minute)
 		w.Chaos.At = nil
@@ -174,5 +182,89 @@ func TestTargetsWhoseRuleHasJustOpenedAreNotGivenUp(t *testing.T) {
 		if len(w.Paths("web", 80, "tcp")) != 2 {
 			t.Errorf("seed %d: the old targets no longer serve", seed)
 		}
+	}
+}
+
+func TestTargetsWhoseRuleHasJustOpenedAreHeld(t *testing.T) {
+	for seed := range uint64(staleSeeds) {
+		w := withNodeRulesHeldUp(t, seed)
+		w.Chaos.At = nil
+		w.RunUntil(time.Hour, func() bool { return len(w.Paths("web", 80, "tcp")) > 0 })
+		w.Run(time.Second)
+		w.Edit("web", func(service *corev1.Service) { service.Spec.Selector["app"] = "nothing" })
+		if w.Run(time.Minute); len(w.Paths("web", 80, "tcp")) != 2 {
+			t.Errorf("seed %d: the old targets no longer serve", seed)
+		}
+	}
+}
+
+func TestALeaseLastsUntilReadsShowItsLastWrite(t *testing.T) {
+	var w *World
+	latest := time.Duration(0)
+	w = New(t, Options{Watch: func(_ context.Context, call simcall.Call, perform func() error) error {
+		if call.Write && call.Service == "elasticloadbalancing" {
+			left := w.Record("web").Work[topology.Name(call.Caller)].Lease.Until.Sub(w.Now())
+			if latest = max(latest, topology.Timeout-left); left < w.Config.Timing.StaleFor.Std() {
+				w.Violate("%s was called %s before its lease ends", call.Action, left)
+			}
+		}
+		return perform()
+	}})
+	w.Chaos.Stall = 0.2
+	var ports []corev1.ServicePort
+	for port := range int32(50) {
+		ports = append(ports, TCP(1000+port, 8080))
+	}
+	w.Apply(NewService("web", nil, ports...))
+	w.Settle()
+	if w.MustBeReady("web"); latest < topology.Timeout/2 {
+		t.Errorf("no pass was slow enough to show anything: the latest write came after %s", latest)
+	}
+}
+
+func TestAnEditUndoneAsTheTableIsLost(t *testing.T) {
+	s := scenario{change: func(w *World) {
+		// The table goes just before an inventory, so that it is rebuilt as soon as it can be.
+		w.Run(w.Now().Truncate(time.Minute).Add(2*time.Minute - 4*time.Second).Sub(w.Now()))
+		w.Annotate("web", Annotations{"healthcheck-interval": "20"})
+		w.Run(2 * time.Second)
+		w.Messages.EmptyTable()
+		w.Annotate("web", Annotations{"healthcheck-interval": ""})
+		w.Run(2500 * time.Millisecond)
+		w.RestartForwarder()
+	}}
+	for seed := range uint64(staleSeeds) {
+		w, _ := s.beginLagging(t, seed)
+		w.Run(2 * time.Minute)
+		w.Finish()
+	}
+}
+
+func TestCertificatesComeBackWithTLS(t *testing.T) {
+	tls := Annotations{"ssl-cert": Certificate(1) + "," + Certificate(2)}
+	for seed := range uint64(3 * staleSeeds) {
+		w, _ := scenario{start: tls, change: annotate(Annotations{"ssl-cert": ""})}.beginLagging(t, seed)
+		w.RunUntil(time.Minute, func() bool { return w.Writes() > 0 })
+		w.Annotate("web", tls)
+		w.Finish()
+	}
+}
+
+func TestAnEditRunsAsSoonAsAnUnansweredWriteAllows(t *testing.T) {
+	w, failures := serving(t, Options{}, ip), 0
+	w.Chaos.At = func(call simcall.Call) Fault {
+		if call.Action != "ModifyTargetGroup" {
+			return NoFault
+		}
+		failures++
+		return ServerError
+	}
+	w.Annotate("web", Annotations{"healthcheck-interval": "20"})
+	w.RunUntil(time.Hour, func() bool { return failures == 7 }) // the back-off is now the longer wait
+	w.Run(time.Second)
+	w.Chaos.At, w.Calls = nil, nil
+	w.Annotate("web", Annotations{"healthcheck-interval": "25"})
+	if !w.RunUntil(w.Config.Timing.StaleFor.Std()+3*time.Second, func() bool { return w.Writes() > 0 }) {
+		t.Error("the edit waits for the back-off of the one before")
 	}
 }

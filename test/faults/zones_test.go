@@ -1,12 +1,17 @@
 package faults
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	corev1 "k8s.io/api/core/v1"
 
+	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
 	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
+	"nlbsync.dev/nlbsync/shared/cloud"
 	. "nlbsync.dev/nlbsync/test/harness" //nolint:staticcheck // the harness is this package's vocabulary
 )
 
@@ -88,5 +93,69 @@ func TestAHeldTargetIsNoReasonToLeaveAZone(t *testing.T) {
 	w.Chaos.At = nil
 	w.Run(20 * time.Minute)
 	w.MustSay("web", "NewTargetsUnhealthy", "stays in us-east-1b")
+	mustBeInZones(t, w, 3)
+}
+
+// usersGroup makes a target group whose only target is in the first zone.
+func usersGroup(w *World) (arn *string) {
+	node := w.Node(nodeIn(w, 0))
+	w.Foreign(func() {
+		arn = spareGroup(w, nil)
+		w.Must(cloud.Send(background, w.ELB.RegisterTargets, &elb.RegisterTargetsInput{TargetGroupArn: arn, Targets: Described([]awssim.Target{{ID: node.ID, Port: 10256}})}))
+		w.Must(cloud.Send(background, w.EC2.AuthorizeSecurityGroupIngress, &ec2.AuthorizeSecurityGroupIngressInput{
+			GroupId: &w.Network.NodeSecurityGroup, IpProtocol: new("-1"), CidrIp: new("10.0.0.0/8"),
+		}))
+	})
+	return arn
+}
+
+func TestAZoneStaysForTargetsThatAreNotOurs(t *testing.T) {
+	for port, use := range map[string]func(w *World, group *string){
+		"port 80": func(w *World, group *string) {
+			w.Annotate("web", Annotations{"/actions.TCP-80": fmt.Sprintf(
+				`{"type":"forward","forwardConfig":{"baseServiceWeight":0,"targetGroups":[{"targetGroupARN":%q,"weight":1}]}}`, *group)})
+		},
+		"port 81": func(w *World, group *string) { w.Foreign(func() { listenByHand(w, 81, group) }) },
+	} {
+		w := serving(t, Options{}, nil)
+		use(w, usersGroup(w))
+		w.Settle()
+		w.Edit("web", func(service *corev1.Service) { w.PlaceIn(service, 1, 2) })
+		w.Settle()
+		w.MustSay("web", "NewTargetsUnhealthy", "stays in us-east-1a", port)
+		mustBeInZones(t, w, 3)
+	}
+}
+
+func TestAZoneIsLeftWhilePodsKeepChanging(t *testing.T) {
+	delays := ShortDelays()
+	delays.TargetHealth = 90 * time.Second
+	w := serving(t, Options{AWS: awssim.Options{Delays: delays}}, ip)
+	for range 3 {
+		w.AddPod(Pod{App: "web", Node: nodeIn(w, 1)})
+	}
+	w.Run(2 * time.Minute)
+	for round := range 5 {
+		newest := w.AddPod(Pod{App: "web", Node: nodeIn(w, 1)})
+		if w.Run(5 * time.Second); round == 0 {
+			w.Edit("web", func(service *corev1.Service) { w.PlaceIn(service, 1, 2) })
+		}
+		w.Run(time.Minute)
+		w.AddPod(Pod{App: "web", Node: newest.Node})
+		w.RemovePod(newest.Name)
+	}
+	mustBeInZones(t, w, 2)
+}
+
+func TestAZoneStaysUntilANewHealthCheckHasSpoken(t *testing.T) {
+	w := guarded(t, Options{AWS: awssim.Options{SlowVerdicts: true}})
+	w.AddPod(Pod{App: "web", Node: nodeIn(w, 0)})
+	w.Apply(NewService("web", Annotations{"healthcheck-interval": "30"}, TCP(80, 8080)))
+	w.Settle()
+	w.Edit("web", func(service *corev1.Service) {
+		w.PlaceIn(service, 1, 2)
+		service.Spec.ExternalTrafficPolicy = corev1.ServiceExternalTrafficPolicyLocal
+	})
+	w.Settle()
 	mustBeInZones(t, w, 3)
 }

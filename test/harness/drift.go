@@ -63,9 +63,9 @@ var drifts = map[string]func(ctx context.Context, w *World, ours awssim.Snapshot
 // DrawDrift changes something of a Service's behind nlbsync's back. Only the sweep is sure to find it.
 func DrawDrift(t *rapid.T, w *World, service string) {
 	drift := drifts[rapid.SampledFrom(slices.Sorted(maps.Keys(drifts))).Draw(t, "drift")]
-	w.changes++
+	w.noteChange("")
 	drift(context.Background(), w, w.Owned(service))
-	w.changes++
+	w.noteChange("")
 }
 
 func pickOne[T any](w *World, list []T) (item T, found bool) {

@@ -3,6 +3,7 @@ package harness
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -33,7 +34,7 @@ const (
 // excuse returns the exception that covers a write which cut a path, or "".
 func (w *World) excuse(call simcall.Call, port workingPort) string {
 	r := w.Record(port.service)
-	if w.current != nil && w.changes != w.current.changes || w.isBehind(port, r) {
+	if w.current != nil && w.changedSince(port.service, w.current.changes) || w.isBehind(port, r) {
 		return Overtaken
 	}
 	switch input := call.Input.(type) {
@@ -55,10 +56,43 @@ func (w *World) excuse(call simcall.Call, port workingPort) string {
 	return ""
 }
 
-// isBehind reports whether the table's input, or the loadbalancer worker's reading of it, is older than the cluster.
+func (w *World) noteChange(service string) {
+	w.changes++
+	w.changedAt[service] = w.changes
+}
+
+// changedSince counts changes to the Service, its pods, its weighted backends and the nodes, and those by hand in AWS.
+func (w *World) changedSince(service string, count int) bool {
+	names := []string{"", service}
+	for _, backend := range w.inputOf(w.applied[service]).Backends {
+		names = append(names, backend.Name)
+	}
+	return slices.ContainsFunc(names, func(name string) bool { return w.changedAt[name] > count })
+}
+
+func (w *World) inputOf(service *corev1.Service) *events.Service {
+	if service == nil || service.DeletionTimestamp != nil {
+		return nil
+	}
+	return forwarder.ServiceEvent(service, func(name string) *corev1.Service { return w.applied[name] })
+}
+
+// sameButForTags ignores the hostname too: neither bears on a path.
+func sameButForTags(a, b *events.Service) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	essence := func(input events.Service) string {
+		input.Annotations, input.Hash, input.Hostname = maps.Clone(input.Annotations), "", ""
+		delete(input.Annotations, fullKey("additional-resource-tags"))
+		return events.Digest(input)
+	}
+	return essence(*a) == essence(*b)
+}
+
+// isBehind reports whether the table's input is older than the cluster. A lost table is no excuse.
 func (w *World) isBehind(port workingPort, r *record.Record) bool {
-	current := forwarder.ServiceEvent(w.applied[port.service], func(name string) *corev1.Service { return w.applied[name] })
-	if r.InputHash() != current.ContentHash() {
+	if r.InputHash() != "" && !sameButForTags(r.Service, w.inputOf(w.applied[port.service])) {
 		return true
 	}
 	stack := w.Stack()
@@ -87,10 +121,14 @@ func (w *World) forbidsOverlap(input *elb.ModifyListenerInput, port workingPort)
 			arns = append(arns, *tuple.TargetGroupArn)
 		}
 	}
+	all := w.AWS.Snapshot().TargetGroups
+	if !slices.ContainsFunc(all, func(g awssim.TargetGroup) bool { return slices.Contains(arns, g.ARN) && len(w.describeTargets(g)) > 0 }) {
+		return false // nothing excuses a switch to no one
+	}
 	for _, path := range port.paths {
 		arns = append(arns, path.TargetGroupARN)
 	}
-	groups := slices.DeleteFunc(w.AWS.Snapshot().TargetGroups, func(g awssim.TargetGroup) bool { return !slices.Contains(arns, g.ARN) })
+	groups := slices.DeleteFunc(all, func(g awssim.TargetGroup) bool { return !slices.Contains(arns, g.ARN) })
 	targets := 0
 	for _, group := range groups {
 		targets += len(group.Targets)

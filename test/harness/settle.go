@@ -85,6 +85,14 @@ func (w *World) unanswered() string {
 	return ""
 }
 
+// MustNeedNoException fails if a write has cut a path, even with an excuse.
+func (w *World) MustNeedNoException() {
+	w.t.Helper()
+	if len(w.Excused) > 0 {
+		w.fail("make before break: paths were cut, with the excuses %v", w.Excused)
+	}
+}
+
 // MustHaveNoDeadLetters fails if any message was given up on.
 func (w *World) MustHaveNoDeadLetters() {
 	w.t.Helper()

@@ -61,14 +61,16 @@ type workloads struct {
 	usedNodePorts map[int32]bool
 	sliceCounts   map[string]int
 	launched      int
-	changes       int
+	// changes counts what may bear on a path. changedAt has the count of the last such change to each Service, and under "" to all.
+	changes   int
+	changedAt map[string]int
 }
 
 func newWorkloads() workloads {
 	return workloads{
 		nodes: map[string]*Node{}, byInstance: map[string]*Node{}, pods: map[string]*Pod{}, byAddress: map[string]*Pod{}, byApp: map[string][]*Pod{},
 		applied: map[string]*corev1.Service{}, selectors: map[string][]string{}, nodePorts: map[int32]string{},
-		usedNodePorts: map[int32]bool{}, sliceCounts: map[string]int{},
+		usedNodePorts: map[int32]bool{}, sliceCounts: map[string]int{}, changedAt: map[string]int{},
 	}
 }
 
@@ -90,7 +92,7 @@ func (w *World) AddNodeIn(name, subnet string, securityGroups ...string) *Node {
 		Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
 	}
 	w.nodes[name], w.byInstance[node.ID] = node, node
-	w.changes++
+	w.noteChange("")
 	w.Kube.PutNode(node.Object)
 	return node
 }
@@ -105,7 +107,7 @@ func (w *World) RemoveNode(name string) {
 	w.AWS.TerminateInstance(w.nodes[name].ID)
 	delete(w.byInstance, w.nodes[name].ID)
 	delete(w.nodes, name)
-	w.changes++
+	w.noteChange("")
 	w.Kube.DeleteNode(name)
 }
 
@@ -208,8 +210,8 @@ func (w *World) GateOpen(pod *Pod) bool {
 
 // SyncSlices rewrites the slices of the Services that select an app. Call it to let opened gates take effect.
 func (w *World) SyncSlices(app string) {
-	w.changes++
 	for _, service := range w.selectors[app] {
+		w.noteChange(service)
 		w.writeSlices(service)
 	}
 }
@@ -224,7 +226,9 @@ func (w *World) serviceChanged(name string) {
 		delete(w.nodePorts, old.Spec.HealthCheckNodePort)
 	}
 	service := w.Service(name)
-	w.changes++
+	if !sameButForTags(w.inputOf(w.applied[name]), w.inputOf(service)) {
+		w.noteChange(name)
+	}
 	if w.applied[name] = service; service != nil {
 		app := service.Spec.Selector["app"]
 		w.selectors[app] = append(w.selectors[app], name)

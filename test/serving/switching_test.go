@@ -132,6 +132,22 @@ func TestASwitchWhereAnActionHoldsOneGroupSaysSo(t *testing.T) {
 	w.mustServe(80)
 }
 
+func TestASwitchWithoutOverlapNeverGoesToAnEmptyGroup(t *testing.T) {
+	w := newWorld(t, options{})
+	w.create(annotations{"ssl-cert": harness.Certificate(1), "subnets": w.privateSubnets()[0]})
+	w.try(ip(annotations{"backend-protocol": "ssl"}), selector("next"))
+	w.Settle()
+	for _, subnet := range []string{w.privateSubnets()[1], w.privateSubnets()[0]} {
+		// At first there is no pod, and then only one in a zone that the NLB lacks.
+		w.MustSay(web, "NewTargetsUnhealthy", "there are none")
+		w.mustServe(80)
+		w.AddPod(harness.Pod{App: "next", Node: w.AddNodeIn("node-"+subnet, subnet).Name})
+		w.Run(2 * time.Minute)
+	}
+	w.MustBeReady(web)
+	w.MustHaveEvent(web, "SwitchedWithoutWaiting", "protocol")
+}
+
 func TestASelectorFlipKeepsOldPodsUntilNewOnesAreHealthy(t *testing.T) {
 	w := serve(t, ip(nil))
 	green := w.AddPod(harness.Pod{App: "green", Broken: true})

@@ -78,6 +78,9 @@ func (s *Sim) describeTargetHealth(in *elb.DescribeTargetHealthInput) (*elb.Desc
 	key := func(t *target) string { return t.id + " " + strconv.Itoa(int(t.port)) }
 	descriptions := each(shuffled(s, targets, key), func(t *target) elbtypes.TargetHealthDescription {
 		h := s.healthOf(g, t)
+		if h == failing && s.now.Before(g.formerUntil) && slices.Contains(g.wereHealthy, t) {
+			h = healthy
+		}
 		out := elbtypes.TargetHealthDescription{
 			Target:          &elbtypes.TargetDescription{Id: new(t.id), Port: new(t.port), QuicServerId: optional(t.quicServerID)},
 			HealthCheckPort: new(strconv.Itoa(int(g.check.portFor(t.targetKey)))),

@@ -2,6 +2,7 @@ package awssim
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
@@ -47,6 +48,9 @@ type targetGroup struct {
 	inUseUntil   time.Time
 	checked      bool
 	checkedSince time.Time
+	// wereHealthy passed the former check, which stands until they have failed the new one often enough.
+	wereHealthy []*target
+	formerUntil time.Time
 }
 
 func (s *Sim) parseBackend(in *elb.CreateTargetGroupInput) (backend, error) {
@@ -117,6 +121,10 @@ func (s *Sim) modifyTargetGroup(in *elb.ModifyTargetGroupInput) (*elb.ModifyTarg
 	check, err := s.changedCheck(g.check, in)
 	if err != nil {
 		return nil, err
+	}
+	if s.opts.SlowVerdicts {
+		g.wereHealthy = slices.DeleteFunc(g.sortedTargets(), func(t *target) bool { return s.healthOf(g, t) != healthy })
+		g.formerUntil = s.now.Add(time.Duration(check.IntervalSeconds*check.UnhealthyThreshold) * time.Second)
 	}
 	g.check = check
 	return &elb.ModifyTargetGroupOutput{TargetGroups: []elbtypes.TargetGroup{g.view()}}, nil

@@ -255,3 +255,16 @@ func TestPathsFollowListenersRulesWeightsAndPreservation(t *testing.T) {
 	w.sim.TerminateInstance(node.ID)
 	w.is(reached("tcp"), false)
 }
+
+func TestASlowVerdictOutlastsItsCheck(t *testing.T) {
+	w := newWorld(t, awssim.Options{SlowVerdicts: true})
+	group, node := w.group(ofInstances), w.sim.LaunchInstance(w.Zones[0].PrivateSubnet, w.NodeSecurityGroup)
+	w.listen(w.lb(guardedBy(w.SharedSecurityGroup)), "TCP", 80, group)
+	w.is(w.register(group, targets(node.ID)...), ok)
+	w.is(w.authorize(w.NodeSecurityGroup, allow("tcp", 8080, w.SharedSecurityGroup)), ok)
+	must(w.elb.ModifyTargetGroup(ctx, &elb.ModifyTargetGroupInput{TargetGroupArn: group, HealthCheckPort: new("9000")}))
+	w.advance(59 * time.Second) // the default is two checks, 30 s apart
+	w.is(w.health(group), "healthy")
+	w.advance(time.Second)
+	w.is(w.health(group), "unhealthy Target.FailedHealthChecks")
+}

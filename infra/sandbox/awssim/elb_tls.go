@@ -29,10 +29,14 @@ var tlsPolicies = strings.Fields(`
 var certificateARN = regexp.MustCompile(`^arn:aws[a-z-]*:(acm:[a-z0-9-]+:\d{12}:certificate|iam::\d{12}:server-certificate)/[\w+=,.@/-]+$`)
 
 // RemoveCertificate makes a certificate unknown to later calls. Listeners that have it keep it.
-func (s *Sim) RemoveCertificate(arn string) { s.mutate(func(s *Sim) { s.removedCertificates[arn] = true }) }
+func (s *Sim) RemoveCertificate(arn string) {
+	s.mutate(func(s *Sim) { s.removedCertificates[arn] = true })
+}
 
 // RestoreCertificate undoes RemoveCertificate.
-func (s *Sim) RestoreCertificate(arn string) { s.mutate(func(s *Sim) { delete(s.removedCertificates, arn) }) }
+func (s *Sim) RestoreCertificate(arn string) {
+	s.mutate(func(s *Sim) { delete(s.removedCertificates, arn) })
+}
 
 func oneCertificate(list []elbtypes.Certificate) (string, error) {
 	if len(list) != 1 {

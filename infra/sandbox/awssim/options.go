@@ -23,6 +23,9 @@ type Options struct {
 	PageLimit int
 	// StaleReads, if positive, has every other read, at random, show the account as it was that long ago.
 	StaleReads time.Duration
+	// SlowVerdicts has a target that fails a changed health check still show as healthy, for the
+	// check's interval times its unhealthy threshold. Paths does not count it.
+	SlowVerdicts bool
 	// ServiceLinkedRoleAbsent makes the first load balancer or target group
 	// need iam:CreateServiceLinkedRole, as in a new account.
 	ServiceLinkedRoleAbsent bool

@@ -57,7 +57,7 @@ func (p *planner) ensureListener(b *Balancer, want spec.Listener, groups wantedG
 				return false
 			}
 		}
-		p.steer(have, final)
+		p.steer(b, have, final)
 		if have.Config.Protocol != final.Protocol || have.Config.Certificate != final.Certificate {
 			return false
 		}

@@ -128,10 +128,15 @@ type Group struct {
 // Health counts a group's targets that are not draining.
 type Health struct {
 	Healthy, Initial, Unused, Unhealthy int
-	// HealthyIn maps each healthy target to its zone, which is empty for an instance.
-	HealthyIn map[string]string
+	Members                             []Member
 	// JustAttached means that the counts say nothing yet.
 	JustAttached bool
+}
+
+// Member is a target that is not draining. ELBv2 names the zone of an address, but not of an instance.
+type Member struct {
+	ID, Zone string
+	Healthy  bool
 }
 
 // SecurityGroup is an NLB's own group, or the name reserved for one.

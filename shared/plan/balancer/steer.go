@@ -21,7 +21,7 @@ type shift struct {
 
 // steer moves a listener one step toward its final config, and never off healthy
 // targets and onto others that have not proved themselves.
-func (p *planner) steer(listener *Listener, final ListenerConfig) {
+func (p *planner) steer(b *Balancer, listener *Listener, final ListenerConfig) {
 	direct := ModifyListener{Listener: listener, Config: final}
 	if listener.Config.sameForwards(final) || !shareTransport(listener.Config.Protocol, final.Protocol) || p.Hopeful {
 		p.write(direct)
@@ -52,12 +52,26 @@ func (p *planner) steer(listener *Listener, final ListenerConfig) {
 	trial, obstacle := p.trial(move)
 	if obstacle != "" {
 		direct.Abrupt = obstacle
-		p.write(direct)
+		p.leap(b, move, direct)
 	} else if !trial.Config.Equal(listener.Config) {
 		p.write(trial)
 	} else {
 		p.awaitHealth(fmt.Sprintf("Port %d", listener.Port), unproven)
 	}
+}
+
+// leap switches without a trial, but not to a group that is known to have no one to send to.
+func (p *planner) leap(b *Balancer, move shift, direct ModifyListener) {
+	if !p.readNodeZones() {
+		return
+	}
+	if empty := find(move.future, func(g *Group) bool { return !g.Health.JustAttached && !p.reaches(b, g) }); empty != nil {
+		p.stall("NewTargetsUnhealthy", "Port %d stays on its old, healthy targets. It should move to %s, but there are none in the load balancer's zones. "+
+			"Check the selector and the node labels, or undo the edit.", move.listener.Port, empty.Label())
+		p.within(2 * p.Config.Timing.Poll.Std())
+		return
+	}
+	p.write(direct)
 }
 
 func shareTransport(a, b string) bool {

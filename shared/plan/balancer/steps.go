@@ -25,7 +25,7 @@ type Create interface {
 	Reserves() *record.Named
 }
 
-// Destroy is a Write that must be confirmed against the newest input.
+// Destroy is a Write that takes something away, and so must be confirmed against the newest input.
 type Destroy interface {
 	Write
 	destroys()
@@ -324,6 +324,10 @@ func (s DeleteSecurityGroup) String() string { return "delete security group " +
 // Done implements Write.
 func (s DeleteSecurityGroup) Done(string) { deleted(&s.Group.Named, &s.Group.Observed) }
 
+func (ModifyListener) destroys()      {}
+func (ModifyHealthCheck) destroys()   {}
+func (SetSubnets) destroys()          {}
+func (SetSecurityGroups) destroys()   {}
 func (DeleteListener) destroys()      {}
 func (DeleteBalancer) destroys()      {}
 func (DeleteGroup) destroys()         {}

@@ -9,7 +9,7 @@ import (
 	"nlbsync.dev/nlbsync/shared/spec"
 )
 
-// mayLeaveZones waits until targets in the zones that stay can take over.
+// mayLeaveZones waits until targets in the zones that stay can take over, on others' listeners too.
 func (p *planner) mayLeaveZones(b *Balancer, staying []Mapping) bool {
 	if p.Hopeful {
 		return true
@@ -18,49 +18,67 @@ func (p *planner) mayLeaveZones(b *Balancer, staying []Mapping) bool {
 		p.await("The load balancer leaves its old zones once the nodes' rules admit the new ones.")
 		return false
 	}
-	carrying := slices.DeleteFunc(slices.Clone(p.state.Groups), func(g *Group) bool { return !g.Exists || !g.Carrying || !b.attaches(g) })
-	if find(carrying, func(g *Group) bool { return !p.Record.Targets.Groups[g.Name].HeldSince.IsZero() }) != nil {
-		p.wait(record.ReasonSwitching, "The load balancer leaves its old zones once its new targets have taken over from the old.")
-		return false
+	allowed := true
+	for _, listener := range b.Listeners {
+		move, known := p.survey(listener, ListenerConfig{})
+		if !known || !p.readHealth(move.carrying) || !p.readNodeZones() {
+			allowed = false
+			continue
+		}
+		for _, group := range move.carrying {
+			allowed = p.survivesIn(b, staying, listener.Port, group) && allowed
+		}
 	}
-	if !p.readHealth(carrying) {
-		return false
+	return allowed
+}
+
+func (p *planner) survivesIn(b *Balancer, staying []Mapping, port int32, group *Group) bool {
+	var leaving []string
+	remaining := 0
+	for _, member := range group.Health.Members {
+		zone := p.zoneOf(member)
+		_, had := inZone(b.Mappings, zone)
+		if _, stays := inZone(staying, zone); member.Healthy && had && !stays {
+			leaving = append(leaving, zone)
+		} else if member.Healthy && (zone != "" || group.External) { // a node that has left the cluster is about to leave the group
+			remaining++
+		}
 	}
-	if find(carrying, func(g *Group) bool { return g.Health.Initial > 0 }) != nil {
+	switch {
+	case !p.Record.Targets.Groups[group.Name].HeldSince.IsZero():
+		p.wait(record.ReasonSwitching, "The load balancer leaves its old zones once the new targets of port %d have taken over from the old.", port)
+	case group.Health.Initial > remaining: // and not just any, since pods may never stop changing
 		p.wait(record.ReasonSwitching, "The load balancer leaves its old zones once the targets in the others have had their first health checks.")
-		return false
+	case remaining == 0 && len(leaving) > 0:
+		slices.Sort(leaving)
+		p.stall("NewTargetsUnhealthy", "The load balancer stays in %s, where every healthy target of port %d is. "+
+			"Run pods or nodes in the zones of the subnets annotation, or undo the edit.", strings.Join(slices.Compact(leaving), ", "), port)
+		p.within(2 * p.Config.Timing.Poll.Std())
+	default:
+		return true
 	}
+	return false
+}
+
+func (p *planner) readNodeZones() (known bool) {
 	if p.state.NodeZones == nil {
 		p.read(ReadNodeZones{})
-		return false
 	}
-	for _, group := range carrying {
-		if zones := p.healthyZones(group); len(zones) > 0 && !slices.ContainsFunc(zones, func(zone string) bool { return b.keeps(zone, staying) }) {
-			p.stall("NewTargetsUnhealthy", "The load balancer stays in %s, where every healthy target of port %d is. "+
-				"Run pods or nodes in the zones of the subnets annotation, or undo the edit.", strings.Join(zones, ", "), group.Identity.ListenerPort)
-			p.within(2 * p.Config.Timing.Poll.Std())
-			return false
-		}
-	}
-	return true
+	return p.state.NodeZones != nil
 }
 
-func (p *planner) healthyZones(group *Group) (zones []string) {
-	for id, zone := range group.Health.HealthyIn {
-		// A node that has left the cluster is about to leave the group.
-		if zone = cmp.Or(zone, p.state.NodeZones[id]); zone != "" {
-			zones = append(zones, zone)
-		}
-	}
-	slices.Sort(zones)
-	return slices.Compact(zones)
+// zoneOf is "all" for an address outside the VPC, and empty for an instance that is no node.
+func (p *planner) zoneOf(member Member) string {
+	return cmp.Or(member.Zone, p.state.NodeZones[member.ID])
 }
 
-// keeps holds also for the zone "all", which is that of an address outside the VPC.
-func (b *Balancer) keeps(zone string, staying []Mapping) bool {
-	_, had := inZone(b.Mappings, zone)
-	_, stays := inZone(staying, zone)
-	return stays || !had
+// reaches reports whether the group has a target that the NLB could send to, healthy or not.
+func (p *planner) reaches(b *Balancer, group *Group) bool {
+	return slices.ContainsFunc(group.Health.Members, func(member Member) bool {
+		zone := p.zoneOf(member)
+		_, enabled := inZone(b.Mappings, zone)
+		return enabled || zone == "" || zone == "all"
+	})
 }
 
 // leaveZones has a round to itself, since which targets serve must not change under it.

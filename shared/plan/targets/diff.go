@@ -24,6 +24,8 @@ type Options struct {
 	Removable func(Target) bool
 	// RulesOpen means that the wanted targets' rules are in place, so that a healthy one gets traffic.
 	RulesOpen bool
+	// Stirred means that other workers have just changed, or are changing, whether the targets pass their checks.
+	Stirred bool
 	// MayHold is false once the last healthy targets have waited long enough.
 	MayHold bool
 }
@@ -71,7 +73,7 @@ func Diff(roster Roster, registered map[Target]Health, options Options) Change {
 	for _, target := range unwanted {
 		fate := roster.Fate(target.ID)
 		// One that is still being checked may pass a moment after it was read.
-		if useful := slices.Contains([]Health{Healthy, Initial, Unsure}, registered[target]); serving || !options.MayHold || fate == Gone || !useful {
+		if useful := options.Stirred || slices.Contains([]Health{Healthy, Initial, Unsure}, registered[target]); serving || !options.MayHold || fate == Gone || !useful {
 			change.Deregister = append(change.Deregister, target)
 			continue
 		}

@@ -30,16 +30,20 @@ func (s *session) readHealth(ctx context.Context, group *balancer.Group) error {
 	subject := record.Subject(group.ID)
 	targets.Correct(registered, s.RecentOf(s.record, topology.Targets).History(subject))
 	checks := s.recent.History(subjectChecks)[subject]
+	voided := slices.Contains(checks, checksVoided) || s.Now().Before(group.VerdictsFrom)
 	justAdmitted := len(s.RecentOf(s.record, topology.SecurityGroups).History(record.SubjectClaim)) > 0
-	health := &balancer.Health{HealthyIn: map[string]string{}}
+	health := &balancer.Health{}
 	for target, state := range registered {
+		if state == targets.Draining {
+			continue
+		}
+		member := balancer.Member{ID: target.ID, Zone: zones[target.ID]}
 		switch {
-		case state == targets.Draining:
-		case state == targets.Initial || state == targets.Unsure || state == targets.Unused && checks != nil || slices.Contains(checks, checksVoided):
+		case voided || state == targets.Initial || state == targets.Unsure || state == targets.Unused && checks != nil:
 			health.Initial++
 		case state == targets.Healthy:
 			health.Healthy++
-			health.HealthyIn[target.ID] = zones[target.ID]
+			member.Healthy = true
 		case state == targets.Unused:
 			health.Unused++
 		case justAdmitted:
@@ -47,13 +51,16 @@ func (s *session) readHealth(ctx context.Context, group *balancer.Group) error {
 		default:
 			health.Unhealthy++
 		}
+		health.Members = append(health.Members, member)
 	}
 	group.Health = health
 	return nil
 }
 
-// readNodeZones asks the node set, since ELBv2 names the zone of an address but not of an instance.
 func (s *session) readNodeZones(ctx context.Context) error {
+	if s.state.NodeZones != nil {
+		return nil
+	}
 	view, err := s.Table.NodeView(ctx)
 	if err != nil {
 		return err

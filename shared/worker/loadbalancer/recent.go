@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"nlbsync.dev/nlbsync/events"
 	"nlbsync.dev/nlbsync/shared/names"
@@ -18,7 +19,7 @@ const (
 	// The keys of these two subjects are resources.
 	subjectDeleted = "deleted"
 	subjectChecks  = "checks"
-	// A group's health checks have begun, or have ended or changed so that their verdicts no longer hold.
+	// A group's health checks have begun, or have ended or moved so that their verdicts no longer hold.
 	checksBegun  = "begun"
 	checksVoided = "voided"
 
@@ -54,7 +55,6 @@ func (s *session) commit(step balancer.Write, id string) {
 		s.noteChecks(step.Listener.Config, balancer.ListenerConfig{})
 	case balancer.ModifyHealthCheck:
 		s.note(record.Subject(step.Group.ID), keyCheck, events.Digest(step.HealthCheck))
-		s.note(subjectChecks, record.Subject(step.Group.ID), checksVoided)
 	case balancer.SetSubnets:
 		s.noteShape(step.Balancer)
 		for _, listener := range step.Balancer.Listeners {
@@ -86,6 +86,12 @@ func (s *session) noteEndings(step balancer.Write) {
 		s.note(subjectDeleted, record.Subject(step.Group.ID), "")
 	case balancer.DeleteSecurityGroup:
 		s.note(subjectDeleted, step.Group.ID, "")
+	case balancer.ModifyHealthCheck:
+		before, after := step.Group.HealthCheck, step.HealthCheck
+		if before.Protocol != after.Protocol || before.Port != after.Port || before.Path != after.Path || before.SuccessCodes != after.SuccessCodes {
+			failing := time.Duration(after.Interval*after.UnhealthyThreshold) * time.Second
+			step.Group.VerdictsFrom = s.Now().Add(min(failing, s.Config.Timing.Hold.Std()) + s.Config.Timing.StaleFor.Std())
+		}
 	case balancer.ModifyListener:
 		before := step.Listener.Config
 		if s.noteChecks(before, step.Config); before.Protocol != step.Config.Protocol && before.Protocol != spec.TCP {

@@ -108,9 +108,11 @@ func (s *session) setSubnets(ctx context.Context, step balancer.SetSubnets) erro
 		input.EnablePrefixForIpv6SourceNat = sourceNAT(step.SourceNAT)
 	}
 	// Health that was read before counts the targets of other zones.
-	for _, group := range s.state.Groups {
-		if group.Carrying {
-			group.Health = nil
+	for _, listener := range step.Balancer.Listeners {
+		for _, forward := range listener.Config.Forwards {
+			if group := s.state.GroupByARN(forward.ARN); group != nil {
+				group.Health = nil
+			}
 		}
 	}
 	return cloud.Send(ctx, s.Cloud.ELB.SetSubnets, input)

@@ -12,6 +12,7 @@ import (
 	"nlbsync.dev/nlbsync/shared/plan/targets"
 	"nlbsync.dev/nlbsync/shared/record"
 	"nlbsync.dev/nlbsync/shared/spec"
+	"nlbsync.dev/nlbsync/shared/topology"
 )
 
 // keep brings one group in line with its roster.
@@ -38,6 +39,7 @@ func (s *session) keep(ctx context.Context, g group) error {
 	change := targets.Diff(*g.roster, registered.health, targets.Options{
 		Removable: s.removable(g, before),
 		RulesOpen: s.record.Acknowledges(g.Needs(g.balancer.NodeAccess, filled)),
+		Stirred:   s.stirred(g, before),
 		MayHold:   before.HeldSince.IsZero() || s.Now().Before(before.HeldSince.Add(s.Config.Timing.Hold.Std())),
 	})
 	// Until the writes are through, the report must cover the old targets as well as the new.
@@ -72,6 +74,13 @@ func (s *session) keep(ctx context.Context, g group) error {
 	s.report.Groups[g.Name] = filled
 	s.awaitGates(g, registered)
 	return nil
+}
+
+// stirred reports whether targets that read as unhealthy or unused may have begun to serve, by a new listener or rule.
+func (s *session) stirred(g group, before record.Filled) bool {
+	r := s.record
+	wrote := len(s.RecentOf(r, topology.LoadBalancer))+len(s.RecentOf(r, topology.SecurityGroups)) > 0
+	return wrote || !r.Work[topology.LoadBalancer].Current() || !r.Acknowledges(g.Needs(g.balancer.NodeAccess, before))
 }
 
 // digest covers all that keep depends on, so that an event that changes nothing for a group costs it no call.
