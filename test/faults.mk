@@ -3,10 +3,9 @@
 HISTORIES ?= 10000
 SEED ?= 1
 
-soak: ## Run many random histories, in two halves at once (HISTORIES=10000, SEED=1)
+soak: ## Run many random histories, on every core (HISTORIES=10000, SEED=1)
 	@go test -c -o bin/.build/faults.test ./test/faults
-	@half() { $(TEST_ENV) bin/.build/faults.test -test.v -test.run TestRandomHistories -rapid.checks $$(($(HISTORIES) / 2)) -rapid.seed $(SEED)$$1; }; \
-	half 000000000 & first=$$!; half 500000000; second=$$?; wait $$first && [ $$second = 0 ]
+	@$(TEST_ENV) test/faults/soak.sh bin/.build/faults.test $(HISTORIES) $(SEED) bin/soak
 
 # A function runs in one goroutine, and so does the harness. The forwarder has many.
 test: test-race

@@ -67,9 +67,7 @@ type diff struct {
 
 func (d *diff) describe(ctx context.Context, applied Applied) error {
 	for _, step := range d.steps.Writes {
-		if err := d.describeWrite(ctx, step); err != nil {
-			return err
-		}
+		d.describeWrite(step)
 	}
 	d.describeTags()
 	d.describeTargets(applied)
@@ -97,7 +95,7 @@ func (d *diff) change(action Action, kind record.Kind, name string) *Change {
 
 func listenerName(b *balancer.Balancer, port int32) string { return fmt.Sprintf("%s:%d", b.Name, port) }
 
-func (d *diff) describeWrite(ctx context.Context, step balancer.Write) error {
+func (d *diff) describeWrite(step balancer.Write) {
 	switch step := step.(type) {
 	case balancer.CreateSecurityGroup:
 		d.change(Create, record.KindSecurityGroup, step.Group.Name)
@@ -124,7 +122,7 @@ func (d *diff) describeWrite(ctx context.Context, step balancer.Write) error {
 	case balancer.ModifyListener:
 		d.describeListenerEdit(step)
 	case balancer.Configure:
-		return d.describeSettings(ctx, step)
+		d.describeSettings(step)
 	case balancer.Mark:
 	case balancer.DeleteListener:
 		d.change(Delete, KindListener, listenerName(step.Balancer, step.Listener.Port))
@@ -137,7 +135,6 @@ func (d *diff) describeWrite(ctx context.Context, step balancer.Write) error {
 	default:
 		d.change(Update, record.KindBalancer, d.steps.After.Serving).set("step", "", step.String())
 	}
-	return nil
 }
 
 // describeDeletion shows the listeners that go with an NLB, others' included.

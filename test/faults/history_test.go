@@ -103,7 +103,11 @@ func TestRandomHistories(t *testing.T) {
 		}
 		writes += w.Writes()
 	})
-	t.Logf("%d writes checked; exceptions used: %v", writes, excused)
+	// soak.sh adds these lines up.
+	t.Logf("%d writes checked", writes)
+	for excuse, count := range excused {
+		t.Logf("%d cuts excused: %s", count, excuse)
+	}
 }
 
 func (h *history) step() {

@@ -66,12 +66,16 @@ func (w *World) Rules(groupID string) (lines []string) {
 func (w *World) describeRules(group awssim.SecurityGroup, onlyOurs bool) (lines []string) {
 	for _, rule := range group.Rules {
 		if !onlyOurs || rule.Tags[names.TagCluster] == Cluster {
-			peer := strings.Replace(cmp.Or(rule.CIDR, rule.PrefixListID, rule.SourceGroupID), w.Network.SharedSecurityGroup, "shared", 1)
-			lines = append(lines, fmt.Sprintf("%s %d-%d from %s", rule.Protocol, rule.FromPort, rule.ToPort, peer))
+			lines = append(lines, w.describeRule(rule))
 		}
 	}
 	slices.Sort(lines)
 	return lines
+}
+
+func (w *World) describeRule(rule awssim.Rule) string {
+	peer := strings.Replace(cmp.Or(rule.CIDR, rule.PrefixListID, rule.SourceGroupID), w.Network.SharedSecurityGroup, "shared", 1)
+	return fmt.Sprintf("%s %d-%d from %s", rule.Protocol, rule.FromPort, rule.ToPort, peer)
 }
 
 // Record reads a Service's record from the table.

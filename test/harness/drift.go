@@ -76,15 +76,22 @@ func pickOne[T any](w *World, list []T) (item T, found bool) {
 }
 
 func revokeOne(ctx context.Context, w *World, groups []awssim.SecurityGroup) {
-	var calls []*ec2.RevokeSecurityGroupIngressInput
+	var candidates []revocation
 	for _, group := range groups {
 		for _, rule := range group.Rules {
 			if rule.Tags[names.TagCluster] == Cluster {
-				calls = append(calls, &ec2.RevokeSecurityGroupIngressInput{GroupId: &group.ID, SecurityGroupRuleIds: []string{rule.ID}})
+				candidates = append(candidates, revocation{group.ID, rule})
 			}
 		}
 	}
-	if call, found := pickOne(w, calls); found {
-		_, _ = w.EC2.RevokeSecurityGroupIngress(ctx, call)
+	chosen, found := pickOne(w, candidates)
+	if found && cloud.Send(ctx, w.EC2.RevokeSecurityGroupIngress, &ec2.RevokeSecurityGroupIngressInput{GroupId: &chosen.group, SecurityGroupRuleIds: []string{chosen.rule.ID}}) == nil {
+		w.revoked = append(w.revoked, chosen)
 	}
+}
+
+// revocation is a rule of ours that was revoked by hand.
+type revocation struct {
+	group string
+	rule  awssim.Rule
 }

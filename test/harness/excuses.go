@@ -27,6 +27,8 @@ const (
 	NoOverlap = "AWS forbids the overlap"
 	// HoldExpired means that unwanted targets had been kept for as long as the stack allows.
 	HoldExpired = "the hold ran out"
+	// RuleRevoked means that someone has revoked a rule on the new path, which health checks do not take.
+	RuleRevoked = "a rule was revoked by hand"
 	// HealthCheckEdited means that the user's new health check fails.
 	HealthCheckEdited = "the new health check fails"
 )
@@ -36,6 +38,9 @@ func (w *World) excuse(call simcall.Call, port workingPort) string {
 	r := w.Record(port.service)
 	if w.current != nil && w.changedSince(port.service, w.current.changes) || w.isBehind(port, r) {
 		return Overtaken
+	}
+	if call.Service == serviceELB && w.lacksRevokedRule(r) {
+		return RuleRevoked
 	}
 	switch input := call.Input.(type) {
 	case *elb.ModifyListenerInput:
@@ -113,6 +118,27 @@ func (w *World) isBehind(port workingPort, r *record.Record) bool {
 			!slices.ContainsFunc(nodes.Value.Data.Nodes, func(node events.Node) bool { return node.Instance == path.TargetID })
 	})
 }
+
+// lacksRevokedRule reports whether a rule that the Service holds to be in place was revoked by hand, and is still missing.
+func (w *World) lacksRevokedRule(r *record.Record) bool {
+	return slices.ContainsFunc(w.revoked, func(gone revocation) bool {
+		rule := record.Rule{Protocol: gone.rule.Protocol, From: gone.rule.FromPort, To: gone.rule.ToPort, Peer: cmp.Or(gone.rule.CIDR, gone.rule.SourceGroupID)}
+		needed := slices.Clone(r.Rules.Granted[gone.group])
+		for _, group := range r.Resources.SecurityGroups {
+			if group.ID == gone.group {
+				needed = append(needed, group.Ingress...)
+			}
+		}
+		return slices.ContainsFunc(needed, func(need record.Rule) bool {
+			if need.Peer == record.PeerVPC4 {
+				need.Peer = vpcBlock
+			}
+			return rule.Covers(need)
+		}) && !slices.Contains(w.Rules(gone.group), w.describeRule(gone.rule))
+	})
+}
+
+const vpcBlock = "10.0.0.0/16"
 
 func (w *World) forbidsOverlap(input *elb.ModifyListenerInput, port workingPort) bool {
 	arns := []string{aws.ToString(input.DefaultActions[0].TargetGroupArn)}

@@ -28,7 +28,8 @@ type oracle struct {
 	broken string
 	wishes map[string]*wishes
 	// arns maps hostnames to load balancers.
-	arns map[string]string
+	arns    map[string]string
+	revoked []revocation
 	foreigners
 }
 

@@ -118,7 +118,7 @@ func (p *planner) configure(s Subject, want map[string]string, allow func(change
 	for class := Attributes; class <= DroppedCertificates; class++ {
 		values := maps.Clone(changes)
 		maps.DeleteFunc(values, func(key, value string) bool { return classOf(key, value) != class })
-		for _, step := range p.divide(Configure{Subject: s, Class: class, Values: values}) {
+		for _, step := range p.divide(Configure{Subject: s, Class: class, Values: values, Before: s.present()}) {
 			refusal, _ := p.refusal(step)
 			switch {
 			case refusal.Code == "CapacityReservationPending":
@@ -144,7 +144,7 @@ func (p *planner) divide(whole Configure) (steps []Configure) {
 	for _, key := range slices.Sorted(maps.Keys(whole.Values)) {
 		family, _, _ := strings.Cut(key, ".")
 		if whole.Class != Attributes || len(steps) == 0 || family != previous {
-			steps = append(steps, Configure{Subject: whole.Subject, Class: whole.Class, Values: map[string]string{}})
+			steps = append(steps, Configure{Subject: whole.Subject, Class: whole.Class, Values: map[string]string{}, Before: whole.Before})
 		}
 		steps[len(steps)-1].Values[key], previous = whole.Values[key], family
 	}
@@ -182,12 +182,16 @@ func isFewer(a, b string) bool {
 	return x < y
 }
 
-func (s Subject) changes(want map[string]string, marker names.Marker) map[string]string {
+func (s Subject) present() map[string]string {
 	have := copyOf(s.Settings)
 	if s.Balancer != nil {
 		have[keyPrivateLink] = s.Balancer.PrivateLink
 	}
-	changes := map[string]string{}
+	return have
+}
+
+func (s Subject) changes(want map[string]string, marker names.Marker) map[string]string {
+	have, changes := s.present(), map[string]string{}
 	for key, value := range want {
 		if present, known := have[key]; !known || present != value {
 			changes[key] = value

@@ -265,6 +265,8 @@ type Configure struct {
 	Subject Subject
 	Class   SettingClass
 	Values  map[string]string
+	// Before has all of the subject's settings as they were, for showing the change.
+	Before map[string]string
 }
 
 func (s Configure) String() string {
