@@ -15,6 +15,7 @@ import (
 
 	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
 	"nlbsync.dev/nlbsync/shared/cloud"
+	"nlbsync.dev/nlbsync/shared/config"
 	"nlbsync.dev/nlbsync/shared/forwarder/memcluster"
 	. "nlbsync.dev/nlbsync/test/harness" //nolint:staticcheck // the harness is this package's vocabulary
 )
@@ -79,7 +80,12 @@ func TestRandomHistories(t *testing.T) {
 		account := drawAccount(t)
 		w := guarded(t, Options{
 			Seed: rapid.Uint64().Draw(t, "seed"), AWS: account, Sweep: rapid.Bool().Draw(t, "sweep"),
-			Configure: shortGrace, Prepare: (*World).AddUsersGroup,
+			Prepare: (*World).AddUsersGroup,
+			Configure: func(c *config.Config) {
+				shortGrace(c)
+				// A stale read of a new rule suffers both lags, and the promises hold only within the stack's setting.
+				c.Timing.StaleFor = max(c.Timing.StaleFor, config.Duration(account.Delays.ReadLag+account.StaleReads+time.Second))
+			},
 		})
 		h := &history{T: t, w: w, previous: map[string]*corev1.Service{}}
 		w.AddBackends()

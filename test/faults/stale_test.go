@@ -8,10 +8,12 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	corev1 "k8s.io/api/core/v1"
 
 	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
 	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
+	"nlbsync.dev/nlbsync/shared/cloud"
 	"nlbsync.dev/nlbsync/shared/topology"
 	. "nlbsync.dev/nlbsync/test/harness" //nolint:staticcheck // the harness is this package's vocabulary
 )
@@ -137,6 +139,21 @@ func TestStaleReadsAreNotDrift(t *testing.T) {
 		t.Error("a metric counts drift")
 	}
 	w.Finish()
+}
+
+func TestOneSweepRepairsWhatWasUndoneByHandJustAfterItWasWritten(t *testing.T) {
+	w := New(t, Options{})
+	w.Scale("web", 2)
+	w.Run(time.Minute)
+	w.Apply(NewService("web", ip, TCP(80, 8080)))
+	w.RunUntil(time.Minute, func() bool { return w.Ready("web").Status == "True" })
+	listener, _ := w.Listener("web", 80)
+	w.Must(cloud.Send(background, w.ELB.DeleteListener, &elb.DeleteListenerInput{ListenerArn: &listener.ARN}))
+	revokeAll(w, cloud.Clients{EC2: w.EC2}, w.Network.NodeSecurityGroup)
+	w.Messages.Tick(Cluster)
+	w.Run(time.Minute)
+	w.MustHaveEvent("web", "DriftRepaired", "create listener 80")
+	w.MustEqual(w.Fresh())
 }
 
 func TestNotesOfManyWritesDoNotStayInTheRecord(t *testing.T) {

@@ -117,7 +117,7 @@ func (s *sweeper) repair(ctx context.Context, item *runner.RecordItem, drift map
 	var asked []topology.Name
 	err := s.Change(ctx, item, func(r *record.Record) error {
 		asked = slices.DeleteFunc(slices.Clone(record.Workers), func(worker topology.Name) bool {
-			return len(drift[worker]) == 0 || movedOn(checked, r, worker, s.Now()) || mayLag(checked, worker, fresh)
+			return len(drift[worker]) == 0 || movedOn(checked, r, worker, s.Now())
 		})
 		if len(asked) == 0 {
 			return store.ErrUnchanged
@@ -128,6 +128,8 @@ func (s *sweeper) repair(ctx context.Context, item *runner.RecordItem, drift map
 		r.ChangeID = s.NewID()
 		return nil
 	})
+	// The worker can tell a stale read from a change by hand. The sweep cannot, so it counts neither.
+	asked = slices.DeleteFunc(asked, func(worker topology.Name) bool { return mayLag(checked, worker, fresh) })
 	if err != nil || len(asked) == 0 {
 		return err
 	}

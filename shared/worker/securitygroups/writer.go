@@ -29,8 +29,8 @@ type survey struct {
 	vpcBlocks []string
 }
 
-func nodeEditor(stack runner.Stack, ledger *record.Ledger) *editor {
-	return &editor{Stack: stack, owner: stack.Owner(""), role: names.RoleNodeRule, recent: new(ledger.Recent.Since(stack.FreshUntil()))}
+func nodeEditor(stack runner.Stack, recent record.Recent) *editor {
+	return &editor{Stack: stack, owner: stack.Owner(""), role: names.RoleNodeRule, recent: &recent}
 }
 
 // takeSurvey also looks at the known groups or, if thorough, at every group that has a rule of ours.
@@ -110,7 +110,7 @@ func write(ctx context.Context, pass *runner.Pass, item *store.Item[record.Ledge
 	if err != nil || item.Value.Lease.Owner != lease.Owner {
 		return wait, err
 	}
-	editor, staleFor := nodeEditor(pass.Stack, item.Value), pass.Config.Timing.StaleFor.Std()
+	editor, staleFor := nodeEditor(pass.Stack, item.Value.Recent.Since(pass.FreshUntil())), pass.Config.Timing.StaleFor.Std()
 	result, err := reconcile(ctx, pass, editor, item, thorough)
 	unseen, lags := errors.AsType[record.Unseen](err)
 	if lags {
@@ -234,19 +234,18 @@ func tellRepairs(ctx context.Context, pass *runner.Pass, found survey, before re
 }
 
 // CheckNodeRules describes how the rules on node and pod groups differ from all claims.
-// It also reports whether a Service has work under way that may explain that.
+// It also reports whether work that is under way, or too recent to show, may explain that.
 func CheckNodeRules(ctx context.Context, stack runner.Stack) (differences []string, underWay bool, err error) {
 	item, err := stack.Table.Ledger(ctx)
 	if err != nil {
 		return nil, false, err
 	}
-	found, err := takeSurvey(ctx, nodeEditor(stack, item.Value), nil, true)
-	if errors.As(err, new(record.Unseen)) {
-		return nil, true, nil // only a later check can tell
-	} else if err != nil {
+	recent := item.Value.Recent.Since(stack.FreshUntil())
+	found, err := takeSurvey(ctx, nodeEditor(stack, nil), nil, true)
+	if err != nil {
 		return nil, false, err
 	}
-	underWay = slices.ContainsFunc(found.records, func(item *runner.RecordItem) bool {
+	underWay = len(recent) > 0 || slices.ContainsFunc(found.records, func(item *runner.RecordItem) bool {
 		r := item.Value
 		return (!r.Work[topology.SecurityGroups].Current() || r.Rules.Awaited != "") && !r.Controls().Paused
 	})
