@@ -112,3 +112,48 @@ func TestAClaimWithdrawnBeforeItsAcknowledgementLeavesNoRule(t *testing.T) {
 	stuck = false
 	w.Finish()
 }
+
+// TestNoRuleIsRevokedWhereverTheTableIsLost empties the table before each call of a change that narrows node rules.
+func TestNoRuleIsRevokedWhereverTheTableIsLost(t *testing.T) {
+	t.Parallel()
+	for point, reached := 0, true; reached; point++ {
+		w := serving(t, Options{}, ip)
+		w.Apply(NewService("other", nil, TCP(80, 8080)))
+		w.Settle()
+		seen := 0
+		w.Chaos.At = func(simcall.Call) Fault {
+			if seen++; seen-1 == point {
+				w.Messages.EmptyTable()
+			}
+			return NoFault
+		}
+		w.Apply(NewService("other", nil, TCP(81, 8080)))
+		w.Run(5 * time.Second)
+		if reached = seen > point; len(w.Paths("web", 80, "tcp")) != 3 {
+			t.Fatalf("with the table lost before call %d, another Service's port is down", point)
+		}
+	}
+}
+
+func TestASlowWriterSparesARuleThatWasClaimedMeanwhile(t *testing.T) {
+	w := New(t, Options{})
+	w.Scale("other", 1)
+	w.Apply(NewService("web", ip, TCP(80, 8080)))
+	w.Apply(NewService("other", ip, TCP(80, 8080)))
+	w.Settle()
+	// Once the writer has read the claims, web gets its first pod, which turns healthy during one slow call.
+	added := false
+	w.Chaos.Latency = func(call simcall.Call) time.Duration {
+		if call.Action == "DescribeSecurityGroupRules" && !added {
+			added = true
+			w.Scale("web", 1)
+			return 12 * time.Second
+		}
+		return 0
+	}
+	w.Scale("other", 0)
+	w.Settle()
+	if w.MustNeedNoException(); !added || len(w.Paths("web", 80, "tcp")) != 1 {
+		t.Errorf("the writer ran: %t; paths %v", added, w.Paths("web", 80, "tcp"))
+	}
+}

@@ -40,6 +40,8 @@ type Chaos struct {
 	Kill, LoseReply, ServerError, Throttle, Stall float64
 	// At, if set, is asked about every call of a function or the forwarder.
 	At func(simcall.Call) Fault
+	// Latency, if set, adds to the time that a call takes.
+	Latency func(simcall.Call) time.Duration
 	// Fate, if set, decides on each event instead: one copy per delay.
 	Fate func(queue string, body []byte) []time.Duration
 }
@@ -90,7 +92,11 @@ var errConnection = errors.New("connection reset")
 
 // intercept surrounds every call of the functions and the forwarder.
 func (w *World) intercept(ctx context.Context, call simcall.Call, perform func() error) (err error) {
-	w.pause(w.latency(call.Service))
+	latency := w.latency(call.Service)
+	if w.Chaos.Latency != nil {
+		latency += w.Chaos.Latency(call)
+	}
+	w.pause(latency)
 	fault := w.fault(call)
 	if fault != NoFault {
 		w.log.Info("fault", "function", call.Caller, "action", call.Action, "fault", fault.String())

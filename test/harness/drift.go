@@ -66,6 +66,7 @@ func DrawDrift(t *rapid.T, w *World, service string) {
 	w.noteChange("")
 	drift(context.Background(), w, w.Owned(service))
 	w.noteChange("")
+	w.driftedAt = w.now
 }
 
 func pickOne[T any](w *World, list []T) (item T, found bool) {

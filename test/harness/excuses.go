@@ -27,6 +27,8 @@ const (
 	NoOverlap = "AWS forbids the overlap"
 	// HoldExpired means that unwanted targets had been kept for as long as the stack allows.
 	HoldExpired = "the hold ran out"
+	// UnseenDrift means that a change by hand was too recent for every read to show it.
+	UnseenDrift = "a stale read hid a change by hand"
 	// RuleRevoked means that someone has revoked a rule on the new path, which health checks do not take.
 	RuleRevoked = "a rule was revoked by hand"
 	// HealthCheckEdited means that the user's new health check fails.
@@ -38,6 +40,9 @@ func (w *World) excuse(call simcall.Call, port workingPort) string {
 	r := w.Record(port.service)
 	if w.current != nil && w.changedSince(port.service, w.current.changes) || w.isBehind(port, r) {
 		return Overtaken
+	}
+	if w.current != nil && w.current.began.Sub(w.driftedAt) < w.options.AWS.StaleReads {
+		return UnseenDrift
 	}
 	if call.Service == serviceELB && w.lacksRevokedRule(r) {
 		return RuleRevoked

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -28,8 +29,9 @@ type oracle struct {
 	broken string
 	wishes map[string]*wishes
 	// arns maps hostnames to load balancers.
-	arns    map[string]string
-	revoked []revocation
+	arns      map[string]string
+	revoked   []revocation
+	driftedAt time.Time
 	foreigners
 }
 

@@ -103,6 +103,8 @@ type edit struct {
 	want  []record.Rule
 	rules.Change
 	missing []record.Rule
+	// awaited were claimed too late for this pass to grant them.
+	awaited []record.Rule
 	// refusal is AWS's reason, if some rules are missing or could not be revoked.
 	refusal error
 }
@@ -114,9 +116,9 @@ func (e *editor) widen(ctx context.Context, group string, want []record.Rule, ha
 	return work, err
 }
 
-// narrow revokes what is no longer wanted, except what a refused grant would have replaced.
+// narrow revokes what is no longer wanted, except what a refused or awaited grant would have replaced.
 func (e *editor) narrow(ctx context.Context, work *edit) error {
-	spare := rules.Spare(work.Revoke, work.missing)
+	spare := rules.Spare(work.Revoke, slices.Concat(work.missing, work.awaited))
 	err := e.revoke(ctx, work.group, spare)
 	if cloud.KindOf(err) == cloud.Refused {
 		work.refusal, err = err, nil

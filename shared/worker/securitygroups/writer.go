@@ -21,12 +21,27 @@ import (
 // the same per Service at any size. A small cluster never waits.
 const servicesPerSecond = 100
 
+// surveyLife is half of the least time that a new target takes to turn healthy. After
+// it, one that was claimed since the survey may be about to serve through a rule that looks unused.
+const surveyLife = 5 * time.Second
+
 // survey is the node rules that all claims add up to, and those that exist.
 type survey struct {
 	records   []*runner.RecordItem
 	want      record.RuleSet
 	have      map[string][]rules.Existing
 	vpcBlocks []string
+	takenAt   time.Time
+}
+
+func claimsOf(records []*runner.RecordItem) record.RuleSet {
+	claims := record.RuleSet{}
+	for _, item := range records {
+		for group, claimed := range item.Value.Claim() {
+			claims[group] = append(claims[group], claimed...)
+		}
+	}
+	return claims
 }
 
 func nodeEditor(stack runner.Stack, recent record.Recent) *editor {
@@ -35,15 +50,11 @@ func nodeEditor(stack runner.Stack, recent record.Recent) *editor {
 
 // takeSurvey also looks at the known groups or, if thorough, at every group that has a rule of ours.
 func takeSurvey(ctx context.Context, editor *editor, known []string, thorough bool) (found survey, err error) {
+	found.takenAt = editor.Now()
 	if found.records, err = editor.Table.Records(ctx); err != nil {
 		return found, err
 	}
-	claims := record.RuleSet{}
-	for _, item := range found.records {
-		for group, claimed := range item.Value.Claim() {
-			claims[group] = append(claims[group], claimed...)
-		}
-	}
+	claims := claimsOf(found.records)
 	if rules.NeedsVPC(claims) {
 		if found.vpcBlocks, err = editor.Cloud.VPCBlocks(ctx, editor.Config.VPC); err != nil {
 			return found, err
@@ -141,6 +152,11 @@ func reconcile(ctx context.Context, pass *runner.Pass, editor *editor, item *sto
 	before := item.Value.Granted
 	// These writes are for all Services, so they are no part of what this pass did for its own.
 	defer func() { pass.Log.InfoContext(ctx, "node rules checked", "did", editor.did) }()
+	// The table may have been emptied since the invocation read the binding, and before it took this lease.
+	binding, err := pass.Table.Binding(ctx)
+	if err != nil {
+		return record.Ledger{}, err
+	}
 	found, err := takeSurvey(ctx, editor, before.Groups(), thorough)
 	if err == nil {
 		err = item.Reload(ctx)
@@ -156,7 +172,7 @@ func reconcile(ctx context.Context, pass *runner.Pass, editor *editor, item *sto
 	if spacing := len(found.records) / servicesPerSecond; spacing > 1 {
 		ledger.NextAt = pass.Now().Add(time.Duration(spacing) * time.Second)
 	}
-	edits, err := found.apply(ctx, editor, found.mayNarrow(pass.Binding))
+	edits, err := found.apply(ctx, editor, found.mayNarrow(*binding.Value))
 	if err != nil {
 		return ledger, err
 	}
@@ -190,12 +206,24 @@ func (s survey) apply(ctx context.Context, editor *editor, mayNarrow bool) (edit
 		}
 		edits = append(edits, work)
 	}
+	var late record.RuleSet
 	for _, work := range edits {
-		if mayNarrow && err == nil {
-			err = tolerate(work, editor.narrow(ctx, work))
+		if !mayNarrow || len(work.Revoke) == 0 {
+			continue
+		}
+		if late == nil && editor.Now().Sub(s.takenAt) > surveyLife {
+			records, err := editor.Table.Records(ctx)
+			if err != nil {
+				return nil, err
+			}
+			late = rules.Expand(claimsOf(records), s.vpcBlocks)
+		}
+		work.awaited = slices.DeleteFunc(late[work.group], func(rule record.Rule) bool { return s.want.Covers(record.RuleSet{work.group: {rule}}) })
+		if err := tolerate(work, editor.narrow(ctx, work)); err != nil {
+			return nil, err
 		}
 	}
-	return edits, err
+	return edits, nil
 }
 
 // tellRepairs gives an Event to each Service whose acknowledged rules had gone.
