@@ -170,6 +170,8 @@ type Filled struct {
 	// SecurityGroups and Ports cover every wanted, held and draining target.
 	SecurityGroups []string `json:"securityGroups,omitempty"`
 	Ports          []int32  `json:"ports,omitempty"`
+	// Unplaced means that some target's security group is unknown.
+	Unplaced bool `json:"unplaced,omitempty"`
 	// HeldSince is when the last healthy targets began to outstay their welcome.
 	HeldSince time.Time `json:"heldSince,omitzero"`
 	// Refused are wanted targets that AWS has refused, kept apart so that they hold up no others.

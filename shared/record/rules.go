@@ -8,7 +8,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
+	"nlbsync.dev/nlbsync/shared/pace"
 	"nlbsync.dev/nlbsync/shared/spec"
 	"nlbsync.dev/nlbsync/shared/topology"
 )
@@ -108,11 +110,28 @@ func (r *Record) Claim() RuleSet {
 	return claim
 }
 
-// Withdraw forces a pass of the node rule writer if the claim has lost a part that was never
-// acknowledged. A pass for another Service may have granted it meanwhile.
-func (r *Record) Withdraw(former RuleSet) {
-	if work := r.Work[topology.SecurityGroups]; work != nil && !r.Rules.Granted.Covers(former) && !r.Claim().Covers(former) {
-		work.Recheck = true
+// AnyGroup stands for the security group of a target that could not be placed.
+const AnyGroup = "any"
+
+// Reliance is the claim and, under AnyGroup, the rules that unplaced targets may be serving
+// through. Those are granted nowhere, and revoked nowhere.
+func (r *Record) Reliance() RuleSet {
+	reliance := r.Claim()
+	for _, group := range r.Resources.Groups {
+		balancer := r.Resources.Balancer(group.Balancer)
+		if filled, _ := r.Targets.Filled(group); filled.Unplaced && balancer != nil {
+			filled.SecurityGroups = []string{AnyGroup}
+			reliance[AnyGroup] = append(reliance[AnyGroup], group.Needs(balancer.NodeAccess, filled)[AnyGroup]...)
+		}
+	}
+	return reliance
+}
+
+// Withdraw forces a pass of the node rule writer if the Service no longer relies on something that
+// was never acknowledged. A pass for another Service may have granted or spared it meanwhile.
+func (r *Record) Withdraw(former RuleSet, now time.Time) {
+	if !r.Rules.Granted.Covers(former) && !r.Reliance().Covers(former) {
+		r.Want(topology.SecurityGroups, pace.Edits, now).Recheck = true
 	}
 }
 

@@ -91,13 +91,13 @@ func (s Stack) change(ctx context.Context, item *RecordItem, inline topology.Nam
 		for worker, work := range r.Work {
 			before[worker] = work.Wanted
 		}
-		claim := r.Claim()
+		reliance := r.Reliance()
 		if err := change(r); err != nil {
 			return err
 		}
 		written = true
 		r.Propagate(s.Now())
-		r.Withdraw(claim)
+		r.Withdraw(reliance, s.Now())
 		statusChanged = r.RefreshStatus(s.Now()) || statusChanged
 		for worker, work := range r.Work {
 			work.Recent = s.RecentOf(r, worker)

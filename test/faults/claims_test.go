@@ -157,3 +157,25 @@ func TestASlowWriterSparesARuleThatWasClaimedMeanwhile(t *testing.T) {
 		t.Errorf("the writer ran: %t; paths %v", added, w.Paths("web", 80, "tcp"))
 	}
 }
+
+func TestARuleStaysForATargetThatCannotBePlaced(t *testing.T) {
+	w := New(t, Options{})
+	w.Scale("other", 1)
+	w.Apply(NewService("other", ip, TCP(80, 8080)))
+	w.Apply(NewService("web", ip, TCP(80, 8080)))
+	w.Settle()
+	// Both of the node's groups have the cluster's tag. Its pod serves through the other Service's rule.
+	w.AddPod(Pod{App: "web", Node: w.AddNode(w.Network.NodeSecurityGroup, secondNodeGroup(w)).Name})
+	w.Settle()
+	w.MustSay("web", "NodeSecurityGroupUnclear")
+	w.Delete("other")
+	w.Settle()
+	if len(w.Paths("web", 80, "tcp")) != 1 {
+		t.Error("the target no longer serves")
+	}
+	w.Scale("web", 0)
+	w.Settle()
+	if left := w.Rules(w.Network.NodeSecurityGroup); len(left) > 0 {
+		t.Errorf("with the target gone, %v stays", left)
+	}
+}

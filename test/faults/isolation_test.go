@@ -37,23 +37,29 @@ func countCalls(w *World, action string) int {
 	return len(slices.DeleteFunc(slices.Clone(w.Calls), func(call Call) bool { return call.Action != action }))
 }
 
+// secondNodeGroup makes another security group with the cluster's tag.
+func secondNodeGroup(w *World) string {
+	second, err := w.EC2.CreateSecurityGroup(background, &ec2.CreateSecurityGroupInput{
+		GroupName: aws.String("second"), Description: aws.String("second"), VpcId: &w.Network.VPCID,
+		TagSpecifications: cloud.EC2TagSpecs(ec2types.ResourceTypeSecurityGroup, map[string]string{"kubernetes.io/cluster/" + Cluster: "owned"}),
+	})
+	w.Must(err)
+	return *second.GroupId
+}
+
 func TestNodesWhoseGroupTurnsUnclearKeepTheirRules(t *testing.T) {
 	for _, annotations := range []Annotations{nil, ip} {
 		w := serving(t, Options{Sweep: true}, annotations)
-		second, err := w.EC2.CreateSecurityGroup(background, &ec2.CreateSecurityGroupInput{
-			GroupName: aws.String("second"), Description: aws.String("second"), VpcId: &w.Network.VPCID,
-			TagSpecifications: cloud.EC2TagSpecs(ec2types.ResourceTypeSecurityGroup, map[string]string{"kubernetes.io/cluster/" + Cluster: "owned"}),
-		})
-		w.Must(err)
+		second := secondNodeGroup(w)
 		for _, name := range w.NodeNames() {
 			w.Must(cloud.Send(background, w.EC2.ModifyInstanceAttribute, &ec2.ModifyInstanceAttributeInput{
-				InstanceId: &w.Node(name).ID, Groups: []string{w.Network.NodeSecurityGroup, *second.GroupId},
+				InstanceId: &w.Node(name).ID, Groups: []string{w.Network.NodeSecurityGroup, second},
 			}))
 		}
 		w.Run(10 * time.Minute)
 		w.MustSay("web", "NodeSecurityGroupUnclear")
 		// The choice then falls on the other group, and the rule must move without a gap.
-		w.Config.NodeSecurityGroups = []string{*second.GroupId}
+		w.Config.NodeSecurityGroups = []string{second}
 		w.Run(10 * time.Minute)
 		w.MustBeReady("web")
 		if len(w.Paths("web", 80, "tcp")) != 3 || len(w.Rules(w.Network.NodeSecurityGroup)) != 0 {

@@ -159,3 +159,17 @@ func TestAZoneStaysUntilANewHealthCheckHasSpoken(t *testing.T) {
 	w.Settle()
 	mustBeInZones(t, w, 3)
 }
+
+func TestOldNodesAreHeldUntilANewHealthCheckHasSpoken(t *testing.T) {
+	w := guarded(t, Options{AWS: awssim.Options{SlowVerdicts: true}})
+	w.AddPod(Pod{App: "web", Node: nodeIn(w, 0)})
+	w.Apply(NewService("web", nil, TCP(80, 8080)))
+	w.Settle()
+	w.Edit("web", func(service *corev1.Service) {
+		service.Spec.ExternalTrafficPolicy = corev1.ServiceExternalTrafficPolicyLocal
+	})
+	w.Run(5 * time.Second)
+	w.Annotate("web", Annotations{"target-node-labels": corev1.LabelTopologyZone + "=us-east-1b"})
+	w.Run(5 * time.Minute)
+	mustBeInZones(t, w, 3)
+}

@@ -110,6 +110,11 @@ func (w *World) isBehind(port workingPort, r *record.Record) bool {
 	w.Must(err)
 	if endpoints.Value.Data != nil {
 		for _, backend := range endpoints.Value.Data.Backends {
+			for _, set := range backend.Sets {
+				if slices.ContainsFunc(set.Endpoints, func(e events.Endpoint) bool { return !backend.Manual && w.hasEnded(e.Address) }) {
+					return true
+				}
+			}
 			// A live pod has the address of one that is gone.
 			if slices.ContainsFunc(port.paths, func(path awssim.Path) bool { return slices.Contains(backend.Gone, path.TargetID) }) {
 				return true
@@ -122,6 +127,11 @@ func (w *World) isBehind(port workingPort, r *record.Record) bool {
 		return w.byInstance[path.TargetID] != nil && nodes.Value.Data != nil &&
 			!slices.ContainsFunc(nodes.Value.Data.Nodes, func(node events.Node) bool { return node.Instance == path.TargetID })
 	})
+}
+
+func (w *World) hasEnded(address string) bool {
+	pod := w.byAddress[address]
+	return pod == nil || pod.Terminating
 }
 
 // lacksRevokedRule reports whether a rule that the Service holds to be in place was revoked by hand, and is still missing.

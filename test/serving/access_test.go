@@ -196,6 +196,23 @@ func TestTwoHundredServicesFitSixtyNodeRules(t *testing.T) {
 	w.MustLeaveNothing()
 }
 
+// A new stack narrows no rule until its first inventory, and by then its Services' ranges have shifted many times.
+func TestANewStackOnAFullClusterGetsPastTheRuleQuota(t *testing.T) {
+	for seed := range uint64(3) {
+		w := harness.New(t, options{Seed: seed, Unchecked: true, AWS: awssim.Options{Quotas: awssim.RaisedQuotas()}})
+		var names []string
+		for i := range 100 {
+			names = append(names, fmt.Sprint("s", i))
+			w.Apply(harness.NewService(names[i], nil, tcp(80, 8080), tcp(81, 8081)))
+		}
+		w.Settle()
+		w.MustBeReady(names...)
+		if rules := w.Rules(w.Network.NodeSecurityGroup); len(rules) > 10 {
+			t.Errorf("seed %d ends with %d node rules", seed, len(rules))
+		}
+	}
+}
+
 func TestRangesCanBeSwappedNearTheRuleQuota(t *testing.T) {
 	blocks := func(second, count int) annotations {
 		items := []string{"10.0.200.0/24"}

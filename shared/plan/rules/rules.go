@@ -44,12 +44,23 @@ func Diff(want []record.Rule, have []Existing) Change {
 	return change
 }
 
-// Spare returns the rules to revoke that share no traffic with the missing ones.
-// Those can go although a grant has failed, which may make room for it.
-func Spare(revoke []Existing, missing []record.Rule) []Existing {
-	return slices.DeleteFunc(slices.Clone(revoke), func(e Existing) bool {
-		return slices.ContainsFunc(missing, func(rule record.Rule) bool { return overlap(e.Rule, rule) })
+// Spare returns the unwanted rules that can go: all but those that carry some traffic that is needed and
+// that no other rule admits. So a failed grant revokes nothing in use, and still makes room under the quota.
+func Spare(unwanted []Existing, staying, needs []record.Rule) (spare []Existing) {
+	unmet := slices.DeleteFunc(slices.Clone(needs), func(need record.Rule) bool {
+		return slices.ContainsFunc(staying, func(rule record.Rule) bool { return rule.Covers(need) })
 	})
+	// Narrow rules go first, so that few are left.
+	left := slices.SortedStableFunc(slices.Values(unwanted), func(a, b Existing) int { return cmp.Compare(a.To-a.From, b.To-b.From) })
+	for _, candidate := range slices.Clone(left) {
+		others := slices.DeleteFunc(slices.Clone(left), func(e Existing) bool { return e == candidate })
+		if !slices.ContainsFunc(unmet, func(need record.Rule) bool {
+			return overlap(candidate.Rule, need) && !slices.ContainsFunc(others, func(e Existing) bool { return e.Covers(need) })
+		}) {
+			spare, left = append(spare, candidate), others
+		}
+	}
+	return spare
 }
 
 func overlap(a, b record.Rule) bool {

@@ -58,8 +58,34 @@ func TestDiffLeavesOthersRules(t *testing.T) {
 
 func TestSpareKeepsWhatAMissingRuleWouldReplace(t *testing.T) {
 	old := []Existing{{Rule: tcp(80, "10.0.0.0/8")}, {Rule: tcp(80, "192.168.0.0/16")}, {Rule: tcp(81, "10.0.0.0/8")}, {Rule: tcp(80, "pl-1")}}
-	if diff := cmp.Diff(old[1:3], Spare(old, []record.Rule{tcp(80, "10.1.0.0/16")})); diff != "" {
+	missing := []record.Rule{tcp(80, "10.1.0.0/16")}
+	// The first rule admits all of the missing range. Without it, the prefix list may admit some.
+	if diff := cmp.Diff(old[1:], Spare(old, nil, missing)) + cmp.Diff(old[1:3], Spare(old[1:], nil, missing)); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestSpareMakesRoomAmongOverlappingRangesAndUncoversNoClaim(t *testing.T) {
+	random := rand.New(rand.NewPCG(2, 2))
+	for range 100 {
+		// Claims keep coming while nothing may be revoked, until the quota is full.
+		var claims []record.Rule
+		var have []Existing
+		for len(have) < 60 {
+			claims = append(claims, tcp(30000+random.Int32N(2768), shared))
+			for _, rule := range Diff(Cover(claims, shared), have).Grant {
+				have = append(have, Existing{rule, rule.String(), true})
+			}
+		}
+		spare, left := Spare(have, nil, claims), record.RuleSet{}
+		for _, existing := range have {
+			if !slices.Contains(spare, existing) {
+				left["sg"] = append(left["sg"], existing.Rule)
+			}
+		}
+		if len(spare) < MaxRanges || !left.Covers(record.RuleSet{"sg": claims}) {
+			t.Fatalf("%d rules go, and these stay for %v: %v", len(spare), claims, left)
+		}
 	}
 }
 

@@ -103,8 +103,6 @@ type edit struct {
 	want  []record.Rule
 	rules.Change
 	missing []record.Rule
-	// awaited were claimed too late for this pass to grant them.
-	awaited []record.Rule
 	// refusal is AWS's reason, if some rules are missing or could not be revoked.
 	refusal error
 }
@@ -116,27 +114,37 @@ func (e *editor) widen(ctx context.Context, group string, want []record.Rule, ha
 	return work, err
 }
 
-// narrow revokes what is no longer wanted, except what a refused or awaited grant would have replaced.
-func (e *editor) narrow(ctx context.Context, work *edit) error {
-	spare := rules.Spare(work.Revoke, slices.Concat(work.missing, work.awaited))
-	err := e.revoke(ctx, work.group, spare)
-	if cloud.KindOf(err) == cloud.Refused {
-		work.refusal, err = err, nil
-	} else if err == nil && len(spare) > 0 {
-		work.Revoke = slices.DeleteFunc(work.Revoke, func(existing rules.Existing) bool { return slices.Contains(spare, existing) })
-		// That may have made room under the quota.
-		work.missing, work.refusal, err = e.grant(ctx, work.group, work.missing)
+// narrow revokes what is no longer wanted, except where the needs would then go unmet.
+func (e *editor) narrow(ctx context.Context, work *edit, needs []record.Rule) (err error) {
+	for err == nil {
+		spare := rules.Spare(work.Revoke, work.granted(), needs)
+		if len(spare) == 0 {
+			break
+		}
+		if err = e.revoke(ctx, work.group, spare); cloud.KindOf(err) == cloud.Refused {
+			work.refusal = err
+			return nil
+		} else if err == nil {
+			work.Revoke = slices.DeleteFunc(work.Revoke, func(existing rules.Existing) bool { return slices.Contains(spare, existing) })
+			// That may have made room under the quota, and the grant may free more.
+			work.missing, work.refusal, err = e.grant(ctx, work.group, work.missing)
+		}
 	}
 	return err
 }
 
+func (work *edit) granted() []record.Rule {
+	return slices.DeleteFunc(slices.Clone(work.want), func(rule record.Rule) bool { return slices.Contains(work.missing, rule) })
+}
+
 // held is the rules that the group now has for us.
-func (work *edit) held() []record.Rule {
-	held := slices.DeleteFunc(slices.Clone(work.want), func(rule record.Rule) bool { return slices.Contains(work.missing, rule) })
-	for _, existing := range work.Revoke {
-		held = append(held, existing.Rule)
+func (work *edit) held() []record.Rule { return append(work.granted(), rulesOf(work.Revoke)...) }
+
+func rulesOf(existing []rules.Existing) (list []record.Rule) {
+	for _, each := range existing {
+		list = append(list, each.Rule)
 	}
-	return held
+	return list
 }
 
 // grant tries all rules in one call. If AWS objects, which may leave the call half

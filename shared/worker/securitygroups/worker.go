@@ -65,7 +65,7 @@ func keepIngress(ctx context.Context, pass *runner.Pass, applied map[string]stri
 				work, err = editor.widen(ctx, group.ID, group.Ingress, have[group.ID])
 			}
 			if err == nil {
-				err = editor.narrow(ctx, work)
+				err = editor.narrow(ctx, work, group.Ingress)
 			}
 			if err != nil {
 				return err

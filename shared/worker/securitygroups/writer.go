@@ -4,103 +4,19 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"nlbsync.dev/nlbsync/events"
 	"nlbsync.dev/nlbsync/shared/cloud"
-	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/shared/plan/rules"
 	"nlbsync.dev/nlbsync/shared/record"
 	"nlbsync.dev/nlbsync/shared/runner"
 	"nlbsync.dev/nlbsync/shared/store"
-	"nlbsync.dev/nlbsync/shared/topology"
 )
 
 // servicesPerSecond spaces the writer's passes so that reading every record costs
 // the same per Service at any size. A small cluster never waits.
 const servicesPerSecond = 100
-
-// surveyLife is half of the least time that a new target takes to turn healthy. After
-// it, one that was claimed since the survey may be about to serve through a rule that looks unused.
-const surveyLife = 5 * time.Second
-
-// survey is the node rules that all claims add up to, and those that exist.
-type survey struct {
-	records   []*runner.RecordItem
-	want      record.RuleSet
-	have      map[string][]rules.Existing
-	vpcBlocks []string
-	takenAt   time.Time
-}
-
-func claimsOf(records []*runner.RecordItem) record.RuleSet {
-	claims := record.RuleSet{}
-	for _, item := range records {
-		for group, claimed := range item.Value.Claim() {
-			claims[group] = append(claims[group], claimed...)
-		}
-	}
-	return claims
-}
-
-func nodeEditor(stack runner.Stack, recent record.Recent) *editor {
-	return &editor{Stack: stack, owner: stack.Owner(""), role: names.RoleNodeRule, recent: &recent}
-}
-
-// takeSurvey also looks at the known groups or, if thorough, at every group that has a rule of ours.
-func takeSurvey(ctx context.Context, editor *editor, known []string, thorough bool) (found survey, err error) {
-	found.takenAt = editor.Now()
-	if found.records, err = editor.Table.Records(ctx); err != nil {
-		return found, err
-	}
-	claims := claimsOf(found.records)
-	if rules.NeedsVPC(claims) {
-		if found.vpcBlocks, err = editor.Cloud.VPCBlocks(ctx, editor.Config.VPC); err != nil {
-			return found, err
-		}
-	}
-	found.want = record.RuleSet{}
-	for _, group := range known {
-		found.want[group] = nil
-	}
-	for _, write := range *editor.recent {
-		found.want[write.Subject] = nil
-	}
-	if thorough {
-		ours, err := editor.read(ctx, cloud.Filter("tag:"+names.TagCluster, editor.Config.Cluster), cloud.Filter("tag:"+names.TagRole, names.RoleNodeRule))
-		if err != nil {
-			return found, err
-		}
-		for group, existing := range ours {
-			if slices.ContainsFunc(existing, func(e rules.Existing) bool { return e.Ours }) {
-				found.want[group] = nil
-			}
-		}
-	}
-	for group, claimed := range rules.Expand(claims, found.vpcBlocks) {
-		found.want[group] = rules.Cover(claimed, editor.Config.SharedSecurityGroup)
-	}
-	found.have, err = editor.read(ctx, cloud.Filter("group-id", found.want.Groups()...))
-	for _, group := range found.want.Groups() {
-		err = cmp.Or(err, editor.checkRead(group, found.have[group]))
-	}
-	return found, err
-}
-
-// mayNarrow is false while some Service's needs are unknown, as in a rebuilt table.
-func (s survey) mayNarrow(binding record.Binding) bool {
-	return binding.Accounted && s.unaccounted() == ""
-}
-
-func (s survey) unaccounted() events.Key {
-	for _, item := range s.records {
-		if item.Value.Evidence.Unaccounted && item.Value.Service != nil {
-			return item.Value.Key
-		}
-	}
-	return ""
-}
 
 // write makes one pass of the single writer, or returns how long to wait for one.
 func write(ctx context.Context, pass *runner.Pass, item *store.Item[record.Ledger], repair bool) (wait time.Duration, err error) {
@@ -187,12 +103,12 @@ func reconcile(ctx context.Context, pass *runner.Pass, editor *editor, item *sto
 			ledger.HeldFor = found.unaccounted()
 		}
 	}
-	return ledger, tellRepairs(ctx, pass, found, before, ledger)
+	return ledger, tellRepairs(ctx, pass, &found, before, ledger)
 }
 
 // apply grants on every group before it revokes on any, since a node's rules may be
 // moving from one to another. A group that is gone does not stop the rest.
-func (s survey) apply(ctx context.Context, editor *editor, mayNarrow bool) (edits []*edit, err error) {
+func (s *survey) apply(ctx context.Context, editor *editor, mayNarrow bool) (edits []*edit, err error) {
 	tolerate := func(work *edit, err error) error {
 		if cloud.KindOf(err) == cloud.Missing {
 			work.refusal, err = err, nil
@@ -206,20 +122,16 @@ func (s survey) apply(ctx context.Context, editor *editor, mayNarrow bool) (edit
 		}
 		edits = append(edits, work)
 	}
-	var late record.RuleSet
 	for _, work := range edits {
-		if !mayNarrow || len(work.Revoke) == 0 {
+		if len(work.Revoke) == 0 {
 			continue
 		}
-		if late == nil && editor.Now().Sub(s.takenAt) > surveyLife {
-			records, err := editor.Table.Records(ctx)
-			if err != nil {
+		if editor.Now().Sub(s.takenAt) > surveyLife {
+			if err := s.addLateClaims(ctx, editor); err != nil {
 				return nil, err
 			}
-			late = rules.Expand(claimsOf(records), s.vpcBlocks)
 		}
-		work.awaited = slices.DeleteFunc(late[work.group], func(rule record.Rule) bool { return s.want.Covers(record.RuleSet{work.group: {rule}}) })
-		if err := tolerate(work, editor.narrow(ctx, work)); err != nil {
+		if err := tolerate(work, editor.narrow(ctx, work, s.needs(work.group, work.Revoke, mayNarrow))); err != nil {
 			return nil, err
 		}
 	}
@@ -227,7 +139,7 @@ func (s survey) apply(ctx context.Context, editor *editor, mayNarrow bool) (edit
 }
 
 // tellRepairs gives an Event to each Service whose acknowledged rules had gone.
-func tellRepairs(ctx context.Context, pass *runner.Pass, found survey, before record.RuleSet, after record.Ledger) error {
+func tellRepairs(ctx context.Context, pass *runner.Pass, found *survey, before record.RuleSet, after record.Ledger) error {
 	existed := record.RuleSet{}
 	for group, have := range found.have {
 		for _, existing := range have {
@@ -259,30 +171,4 @@ func tellRepairs(ctx context.Context, pass *runner.Pass, found survey, before re
 		}
 	}
 	return nil
-}
-
-// CheckNodeRules describes how the rules on node and pod groups differ from all claims.
-// It also reports whether work that is under way, or too recent to show, may explain that.
-func CheckNodeRules(ctx context.Context, stack runner.Stack) (differences []string, underWay bool, err error) {
-	item, err := stack.Table.Ledger(ctx)
-	if err != nil {
-		return nil, false, err
-	}
-	recent := item.Value.Recent.Since(stack.FreshUntil())
-	found, err := takeSurvey(ctx, nodeEditor(stack, nil), nil, true)
-	if err != nil {
-		return nil, false, err
-	}
-	underWay = len(recent) > 0 || slices.ContainsFunc(found.records, func(item *runner.RecordItem) bool {
-		r := item.Value
-		return (!r.Work[topology.SecurityGroups].Current() || r.Rules.Awaited != "") && !r.Controls().Paused
-	})
-	for _, group := range found.want.Groups() {
-		change := rules.Diff(found.want[group], found.have[group])
-		if !found.mayNarrow(stack.Binding) {
-			change.Revoke = nil
-		}
-		differences = append(differences, Describe(group, change)...)
-	}
-	return differences, underWay, nil
 }

@@ -38,7 +38,7 @@ func (s *session) keep(ctx context.Context, g group) error {
 	}
 	change := targets.Diff(*g.roster, registered.health, targets.Options{
 		Removable: s.removable(g, before),
-		RulesOpen: s.record.Acknowledges(g.Needs(g.balancer.NodeAccess, filled)),
+		RulesOpen: !s.Now().Before(g.VerdictsFrom) && s.record.Acknowledges(g.Needs(g.balancer.NodeAccess, filled)),
 		Stirred:   s.stirred(g, before),
 		MayHold:   before.HeldSince.IsZero() || s.Now().Before(before.HeldSince.Add(s.Config.Timing.Hold.Std())),
 	})

@@ -59,6 +59,7 @@ func (s *session) needs(ctx context.Context, g group, before record.Filled, regi
 			s.warn("TargetSkipped", "EC2 shows no network interface of %s in %s, so no rule is opened for it.", endpoint.Instance, s.Config.VPC)
 		}
 	}
+	filled.Unplaced = !placed
 	filled.SecurityGroups, filled.Ports = slices.Sorted(maps.Keys(groups)), slices.Sorted(maps.Keys(ports))
 	return filled, placed, nil
 }
