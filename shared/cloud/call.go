@@ -50,7 +50,7 @@ func WithTimeLeft(ctx context.Context, left func() time.Duration) context.Contex
 	return context.WithValue(ctx, timeLeftKey{}, left)
 }
 
-// EndingEarly has calls stop that much sooner. It cancels nothing.
+// EndingEarly has Do's calls stop that much sooner. Others, such as the table's, go on.
 func EndingEarly(ctx context.Context, by time.Duration) context.Context {
 	if _, bounded := TimeLeft(ctx); !bounded {
 		return ctx
@@ -70,13 +70,19 @@ func TimeLeft(ctx context.Context) (left time.Duration, bounded bool) {
 	return time.Until(deadline), bounded
 }
 
-// Do makes one call, counts it, and puts the action's name in its error.
+// Do makes one call, counts it, and puts the action's name in its error. It gives up when the time left is over.
 func Do[In, Out, Options any](ctx context.Context, call func(context.Context, *In, ...func(*Options)) (*Out, error), input *In) (*Out, error) {
 	if OutOfTime(ctx) {
 		return nil, ErrOutOfTime
 	}
 	inputType := reflect.TypeFor[In]()
 	action := strings.TrimSuffix(inputType.Name(), "Input")
+	if _, onSystemClock := ctx.Deadline(); onSystemClock {
+		left, _ := TimeLeft(ctx)
+		bounded, cancel := context.WithTimeout(ctx, left)
+		defer cancel()
+		ctx = bounded
+	}
 	out, err := call(ctx, input)
 	MeterOf(ctx).count(action, !strings.HasSuffix(inputType.PkgPath(), "/ec2"), err)
 	if err != nil {

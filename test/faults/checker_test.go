@@ -11,6 +11,7 @@ import (
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+	corev1 "k8s.io/api/core/v1"
 
 	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
 	"nlbsync.dev/nlbsync/shared/cloud"
@@ -159,6 +160,15 @@ var circumstances = map[string]func(w *World){
 	"at rest":                func(*World) {},
 	"with the table lost":    func(w *World) { w.Messages.EmptyTable() },
 	"with a retag under way": func(w *World) { w.Annotate("web", Annotations{"additional-resource-tags": "team=z"}) },
+	"beside an address that is no pod's": func(w *World) {
+		w.AddOutsider("web", "172.20.0.5")
+		w.Settle()
+	},
+	"with another port's rule revoked": func(w *World) {
+		w.Edit("web", func(service *corev1.Service) { service.Spec.Ports = append(service.Spec.Ports, TCP(81, 8081)) })
+		w.Settle()
+		w.RevokeByHand(w.Network.NodeSecurityGroup, 8081)
+	},
 }
 
 func TestTheCheckerCatchesEachBrokenPromise(t *testing.T) {

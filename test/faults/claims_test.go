@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
+	"nlbsync.dev/nlbsync/shared/record"
 	. "nlbsync.dev/nlbsync/test/harness" //nolint:staticcheck // the harness is this package's vocabulary
 )
 
@@ -95,7 +96,7 @@ func TestAClaimWithdrawnBeforeItsAcknowledgementLeavesNoRule(t *testing.T) {
 	// No wake reaches the Service's own worker for rules, so the pass for another Service grants its claim.
 	stuck := true
 	w.Chaos.At = func(call simcall.Call) Fault {
-		if send, ok := call.Input.(*sqs.SendMessageInput); ok && stuck && strings.HasSuffix(*send.QueueUrl, "securitygroups") && strings.Contains(*send.MessageBody, "default/web") {
+		if stuck && wakesRulesOfWeb(call) {
 			return ServerError
 		}
 		return NoFault
@@ -136,10 +137,17 @@ func TestNoRuleIsRevokedWhereverTheTableIsLost(t *testing.T) {
 }
 
 func TestASlowWriterSparesARuleThatWasClaimedMeanwhile(t *testing.T) {
+	t.Run("from the shared group", func(t *testing.T) { claimDuringASlowPass(t, ip) })
+	t.Run("from the VPC", func(t *testing.T) {
+		claimDuringASlowPass(t, Annotations{"nlb-target-type": "ip", "disable-nlb-sg": "true", "healthcheck-port": "8081", "target-group-attributes": "preserve_client_ip.enabled=true"})
+	})
+}
+
+func claimDuringASlowPass(t *testing.T, annotations Annotations) {
 	w := New(t, Options{})
 	w.Scale("other", 1)
-	w.Apply(NewService("web", ip, TCP(80, 8080)))
-	w.Apply(NewService("other", ip, TCP(80, 8080)))
+	w.Apply(NewService("web", annotations, TCP(80, 8080)))
+	w.Apply(NewService("other", annotations, TCP(80, 8080)))
 	w.Settle()
 	// Once the writer has read the claims, web gets its first pod, which turns healthy during one slow call.
 	added := false
@@ -173,9 +181,55 @@ func TestARuleStaysForATargetThatCannotBePlaced(t *testing.T) {
 	if len(w.Paths("web", 80, "tcp")) != 1 {
 		t.Error("the target no longer serves")
 	}
+	w.Edit("web", func(service *corev1.Service) { service.Spec.Selector["app"] = "nothing" })
+	if w.Run(2 * time.Minute); len(w.Paths("web", 80, "tcp")) != 1 {
+		t.Error("the target no longer serves while it is held")
+	}
 	w.Scale("web", 0)
 	w.Settle()
 	if left := w.Rules(w.Network.NodeSecurityGroup); len(left) > 0 {
 		t.Errorf("with the target gone, %v stays", left)
 	}
+}
+
+func TestAClaimThatCameAndWentDuringAWaitLeavesNoRule(t *testing.T) {
+	w := serving(t, Options{}, ip)
+	second := secondNodeGroup(w)
+	pod := Pod{App: "web", Node: w.AddNode(second).Name}
+	holdWriter := func(until time.Time) {
+		ledger, err := w.Stack().Table.Ledger(background)
+		w.Must(err)
+		w.Must(ledger.Update(background, func(ledger *record.Ledger) error { ledger.NextAt = until; return nil }))
+	}
+	// A large cluster spaces the writer's passes, so the claim for a second port waits.
+	holdWriter(w.Now().Add(time.Minute))
+	w.Apply(NewService("web", ip, TCP(80, 8080), TCP(81, 8081)))
+	w.Run(5 * time.Second)
+	stuck := true
+	w.Chaos.At = func(call simcall.Call) Fault {
+		if stuck && wakesRulesOfWeb(call) {
+			return ServerError
+		}
+		return NoFault
+	}
+	brief := w.AddPod(pod)
+	w.Run(5 * time.Second)
+	holdWriter(time.Time{})
+	w.Apply(NewService("other", nil, TCP(80, 8080)))
+	w.Run(5 * time.Second)
+	if len(w.Rules(second)) < 2 {
+		t.Fatalf("the brief claim was not granted, so nothing could leak: %v", w.Rules(second))
+	}
+	w.RemovePod(brief.Name)
+	w.Run(35 * time.Second)
+	stuck = false
+	w.Settle()
+	if left := w.Rules(second); slices.Contains(left, "tcp 8081-8081 from shared") {
+		t.Errorf("with the pod gone, %v stays", left)
+	}
+}
+
+func wakesRulesOfWeb(call simcall.Call) bool {
+	send, ok := call.Input.(*sqs.SendMessageInput)
+	return ok && strings.HasSuffix(*send.QueueUrl, "securitygroups") && strings.Contains(*send.MessageBody, "default/web")
 }

@@ -3,6 +3,7 @@ package faults
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -283,5 +284,59 @@ func TestAnEditRunsAsSoonAsAnUnansweredWriteAllows(t *testing.T) {
 	w.Annotate("web", Annotations{"healthcheck-interval": "25"})
 	if !w.RunUntil(w.Config.Timing.StaleFor.Std()+3*time.Second, func() bool { return w.Writes() > 0 }) {
 		t.Error("the edit waits for the back-off of the one before")
+	}
+}
+
+func TestAnEditUndoneAfterTheSlowWriteOfAPassThatDies(t *testing.T) {
+	for seed := range uint64(staleSeeds) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			w, before := scenario{change: annotate(Annotations{"healthcheck-interval": "20"})}.beginLagging(t, seed)
+			slowed, killed := false, false
+			w.Chaos.Latency = func(call simcall.Call) time.Duration {
+				if call.Action == "ModifyTargetGroup" && !slowed {
+					slowed = true
+					return 55 * time.Second
+				}
+				return 0
+			}
+			w.Chaos.At = func(call simcall.Call) Fault {
+				if call.Action == "ModifyTargetGroup" && !killed {
+					killed = true
+					return KillAfter
+				}
+				return NoFault
+			}
+			w.RunUntil(2*time.Minute, func() bool { return killed })
+			w.Edit("web", func(service *corev1.Service) { service.Annotations = before.Annotations })
+			w.Finish()
+		})
+	}
+}
+
+func TestWhatWasDeletedByHandDoesNotDisplaceItsSuccessor(t *testing.T) {
+	for _, change := range []string{"delete a listener and its group", "delete a load balancer"} {
+		for seed := range uint64(2 * staleSeeds) {
+			w, _ := scenario{change: func(w *World) { w.Run(10 * time.Minute) }}.beginLagging(labelled{t, change}, seed)
+			w.Drift("web", change)
+			deleted := slices.DeleteFunc(w.Record("web").Resources.IDs(), func(id string) bool {
+				return !strings.HasPrefix(id, "arn:") || strings.Contains(id, ":listener/") || !w.IsAbsent(id)
+			})
+			if len(deleted) != 1 {
+				t.Fatalf("%s: these are gone: %v", change, deleted)
+			}
+			// Each edit has the worker read again.
+			forgotten := false
+			for round := range 15 {
+				w.Annotate("web", Annotations{"healthcheck-interval": fmt.Sprint(20 + round)})
+				w.Run(time.Second)
+				recorded := slices.Contains(w.Record("web").Resources.IDs(), deleted[0])
+				if recorded && forgotten {
+					t.Fatalf("%s, seed %d: %s is back in the record", change, seed, deleted[0])
+				}
+				forgotten = !recorded
+			}
+			w.Sweep = true
+			w.Finish()
+		}
 	}
 }

@@ -96,9 +96,10 @@ func TestAHeldTargetIsNoReasonToLeaveAZone(t *testing.T) {
 	mustBeInZones(t, w, 3)
 }
 
-// usersGroup makes a target group whose only target is in the first zone.
+// usersGroup makes a target group whose only target is an instance in the first zone, and no node.
 func usersGroup(w *World) (arn *string) {
-	node := w.Node(nodeIn(w, 0))
+	node := w.AddNodeIn("outsider", w.Network.Zones[0].PrivateSubnet)
+	w.Kube.DeleteNode(node.Name)
 	w.Foreign(func() {
 		arn = spareGroup(w, nil)
 		w.Must(cloud.Send(background, w.ELB.RegisterTargets, &elb.RegisterTargetsInput{TargetGroupArn: arn, Targets: Described([]awssim.Target{{ID: node.ID, Port: 10256}})}))
@@ -148,16 +149,32 @@ func TestAZoneIsLeftWhilePodsKeepChanging(t *testing.T) {
 }
 
 func TestAZoneStaysUntilANewHealthCheckHasSpoken(t *testing.T) {
-	w := guarded(t, Options{AWS: awssim.Options{SlowVerdicts: true}})
-	w.AddPod(Pod{App: "web", Node: nodeIn(w, 0)})
-	w.Apply(NewService("web", Annotations{"healthcheck-interval": "30"}, TCP(80, 8080)))
-	w.Settle()
-	w.Edit("web", func(service *corev1.Service) {
-		w.PlaceIn(service, 1, 2)
-		service.Spec.ExternalTrafficPolicy = corev1.ServiceExternalTrafficPolicyLocal
-	})
-	w.Settle()
-	mustBeInZones(t, w, 3)
+	for name, mishap := range map[string]func(*World) Fault{
+		"no fault":   func(*World) Fault { return NoFault },
+		"reply lost": func(*World) Fault { return LoseReply },
+		"killed":     func(*World) Fault { return KillAfter },
+		"table lost": func(w *World) Fault { w.Messages.EmptyTable(); return KillAfter },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := guarded(t, Options{Sweep: true, AWS: awssim.Options{SlowVerdicts: true}})
+			w.AddPod(Pod{App: "web", Node: nodeIn(w, 0)})
+			w.Apply(NewService("web", Annotations{"healthcheck-interval": "60", "healthcheck-unhealthy-threshold": "8"}, TCP(80, 8080)))
+			w.Settle()
+			w.Chaos.At = func(call simcall.Call) Fault {
+				if call.Action == "ModifyTargetGroup" {
+					return mishap(w)
+				}
+				return NoFault
+			}
+			w.Edit("web", func(service *corev1.Service) {
+				w.PlaceIn(service, 1, 2)
+				service.Spec.ExternalTrafficPolicy = corev1.ServiceExternalTrafficPolicyLocal
+			})
+			w.Settle()
+			w.MustSay("web", "NewTargetsUnhealthy", "stays in us-east-1a")
+			mustBeInZones(t, w, 3)
+		})
+	}
 }
 
 func TestOldNodesAreHeldUntilANewHealthCheckHasSpoken(t *testing.T) {
@@ -172,4 +189,33 @@ func TestOldNodesAreHeldUntilANewHealthCheckHasSpoken(t *testing.T) {
 	w.Annotate("web", Annotations{"target-node-labels": corev1.LabelTopologyZone + "=us-east-1b"})
 	w.Run(5 * time.Minute)
 	mustBeInZones(t, w, 3)
+}
+
+func TestAStaleReadIsNoReasonToSwitchToAPodInAnotherZone(t *testing.T) {
+	for seed := range uint64(staleSeeds) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			w := New(t, Options{Seed: seed, AWS: lagging})
+			w.Run(lagging.StaleReads)
+			w.AddPod(Pod{App: "web", Node: nodeIn(w, 0)})
+			service := NewService("web", Annotations{"ssl-cert": Certificate(1)}, TCP(80, 8080))
+			w.PlaceIn(service, 0)
+			w.Apply(service)
+			w.Settle()
+			w.Edit("web", func(service *corev1.Service) {
+				SetAnnotations(service, Annotations{"nlb-target-type": "ip", "backend-protocol": "ssl"})
+				service.Spec.Selector["app"] = "next"
+			})
+			w.Settle()
+			w.MustSay("web", "NewTargetsUnhealthy", "there are none")
+			// Pods come, but only in a zone that the NLB lacks.
+			for range 3 {
+				w.AddPod(Pod{App: "next", Node: nodeIn(w, 1)})
+				w.Run(25 * time.Second)
+			}
+			w.Settle()
+			if len(w.Paths("web", 80, "tcp")) == 0 {
+				t.Errorf("the port is down for good; excuses %v; Ready says %+v", w.Excused, w.Ready("web"))
+			}
+		})
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/aws/smithy-go"
 
 	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
+	"nlbsync.dev/nlbsync/shared/cloud"
 )
 
 const (
@@ -96,8 +97,17 @@ func (w *World) intercept(ctx context.Context, call simcall.Call, perform func()
 	if w.Chaos.Latency != nil {
 		latency += w.Chaos.Latency(call)
 	}
+	// This is cloud.Do's deadline, on the fake clock. The worst case is a write that lands just then.
+	left, bounded := cloud.TimeLeft(ctx)
+	givenUp := bounded && latency > left && (call.Service == serviceELB || call.Service == serviceEC2)
+	if givenUp {
+		latency = left
+	}
 	w.pause(latency)
 	fault := w.fault(call)
+	if givenUp && fault == NoFault {
+		fault = LoseReply
+	}
 	if fault != NoFault {
 		w.log.Info("fault", "function", call.Caller, "action", call.Action, "fault", fault.String())
 	}

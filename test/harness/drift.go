@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -14,7 +15,10 @@ import (
 	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
 	"nlbsync.dev/nlbsync/shared/cloud"
 	"nlbsync.dev/nlbsync/shared/names"
+	"nlbsync.dev/nlbsync/shared/record"
 )
+
+const revokeAnyRule = "revoke any rule"
 
 // drifts are changes by hand to a Service's resources, all of which nlbsync must undo.
 // AWS may refuse one, and then there is nothing to undo.
@@ -42,7 +46,7 @@ var drifts = map[string]func(ctx context.Context, w *World, ours awssim.Snapshot
 		}
 	},
 	"revoke a client rule": func(ctx context.Context, w *World, ours awssim.Snapshot) { revokeOne(ctx, w, ours.SecurityGroups) },
-	"revoke any rule": func(ctx context.Context, w *World, _ awssim.Snapshot) {
+	revokeAnyRule: func(ctx context.Context, w *World, _ awssim.Snapshot) {
 		revokeOne(ctx, w, w.AWS.Snapshot().SecurityGroups)
 	},
 	"delete a listener and its group": func(ctx context.Context, w *World, ours awssim.Snapshot) {
@@ -62,11 +66,19 @@ var drifts = map[string]func(ctx context.Context, w *World, ours awssim.Snapshot
 
 // DrawDrift changes something of a Service's behind nlbsync's back. Only the sweep is sure to find it.
 func DrawDrift(t *rapid.T, w *World, service string) {
-	drift := drifts[rapid.SampledFrom(slices.Sorted(maps.Keys(drifts))).Draw(t, "drift")]
-	w.noteChange("")
-	drift(context.Background(), w, w.Owned(service))
-	w.noteChange("")
-	w.driftedAt = w.now
+	w.Drift(service, rapid.SampledFrom(slices.Sorted(maps.Keys(drifts))).Draw(t, "drift"))
+}
+
+// Drift is DrawDrift for a change that is chosen by its name.
+func (w *World) Drift(service, change string) {
+	ours := w.Owned(service)
+	if change == revokeAnyRule {
+		service = ""
+	}
+	w.noteChange(service)
+	drifts[change](context.Background(), w, ours)
+	w.noteChange(service)
+	w.driftedAt[service] = w.now
 }
 
 func pickOne[T any](w *World, list []T) (item T, found bool) {
@@ -85,8 +97,24 @@ func revokeOne(ctx context.Context, w *World, groups []awssim.SecurityGroup) {
 			}
 		}
 	}
-	chosen, found := pickOne(w, candidates)
-	if found && cloud.Send(ctx, w.EC2.RevokeSecurityGroupIngress, &ec2.RevokeSecurityGroupIngressInput{GroupId: &chosen.group, SecurityGroupRuleIds: []string{chosen.rule.ID}}) == nil {
+	if chosen, found := pickOne(w, candidates); found {
+		w.revoke(ctx, chosen)
+	}
+}
+
+// RevokeByHand removes a group's inbound rules for a port.
+func (w *World) RevokeByHand(groupID string, port int32) {
+	for _, group := range w.AWS.Snapshot().SecurityGroups {
+		for _, rule := range group.Rules {
+			if group.ID == groupID && rule.FromPort == port {
+				w.revoke(context.Background(), revocation{groupID, rule})
+			}
+		}
+	}
+}
+
+func (w *World) revoke(ctx context.Context, chosen revocation) {
+	if cloud.Send(ctx, w.EC2.RevokeSecurityGroupIngress, &ec2.RevokeSecurityGroupIngressInput{GroupId: &chosen.group, SecurityGroupRuleIds: []string{chosen.rule.ID}}) == nil {
 		w.revoked = append(w.revoked, chosen)
 	}
 }
@@ -95,4 +123,18 @@ func revokeOne(ctx context.Context, w *World, groups []awssim.SecurityGroup) {
 type revocation struct {
 	group string
 	rule  awssim.Rule
+}
+
+func ruleOf(rule awssim.Rule) record.Rule {
+	return record.Rule{Protocol: rule.Protocol, From: rule.FromPort, To: rule.ToPort, Peer: cmp.Or(rule.CIDR, rule.SourceGroupID)}
+}
+
+func (w *World) admits(groupID string, need record.Rule) bool {
+	return slices.ContainsFunc(w.AWS.Snapshot().SecurityGroups, func(group awssim.SecurityGroup) bool {
+		return group.ID == groupID && slices.ContainsFunc(group.Rules, func(rule awssim.Rule) bool { return ruleOf(rule).Covers(need) })
+	})
+}
+
+func (w *World) forgetRestoredRules() {
+	w.revoked = slices.DeleteFunc(w.revoked, func(gone revocation) bool { return w.admits(gone.group, ruleOf(gone.rule)) })
 }

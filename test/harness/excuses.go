@@ -41,10 +41,11 @@ func (w *World) excuse(call simcall.Call, port workingPort) string {
 	if w.current != nil && w.changedSince(port.service, w.current.changes) || w.isBehind(port, r) {
 		return Overtaken
 	}
-	if w.current != nil && w.current.began.Sub(w.driftedAt) < w.options.AWS.StaleReads {
+	unseen := func(service string) bool { return w.current.began.Sub(w.driftedAt[service]) < w.options.AWS.StaleReads }
+	if w.current != nil && (unseen(port.service) || unseen("")) {
 		return UnseenDrift
 	}
-	if call.Service == serviceELB && w.lacksRevokedRule(r) {
+	if call.Service == serviceELB && !strings.HasPrefix(call.Action, "Delete") && w.lacksRevokedRule(r, port) {
 		return RuleRevoked
 	}
 	switch input := call.Input.(type) {
@@ -131,25 +132,30 @@ func (w *World) isBehind(port workingPort, r *record.Record) bool {
 
 func (w *World) hasEnded(address string) bool {
 	pod := w.byAddress[address]
-	return pod == nil || pod.Terminating
+	return pod == nil && w.released[address] || pod != nil && pod.Terminating
 }
 
-// lacksRevokedRule reports whether a rule that the Service holds to be in place was revoked by hand, and is still missing.
-func (w *World) lacksRevokedRule(r *record.Record) bool {
-	return slices.ContainsFunc(w.revoked, func(gone revocation) bool {
-		rule := record.Rule{Protocol: gone.rule.Protocol, From: gone.rule.FromPort, To: gone.rule.ToPort, Peer: cmp.Or(gone.rule.CIDR, gone.rule.SourceGroupID)}
-		needed := slices.Clone(r.Rules.Granted[gone.group])
-		for _, group := range r.Resources.SecurityGroups {
-			if group.ID == gone.group {
-				needed = append(needed, group.Ingress...)
+// lacksRevokedRule reports whether a rule on the way to the port was revoked by hand, and is still missing.
+func (w *World) lacksRevokedRule(r *record.Record, port workingPort) bool {
+	needed := record.RuleSet{}
+	for _, group := range r.Resources.Groups {
+		if balancer := r.Resources.Balancer(group.Balancer); balancer != nil && group.Identity.ListenerPort == port.number {
+			filled, _ := r.Targets.Filled(group)
+			for id, rules := range group.Needs(balancer.NodeAccess, filled) {
+				needed[id] = append(needed[id], rules...)
 			}
 		}
-		return slices.ContainsFunc(needed, func(need record.Rule) bool {
+	}
+	for _, group := range r.Resources.SecurityGroups {
+		needed[group.ID] = slices.DeleteFunc(slices.Clone(group.Ingress), func(rule record.Rule) bool { return rule.From > port.number || rule.To < port.number })
+	}
+	return slices.ContainsFunc(w.revoked, func(gone revocation) bool {
+		return slices.ContainsFunc(needed[gone.group], func(need record.Rule) bool {
 			if need.Peer == record.PeerVPC4 {
 				need.Peer = vpcBlock
 			}
-			return rule.Covers(need)
-		}) && !slices.Contains(w.Rules(gone.group), w.describeRule(gone.rule))
+			return ruleOf(gone.rule).Covers(need) && !w.admits(gone.group, need)
+		})
 	})
 }
 
@@ -163,7 +169,10 @@ func (w *World) forbidsOverlap(input *elb.ModifyListenerInput, port workingPort)
 		}
 	}
 	all := w.AWS.Snapshot().TargetGroups
-	if !slices.ContainsFunc(all, func(g awssim.TargetGroup) bool { return slices.Contains(arns, g.ARN) && len(w.describeTargets(g)) > 0 }) {
+	reachable := func(target awssim.Target) bool { return target.State != "draining" && target.State != "unused" }
+	if !slices.ContainsFunc(all, func(g awssim.TargetGroup) bool {
+		return slices.Contains(arns, g.ARN) && slices.ContainsFunc(g.Targets, reachable)
+	}) {
 		return false // nothing excuses a switch to no one
 	}
 	for _, path := range port.paths {

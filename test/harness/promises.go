@@ -29,9 +29,10 @@ type oracle struct {
 	broken string
 	wishes map[string]*wishes
 	// arns maps hostnames to load balancers.
-	arns      map[string]string
-	revoked   []revocation
-	driftedAt time.Time
+	arns    map[string]string
+	revoked []revocation
+	// driftedAt is when each Service was last changed by hand, and under "" when what they share was.
+	driftedAt map[string]time.Time
 	foreigners
 }
 
@@ -42,7 +43,10 @@ type wishes struct {
 }
 
 func newOracle() oracle {
-	return oracle{wishes: map[string]*wishes{}, arns: map[string]string{}, foreigners: foreigners{protected: map[string][]string{}, whole: map[string]bool{}}}
+	return oracle{
+		wishes: map[string]*wishes{}, arns: map[string]string{}, driftedAt: map[string]time.Time{},
+		foreigners: foreigners{protected: map[string][]string{}, whole: map[string]bool{}},
+	}
 }
 
 // Violate fails the test as soon as the present call has returned.
@@ -103,6 +107,7 @@ func (w *World) Checked(_ context.Context, call simcall.Call, perform func() err
 		w.checkDoubt(call, accesses)
 	}
 	w.checkForeigners(call)
+	w.forgetRestoredRules()
 	for _, port := range before {
 		if len(w.workingPaths(port.service, port.number, port.protocol)) > 0 {
 			continue

@@ -54,6 +54,8 @@ type workloads struct {
 	pods       map[string]*Pod
 	byAddress  map[string]*Pod
 	byApp      map[string][]*Pod
+	// released holds the addresses that pods have had.
+	released map[string]bool
 	// applied holds each Service as last applied, and selectors their names by app.
 	applied       map[string]*corev1.Service
 	selectors     map[string][]string
@@ -70,7 +72,7 @@ func newWorkloads() workloads {
 	return workloads{
 		nodes: map[string]*Node{}, byInstance: map[string]*Node{}, pods: map[string]*Pod{}, byAddress: map[string]*Pod{}, byApp: map[string][]*Pod{},
 		applied: map[string]*corev1.Service{}, selectors: map[string][]string{}, nodePorts: map[int32]string{},
-		usedNodePorts: map[int32]bool{}, sliceCounts: map[string]int{}, changedAt: map[string]int{},
+		usedNodePorts: map[int32]bool{}, sliceCounts: map[string]int{}, changedAt: map[string]int{}, released: map[string]bool{},
 	}
 }
 
@@ -183,6 +185,7 @@ func (w *World) RemovePod(name string) {
 	pod := w.pods[name]
 	delete(w.pods, name)
 	delete(w.byAddress, pod.Address)
+	w.released[pod.Address] = true
 	w.byApp[pod.App] = slices.DeleteFunc(w.byApp[pod.App], func(other *Pod) bool { return other == pod })
 	w.AWS.ReleasePodAddress(pod.Address)
 	w.Kube.DeletePod(Key(name))

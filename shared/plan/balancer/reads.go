@@ -22,8 +22,8 @@ type (
 	ReadExternal struct{ ARN string }
 	// ReadHealth fills in Group.Health.
 	ReadHealth struct{ Group *Group }
-	// ReadNodeZones fills in State.NodeZones.
-	ReadNodeZones struct{}
+	// ReadZones gives the instances in Group.Health their zones.
+	ReadZones struct{ Group *Group }
 	// ReadSettings fills in a subject's settings of those classes.
 	ReadSettings struct {
 		Subject Subject
@@ -42,6 +42,6 @@ func (ReadRoutes) reads()     {}
 func (ReadUserGroups) reads() {}
 func (ReadExternal) reads()   {}
 func (ReadHealth) reads()     {}
-func (ReadNodeZones) reads()  {}
+func (ReadZones) reads()      {}
 func (ReadSettings) reads()   {}
 func (CountBalancers) reads() {}

@@ -31,8 +31,6 @@ type State struct {
 	// These are nil until a step has read them.
 	Subnets       []Subnet
 	PublicSubnets map[string]bool
-	// NodeZones maps instances to their zones.
-	NodeZones map[string]string
 	// UserGroups maps each name or ID that the user gave to the security groups that match it.
 	UserGroups map[string][]string
 	// External holds the user's own target groups by ARN; nil is an absent one.
@@ -131,12 +129,18 @@ type Health struct {
 	Members                             []Member
 	// JustAttached means that the counts say nothing yet.
 	JustAttached bool
+	// Zoned means that ReadZones has been here.
+	Zoned bool
 }
 
-// Member is a target that is not draining. ELBv2 names the zone of an address, but not of an instance.
+// Member is a target that is not draining.
 type Member struct {
-	ID, Zone string
-	Healthy  bool
+	ID string
+	// Zone is "all" for an address outside the VPC. It is empty for a node that has left the cluster, and is about to leave the group.
+	Zone    string
+	Healthy bool
+	// Unseen means that it was registered too recently for AWS to show it.
+	Unseen bool
 }
 
 // SecurityGroup is an NLB's own group, or the name reserved for one.

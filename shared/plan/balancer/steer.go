@@ -62,16 +62,23 @@ func (p *planner) steer(b *Balancer, listener *Listener, final ListenerConfig) {
 
 // leap switches without a trial, but not to a group that is known to have no one to send to.
 func (p *planner) leap(b *Balancer, move shift, direct ModifyListener) {
-	if !p.readNodeZones() {
+	takers := move.incoming
+	if len(takers) == 0 {
+		takers = move.future
+	}
+	if !p.readZones(takers) {
 		return
 	}
-	if empty := find(move.future, func(g *Group) bool { return !g.Health.JustAttached && !p.reaches(b, g) }); empty != nil {
+	switch empty := find(takers, func(g *Group) bool { return !g.Health.JustAttached && !b.reaches(g) }); {
+	case empty == nil:
+		p.write(direct)
+	case slices.ContainsFunc(empty.Health.Members, func(member Member) bool { return member.Unseen }):
+		p.wait(record.ReasonSwitching, "Port %d moves to %s once AWS shows them.", move.listener.Port, empty.Label())
+	default:
 		p.stall("NewTargetsUnhealthy", "Port %d stays on its old, healthy targets. It should move to %s, but there are none in the load balancer's zones. "+
 			"Check the selector and the node labels, or undo the edit.", move.listener.Port, empty.Label())
 		p.within(2 * p.Config.Timing.Poll.Std())
-		return
 	}
-	p.write(direct)
 }
 
 func shareTransport(a, b string) bool {

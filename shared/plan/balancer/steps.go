@@ -190,6 +190,12 @@ func (s ModifyHealthCheck) String() string {
 // Done implements Write.
 func (s ModifyHealthCheck) Done(string) { s.Group.HealthCheck = s.HealthCheck }
 
+// VoidsVerdicts reports whether targets that pass the present check may fail the new one.
+func (s ModifyHealthCheck) VoidsVerdicts() bool {
+	before, after := s.Group.HealthCheck, s.HealthCheck
+	return before.Protocol != after.Protocol || before.Port != after.Port || before.Path != after.Path || before.SuccessCodes != after.SuccessCodes
+}
+
 // SetSubnets changes an NLB's zones or its IPv6 addressing.
 type SetSubnets struct {
 	Balancer             *Balancer

@@ -1,7 +1,6 @@
 package balancer
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -21,7 +20,7 @@ func (p *planner) mayLeaveZones(b *Balancer, staying []Mapping) bool {
 	allowed := true
 	for _, listener := range b.Listeners {
 		move, known := p.survey(listener, ListenerConfig{})
-		if !known || !p.readHealth(move.carrying) || !p.readNodeZones() {
+		if !known || !p.readHealth(move.carrying) || !p.readZones(move.carrying) {
 			allowed = false
 			continue
 		}
@@ -36,11 +35,11 @@ func (p *planner) survivesIn(b *Balancer, staying []Mapping, port int32, group *
 	var leaving []string
 	remaining := 0
 	for _, member := range group.Health.Members {
-		zone := p.zoneOf(member)
+		zone := member.Zone
 		_, had := inZone(b.Mappings, zone)
 		if _, stays := inZone(staying, zone); member.Healthy && had && !stays {
 			leaving = append(leaving, zone)
-		} else if member.Healthy && (zone != "" || group.External) { // a node that has left the cluster is about to leave the group
+		} else if member.Healthy && zone != "" {
 			remaining++
 		}
 	}
@@ -60,24 +59,24 @@ func (p *planner) survivesIn(b *Balancer, staying []Mapping, port int32, group *
 	return false
 }
 
-func (p *planner) readNodeZones() (known bool) {
-	if p.state.NodeZones == nil {
-		p.read(ReadNodeZones{})
+func (p *planner) readZones(groups []*Group) (known bool) {
+	known = true
+	for _, group := range groups {
+		if !group.Health.Zoned {
+			p.read(ReadZones{group})
+			known = false
+		}
 	}
-	return p.state.NodeZones != nil
-}
-
-// zoneOf is "all" for an address outside the VPC, and empty for an instance that is no node.
-func (p *planner) zoneOf(member Member) string {
-	return cmp.Or(member.Zone, p.state.NodeZones[member.ID])
+	return known
 }
 
 // reaches reports whether the group has a target that the NLB could send to, healthy or not.
-func (p *planner) reaches(b *Balancer, group *Group) bool {
+func (b *Balancer) reaches(group *Group) bool {
 	return slices.ContainsFunc(group.Health.Members, func(member Member) bool {
-		zone := p.zoneOf(member)
-		_, enabled := inZone(b.Mappings, zone)
-		return enabled || zone == "" || zone == "all"
+		_, enabled := inZone(b.Mappings, member.Zone)
+		// AWS does not promise to name an address's zone.
+		unnamed := member.Zone == "" && !member.Unseen && group.Identity.TargetType != spec.TargetInstance
+		return enabled || unnamed || member.Zone == "all"
 	})
 }
 

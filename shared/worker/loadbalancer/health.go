@@ -3,12 +3,15 @@ package loadbalancer
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
+	"nlbsync.dev/nlbsync/shared/cloud"
 	"nlbsync.dev/nlbsync/shared/plan/balancer"
 	"nlbsync.dev/nlbsync/shared/plan/targets"
 	"nlbsync.dev/nlbsync/shared/record"
+	"nlbsync.dev/nlbsync/shared/spec"
 	"nlbsync.dev/nlbsync/shared/topology"
 )
 
@@ -37,7 +40,8 @@ func (s *session) readHealth(ctx context.Context, group *balancer.Group) error {
 		if state == targets.Draining {
 			continue
 		}
-		member := balancer.Member{ID: target.ID, Zone: zones[target.ID]}
+		zone, shown := zones[target.ID]
+		member := balancer.Member{ID: target.ID, Zone: zone, Unseen: !shown}
 		switch {
 		case voided || state == targets.Initial || state == targets.Unsure || state == targets.Unused && checks != nil:
 			health.Initial++
@@ -57,19 +61,47 @@ func (s *session) readHealth(ctx context.Context, group *balancer.Group) error {
 	return nil
 }
 
-func (s *session) readNodeZones(ctx context.Context) error {
-	if s.state.NodeZones != nil {
+// verdictsFrom is when reads show which targets fail a check that began at that moment.
+func (s *session) verdictsFrom(check spec.HealthCheck, began time.Time) time.Time {
+	failing := time.Duration(check.Interval*check.UnhealthyThreshold) * time.Second
+	return began.Add(min(failing, s.Config.Timing.Hold.Std()) + s.Config.Timing.StaleFor.Std())
+}
+
+// readZones asks EC2 only about instances that are no nodes, and that will stay in the group.
+func (s *session) readZones(ctx context.Context, group *balancer.Group) error {
+	health := group.Health
+	if health.Zoned || group.Identity.TargetType != spec.TargetInstance {
+		health.Zoned = true
 		return nil
 	}
 	view, err := s.Table.NodeView(ctx)
 	if err != nil {
 		return err
 	}
-	s.state.NodeZones = map[string]string{}
-	if nodes := view.Value.From(s.Binding.UID); nodes != nil {
+	zones, nodes := map[string]string{}, view.Value.From(s.Binding.UID)
+	if nodes != nil {
 		for _, node := range nodes.Nodes {
-			s.state.NodeZones[node.Instance] = node.Zone
+			zones[node.Instance] = node.Zone
 		}
 	}
+	var strangers []string
+	for _, member := range health.Members {
+		if _, isNode := zones[member.ID]; zones[member.ID] == "" && (isNode || nodes == nil || group.External || selectionOf(s.request.spec).MultiCluster) {
+			strangers = append(strangers, member.ID)
+		}
+	}
+	interfaces, err := s.Cloud.Interfaces(ctx, cloud.Filter("attachment.instance-id", strangers...))
+	if err != nil {
+		return err
+	}
+	for _, found := range interfaces {
+		if found.Attachment != nil {
+			zones[aws.ToString(found.Attachment.InstanceId)] = aws.ToString(found.AvailabilityZone)
+		}
+	}
+	for i, member := range health.Members {
+		health.Members[i].Zone = zones[member.ID]
+	}
+	health.Zoned = true
 	return nil
 }

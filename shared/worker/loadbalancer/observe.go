@@ -80,6 +80,12 @@ func (s *session) observe(ctx context.Context) error {
 }
 
 func (s *session) recover(ctx context.Context) error {
+	for _, group := range s.state.Groups {
+		// Its health check may have changed just before the table was lost.
+		if group.Exists && len(group.HealthPorts) == 0 && slices.Contains(s.record.Found, record.Found{Kind: record.KindGroup, Name: group.Name}) {
+			group.VerdictsFrom = s.verdictsFrom(group.HealthCheck, s.now)
+		}
+	}
 	if err := s.readAll(ctx, s.state.Recover(s.Config.SharedSecurityGroup)); err != nil {
 		return err
 	}
@@ -128,7 +134,10 @@ func (s *session) sight(name record.Found, named *record.Named, observed *balanc
 	named.Disowned = false
 	switch {
 	case id == "" || s.wasDeleted(id):
-		if !balancer.InDoubt(*named, s.now, s.lag()) {
+		if named.ID != "" && !balancer.InDoubt(*named, s.now, s.lag()) {
+			if id == "" {
+				s.noteDeleted(named.ID) // by hand; a stale read may yet show it in its successor's place
+			}
 			named.ID = ""
 		}
 	case s.owner.Owns(tags):

@@ -56,8 +56,8 @@ func (s *session) read(ctx context.Context, step balancer.Read) error {
 		return s.readExternal(ctx, step.ARN)
 	case balancer.ReadHealth:
 		return s.readHealth(ctx, step.Group)
-	case balancer.ReadNodeZones:
-		return s.readNodeZones(ctx)
+	case balancer.ReadZones:
+		return s.readZones(ctx, step.Group)
 	case balancer.ReadSettings:
 		return s.readSettings(ctx, step)
 	case balancer.CountBalancers:
@@ -269,7 +269,7 @@ func (s *session) countBalancers(ctx context.Context, coming *balancer.Balancer)
 	before, inDoubt := coming.AttemptedAt, balancer.InDoubt(coming.Named, s.now, s.lag())
 	if s.pass != nil {
 		coming.AttemptedAt = s.now
-		err = s.pass.Checkpoint(ctx, s.saveNames)
+		err = s.pass.Checkpoint(ctx, s.saveReserved)
 	}
 	items, listErr := s.Table.Records(ctx)
 	count := 0

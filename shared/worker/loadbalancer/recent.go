@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"nlbsync.dev/nlbsync/events"
 	"nlbsync.dev/nlbsync/shared/names"
@@ -81,16 +80,14 @@ func (s *session) commit(step balancer.Write, id string) {
 func (s *session) noteEndings(step balancer.Write) {
 	switch step := step.(type) {
 	case balancer.DeleteBalancer:
-		s.note(subjectDeleted, record.Subject(step.Balancer.ID), "")
+		s.noteDeleted(step.Balancer.ID)
 	case balancer.DeleteGroup:
-		s.note(subjectDeleted, record.Subject(step.Group.ID), "")
+		s.noteDeleted(step.Group.ID)
 	case balancer.DeleteSecurityGroup:
-		s.note(subjectDeleted, step.Group.ID, "")
+		s.noteDeleted(step.Group.ID)
 	case balancer.ModifyHealthCheck:
-		before, after := step.Group.HealthCheck, step.HealthCheck
-		if before.Protocol != after.Protocol || before.Port != after.Port || before.Path != after.Path || before.SuccessCodes != after.SuccessCodes {
-			failing := time.Duration(after.Interval*after.UnhealthyThreshold) * time.Second
-			step.Group.VerdictsFrom = s.Now().Add(min(failing, s.Config.Timing.Hold.Std()) + s.Config.Timing.StaleFor.Std())
+		if step.VoidsVerdicts() {
+			step.Group.VerdictsFrom = s.verdictsFrom(step.HealthCheck, s.Now())
 		}
 	case balancer.ModifyListener:
 		before := step.Listener.Config
@@ -99,6 +96,8 @@ func (s *session) noteEndings(step balancer.Write) {
 		}
 	}
 }
+
+func (s *session) noteDeleted(id string) { s.note(subjectDeleted, record.Subject(id), "") }
 
 func (s *session) noteShape(b *balancer.Balancer) { s.note(record.Subject(b.ID), keyShape, shapeOf(b)) }
 

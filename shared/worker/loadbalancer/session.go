@@ -101,29 +101,34 @@ func (s *session) converge(ctx context.Context) (balancer.Plan, error) {
 	return balancer.Plan{}, fmt.Errorf("the plan did not settle in %d rounds", maxRounds)
 }
 
-// reserve records the names of what is about to be created, so that a lost reply
-// leaks nothing. It returns, for each step, how to take that back if the call surely did nothing.
+// reserve records what a lost reply must not lose: the names about to be created, and the verdicts about
+// to be voided. It returns, for each step, how to take that back if the call surely did nothing.
 func (s *session) reserve(ctx context.Context, steps []balancer.Write) (undo []func(), err error) {
-	creates := false
+	reserved := false
 	for _, step := range steps {
 		restore := func() {}
-		if create, ok := step.(balancer.Create); ok {
-			named := create.Reserves()
-			before := named.AttemptedAt
-			named.AttemptedAt, creates = s.now, true
-			restore = func() { named.AttemptedAt = before }
+		set := func(field *time.Time, value time.Time) {
+			before := *field
+			*field, restore, reserved = value, func() { *field = before }, true
+		}
+		switch step := step.(type) {
+		case balancer.Create:
+			set(&step.Reserves().AttemptedAt, s.now)
+		case balancer.ModifyHealthCheck:
+			if step.VoidsVerdicts() && s.pass != nil {
+				set(&step.Group.VerdictsFrom, s.verdictsFrom(step.HealthCheck, s.now.Add(topology.Timeout)))
+			}
 		}
 		undo = append(undo, restore)
 	}
-	if creates && s.pass != nil {
-		err = s.pass.Checkpoint(ctx, s.saveNames)
+	if reserved && s.pass != nil {
+		err = s.pass.Checkpoint(ctx, s.saveReserved)
 	}
 	return undo, err
 }
 
-// saveNames adds names to the record and changes nothing else, so that the other
-// workers are woken once, at the end of the pass.
-func (s *session) saveNames(next *record.Record) {
+// saveReserved changes nothing else in the record, so that the other workers are woken once, at the end of the pass.
+func (s *session) saveReserved(next *record.Record) {
 	var present record.Resources
 	s.state.Export(&present, s.now, s.lag())
 	into := &next.Resources
@@ -131,6 +136,11 @@ func (s *session) saveNames(next *record.Record) {
 	into.Balancers = withNames(into.Balancers, present.Balancers, func(b *record.Balancer) *record.Named { return &b.Named })
 	into.Groups = withNames(into.Groups, present.Groups, func(g *record.Group) *record.Named { return &g.Named })
 	into.SecurityGroups = withNames(into.SecurityGroups, present.SecurityGroups, func(g *record.SecurityGroup) *record.Named { return &g.Named })
+	for i, recorded := range into.Groups {
+		if group := s.state.GroupByARN(recorded.ID); recorded.ID != "" && group != nil {
+			into.Groups[i].VerdictsFrom = group.VerdictsFrom
+		}
+	}
 }
 
 func withNames[T any](recorded, present []T, named func(*T) *record.Named) []T {

@@ -30,14 +30,18 @@ type survey struct {
 	claims record.RuleSet
 }
 
-func claimsOf(records []*runner.RecordItem) record.RuleSet {
-	claims := record.RuleSet{}
+// claimsOf adds the claims up, and reads the VPC's blocks once one needs them.
+func (s *survey) claimsOf(ctx context.Context, editor *editor, records []*runner.RecordItem) (claims record.RuleSet, err error) {
+	claims = record.RuleSet{}
 	for _, item := range records {
 		for group, claimed := range item.Value.Reliance() {
 			claims[group] = append(claims[group], claimed...)
 		}
 	}
-	return claims
+	if s.vpcBlocks == nil && rules.NeedsVPC(claims) {
+		s.vpcBlocks, err = editor.Cloud.VPCBlocks(ctx, editor.Config.VPC)
+	}
+	return rules.Expand(claims, s.vpcBlocks), err
 }
 
 func nodeEditor(stack runner.Stack, recent record.Recent) *editor {
@@ -50,11 +54,8 @@ func takeSurvey(ctx context.Context, editor *editor, known []string, thorough bo
 	if found.records, err = editor.Table.Records(ctx); err != nil {
 		return found, err
 	}
-	claims := claimsOf(found.records)
-	if rules.NeedsVPC(claims) {
-		if found.vpcBlocks, err = editor.Cloud.VPCBlocks(ctx, editor.Config.VPC); err != nil {
-			return found, err
-		}
+	if found.claims, err = found.claimsOf(ctx, editor, found.records); err != nil {
+		return found, err
 	}
 	found.want = record.RuleSet{}
 	for _, group := range known {
@@ -74,7 +75,6 @@ func takeSurvey(ctx context.Context, editor *editor, known []string, thorough bo
 			}
 		}
 	}
-	found.claims = rules.Expand(claims, found.vpcBlocks)
 	for group, claimed := range found.claims {
 		found.want[group] = rules.Cover(claimed, editor.Config.SharedSecurityGroup)
 	}
@@ -112,7 +112,11 @@ func (s *survey) unaccounted() events.Key {
 func (s *survey) addLateClaims(ctx context.Context, editor *editor) error {
 	s.takenAt = editor.Now()
 	records, err := editor.Table.Records(ctx)
-	for group, claimed := range rules.Expand(claimsOf(records), s.vpcBlocks) {
+	if err != nil {
+		return err
+	}
+	late, err := s.claimsOf(ctx, editor, records)
+	for group, claimed := range late {
 		s.claims[group] = record.Distinct(slices.Concat(s.claims[group], claimed))
 	}
 	return err

@@ -97,8 +97,8 @@ func keepClaim(ctx context.Context, pass *runner.Pass, report *record.Rules, out
 	digest, ledger := events.Digest(claim), item.Value
 	covered := ledger.Started == ledger.Finished && ledger.Granted.Covers(rules.Expand(claim, ledger.VPCBlocks)) &&
 		(!rules.NeedsVPC(claim) || ledger.VPCBlocks != nil)
-	if report.Awaited != digest {
-		// A pass that died may have left a withdrawn claim's rules behind, so a recheck always gets a pass.
+	// A pass that died, or a claim that came and went, may have left rules behind, so a recheck always gets a new pass.
+	if report.Awaited != digest || pass.Recheck {
 		if covered && !narrows && report.Awaited == "" && !pass.Recheck {
 			report.Granted = claim
 			return nil

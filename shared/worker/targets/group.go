@@ -145,11 +145,18 @@ func (s *session) noteAhead(ctx context.Context, g group, before, interim record
 }
 
 // breadth grows with the rules that a report claims.
-func breadth(filled record.Filled) int { return len(filled.SecurityGroups) + len(filled.Ports) }
+func breadth(filled record.Filled) int {
+	count := len(filled.SecurityGroups) + len(filled.Ports)
+	if filled.Unplaced {
+		count++
+	}
+	return count
+}
 
 func merge(a, b record.Filled) record.Filled {
 	a.SecurityGroups = slices.Compact(slices.Sorted(slices.Values(slices.Concat(a.SecurityGroups, b.SecurityGroups))))
 	a.Ports = slices.Compact(slices.Sorted(slices.Values(slices.Concat(a.Ports, b.Ports))))
+	a.Unplaced = a.Unplaced || b.Unplaced
 	return a
 }
 
