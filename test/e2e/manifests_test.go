@@ -3,7 +3,6 @@ package e2e_test
 import (
 	"fmt"
 	"strings"
-	"sync/atomic"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -63,11 +62,6 @@ func app(name string, replicas int32) *appsv1.Deployment {
 		}},
 	}
 }
-
-var nodePorts atomic.Int32
-
-// freeNodePort takes from the bottom of the range, which Kubernetes allocates last.
-func freeNodePort() int32 { return 30000 + nodePorts.Add(1)%128 }
 
 // serveWeb applies a Service "web" with two pods as its targets, and waits until it serves them.
 func (u *user) serveWeb(annotations ...string) (resources, []string) {
