@@ -37,8 +37,7 @@ type Options struct {
 	AWSDelay time.Duration
 	// Sweep is the cleanup schedule, and half of its grace period. Zero sends no ticks.
 	Sweep time.Duration
-	// InventoryInterval defaults to two seconds. Each inventory asks again for what is
-	// still queued, so a run with a long backlog needs a longer one.
+	// InventoryInterval defaults to two seconds. Each inventory reads every record, so a large run needs a longer one.
 	InventoryInterval time.Duration
 	Nodes             int
 	Forwarders        int

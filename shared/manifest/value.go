@@ -7,6 +7,7 @@ import (
 	"math"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
@@ -128,7 +129,11 @@ func (r *reader) number(n *node, path string) int32 {
 	var number float64
 	switch tag := tagOf(n); {
 	case tag == tagString:
-		r.refuse(n.Line, "%s %.60q: must be a number, without quotes", label(path), n.Value)
+		fix := ""
+		if _, err := strconv.Atoi(strings.TrimSpace(n.Value)); err == nil {
+			fix = ", without quotes"
+		}
+		r.refuse(n.Line, "%s %.60q: must be a number%s", label(path), n.Value, fix)
 	case tag != tagInt && tag != tagFloat:
 		r.refuse(n.Line, "%s: must be a number, not %s", label(path), describe(n))
 	case n.Decode(&number) != nil || number != math.Trunc(number) || math.Abs(number) > math.MaxInt32:

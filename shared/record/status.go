@@ -124,6 +124,9 @@ func (r *Record) Describe() *events.Status {
 	switch blocker := r.Blocker(); {
 	case blocker != nil:
 		status.Reason, status.Message = blocker.Reason, blocker.Message
+		if r.isHolding() {
+			status.Message += " " + r.Work[topology.Targets].Note
+		}
 	case r.Deletion != nil:
 		status.Reason, status.Message = ReasonDeleting, "The load balancer is being released."
 	default:
@@ -132,6 +135,16 @@ func (r *Record) Describe() *events.Status {
 	}
 	status.Message = clip(status.Message)
 	return status
+}
+
+// isHolding reports whether old targets are kept until a deadline, which the targets worker's note gives.
+func (r *Record) isHolding() bool {
+	for _, filled := range r.Targets.Groups {
+		if !filled.HeldSince.IsZero() {
+			return r.Work[topology.Targets] != nil && r.Work[topology.Targets].Note != ""
+		}
+	}
+	return false
 }
 
 // Blocker returns the weightiest reason why a Service is not Ready, if there is one.

@@ -113,7 +113,7 @@ func (s Stack) ingest(ctx context.Context, event events.Event, inline topology.N
 // recordFor returns no record for a ServiceChanged that has come after its Service went.
 func (s Stack) recordFor(ctx context.Context, event events.Event, key events.Key) (*RecordItem, error) {
 	item, err := s.Table.Record(ctx, key)
-	if err != nil || item.Value.InputHash() != "" {
+	if err != nil || item.Value.Service != nil {
 		return item, err
 	}
 	if gone, err := s.isGoneSince(ctx, event, key); gone || err != nil {

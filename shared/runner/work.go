@@ -85,10 +85,13 @@ func (s Stack) paused(r *record.Record) Outcome {
 	case s.Config.Guardrails.Paused && (r.Job == "" || r.Job == record.JobNodeRules):
 		outcome.Blocker = record.Stalled(reasonPaused, "The stack's guardrail pauses all writes to AWS. Deploy it with paused=false to resume.")
 	case r.Controls().Paused:
-		outcome.Blocker = record.Stalled(reasonPaused,
-			`The annotation nlbsync.dev/paused stops all writes to AWS for this Service, targets included. Remove it, or set it to "false", to resume.`)
+		outcome.Blocker = record.Stalled(reasonPaused, `The annotation nlbsync.dev/paused stops all writes to AWS for this Service, targets included. `+
+			`Any value but "false" pauses. Remove it, or set it to that, to resume.`)
 	default:
 		return Outcome{}
+	}
+	if r.Deletion != nil {
+		outcome.Blocker.Message += " The Service's deletion is waiting, and goes ahead then."
 	}
 	return outcome
 }

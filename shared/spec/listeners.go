@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"nlbsync.dev/nlbsync/events"
 )
@@ -75,8 +76,11 @@ func (p *parser) frontPorts() (ports []frontPort) {
 	}
 	for i, entry := range p.svc.Ports {
 		protocol := protocolOf(entry)
+		tidied := strings.ToUpper(strings.TrimSpace(protocol))
 		at := slices.IndexFunc(ports, func(port frontPort) bool { return port.number == entry.Port })
 		switch {
+		case protocol != tidied && (tidied == TCP || tidied == UDP):
+			p.refuseField(fmt.Sprintf("spec.ports[%d].protocol", i), protocol, "write it as %s", tidied)
 		case protocol != TCP && protocol != UDP:
 			p.refuseField(fmt.Sprintf("spec.ports[%d].protocol", i), protocol, "an NLB carries only TCP and UDP; move this port to another Service")
 		case !validPort(entry.Port):

@@ -117,6 +117,7 @@ var refusals = append([]refusal{
 	{nil, ranges("10.0.0.0/8", "office"), "spec.loadBalancerSourceRanges[1]", "CIDR"},
 	{nil, ports(), "spec.ports", "add a port"},
 	{nil, manyPorts(51), "spec.ports", "at most 50"},
+	{nil, ports(port("", "tcp", 9, "", 30009)), "spec.ports[0].protocol", "write it as TCP"},
 	{nil, ports(dnsUDP, port("", "SCTP", 9, "", 30009)), "spec.ports[1].protocol", "only TCP and UDP"},
 	{nil, ports(dnsUDP, dnsUDP), "spec.ports[1].port", "twice"},
 	{nil, ports(port("", TCP, 0, "", 30000)), "spec.ports[0].port", "1 to 65535"},

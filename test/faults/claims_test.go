@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
-	"nlbsync.dev/nlbsync/shared/record"
 	. "nlbsync.dev/nlbsync/test/harness" //nolint:staticcheck // the harness is this package's vocabulary
 )
 
@@ -196,13 +195,7 @@ func TestAClaimThatCameAndWentDuringAWaitLeavesNoRule(t *testing.T) {
 	w := serving(t, Options{}, ip)
 	second := secondNodeGroup(w)
 	pod := Pod{App: "web", Node: w.AddNode(second).Name}
-	holdWriter := func(until time.Time) {
-		ledger, err := w.Stack().Table.Ledger(background)
-		w.Must(err)
-		w.Must(ledger.Update(background, func(ledger *record.Ledger) error { ledger.NextAt = until; return nil }))
-	}
-	// A large cluster spaces the writer's passes, so the claim for a second port waits.
-	holdWriter(w.Now().Add(time.Minute))
+	w.HoldRuleWriter(time.Minute)
 	w.Apply(NewService("web", ip, TCP(80, 8080), TCP(81, 8081)))
 	w.Run(5 * time.Second)
 	stuck := true
@@ -214,7 +207,7 @@ func TestAClaimThatCameAndWentDuringAWaitLeavesNoRule(t *testing.T) {
 	}
 	brief := w.AddPod(pod)
 	w.Run(5 * time.Second)
-	holdWriter(time.Time{})
+	w.HoldRuleWriter(0)
 	w.Apply(NewService("other", nil, TCP(80, 8080)))
 	w.Run(5 * time.Second)
 	if len(w.Rules(second)) < 2 {

@@ -56,16 +56,34 @@ func TestALateEventCannotBringALoadBalancerBackAfterTheTableIsLost(t *testing.T)
 	w.MustEqual(nil)
 }
 
-func TestAnEventThatAnInventoryHasOvertakenStillCounts(t *testing.T) {
-	w := guarded(t, Options{})
+func TestALateEventOfASuccessorWhoseDeletionWasLostBuildsNothing(t *testing.T) {
+	w := serving(t, Options{}, nil)
+	w.MustLeaveNothing()
 	var held []string
+	holdServiceEvents(w, &held)
+	w.Apply(NewService("web", nil, TCP(80, 8080)))
+	w.Run(time.Second)
+	w.ForceDelete("web")
+	w.Run(3 * time.Minute)
+	redeliver(w, topology.LoadBalancer, held[0])
+	w.Settle()
+	w.MustEqual(nil)
+}
+
+func holdServiceEvents(w *World, held *[]string) {
 	w.Chaos.Fate = func(_ string, body []byte) []time.Duration {
-		if strings.Contains(string(body), `"ServiceChanged"`) {
-			held = append(held, string(body))
+		if strings.Contains(string(body), `"ServiceChanged"`) || strings.Contains(string(body), `"ServiceDeleted"`) {
+			*held = append(*held, string(body))
 			return nil
 		}
 		return []time.Duration{0}
 	}
+}
+
+func TestAnEventThatAnInventoryHasOvertakenStillCounts(t *testing.T) {
+	w := guarded(t, Options{})
+	var held []string
+	holdServiceEvents(w, &held)
 	w.Apply(NewService("web", nil, TCP(80, 8080)))
 	w.Run(3 * time.Minute)
 	redeliver(w, topology.LoadBalancer, held[0])

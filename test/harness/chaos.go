@@ -9,6 +9,7 @@ import (
 
 	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
 	"nlbsync.dev/nlbsync/shared/cloud"
+	"nlbsync.dev/nlbsync/shared/record"
 )
 
 const (
@@ -153,4 +154,14 @@ func (w *World) Writes() (count int) {
 		}
 	}
 	return count
+}
+
+// HoldRuleWriter delays the next pass on node rules, as a large cluster does, so that claims pile up.
+func (w *World) HoldRuleWriter(delay time.Duration) {
+	ledger, err := w.Stack().Table.Ledger(context.Background())
+	w.Must(err)
+	w.Must(ledger.Update(context.Background(), func(ledger *record.Ledger) error {
+		ledger.NextAt = w.now.Add(delay)
+		return nil
+	}))
 }

@@ -30,7 +30,7 @@ type Pod struct {
 	// Address is assigned from the node, unless given.
 	Address string
 	IPv6    bool
-	// Ports are those that answer; none means all but DeadPort. NamedPorts default to 8000 plus the name's length.
+	// Ports are those that answer; none means all but DeadPort. NamedPorts default to 8000 plus the name's length; 0 is no such port.
 	Ports      []int32
 	NamedPorts map[string]int32
 	// Unready fails the readiness probe, and Broken fails AWS's health checks.
@@ -267,7 +267,9 @@ func (w *World) writeSlices(name string) {
 			shape := string(slice.AddressType)
 			for _, port := range service.Spec.Ports {
 				number := pod.resolve(port.TargetPort)
-				slice.Ports, shape = append(slice.Ports, discoveryv1.EndpointPort{Name: &port.Name, Protocol: &port.Protocol, Port: &number}), fmt.Sprint(shape, " ", number)
+				if shape = fmt.Sprint(shape, " ", number); number != 0 {
+					slice.Ports = append(slice.Ports, discoveryv1.EndpointPort{Name: &port.Name, Protocol: &port.Protocol, Port: &number})
+				}
 			}
 			if byShape[shape] == nil {
 				byShape[shape], list = slice, append(list, slice)

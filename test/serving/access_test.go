@@ -2,6 +2,7 @@ package serving
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -253,4 +254,26 @@ func TestNodeRulesOfAGrouplessBalancerCanBeLeftToTheUser(t *testing.T) {
 		t.Fatal("no node rule was added")
 	}
 	w.MustLeaveNothing()
+}
+
+func TestTheLastNodeRulesGoToServicesThatTheyMakeWhole(t *testing.T) {
+	w := harness.New(t, options{Unchecked: true})
+	w.Run(2 * time.Minute)
+	w.HoldRuleWriter(time.Minute)
+	var names []string
+	for i := range 24 {
+		names = append(names, fmt.Sprint("s", i))
+		w.Apply(harness.NewService(names[i], annotations{"disable-nlb-sg": "true", sourceRanges: "172.16.0.0/24,172.17.0.0/24"}, tcp(80, 8080)))
+	}
+	w.Settle()
+	// Each needs a rule for its two ranges and its three subnets.
+	waiting := slices.DeleteFunc(names, func(name string) bool { return w.Ready(name).Status == "True" })
+	if len(waiting) != 12 {
+		t.Fatalf("60 rules should serve 12 of 24 Services, but %d are waiting", len(waiting))
+	}
+	w.MustSay(waiting[0], "QuotaExceeded", "disable-nlb-sg")
+	w.HoldRuleWriter(time.Hour)
+	if w.RunUntil(15*time.Minute, func() bool { return w.Ready(waiting[0]).Reason != "QuotaExceeded" }) {
+		t.Errorf("between two tries, the Service says %+v", w.Ready(waiting[0]))
+	}
 }

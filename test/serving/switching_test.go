@@ -192,7 +192,7 @@ func TestAPausedServiceIsDeletedOnlyOnceResumed(t *testing.T) {
 	w.try(annotations{paused: "true"})
 	w.Delete(web)
 	w.Run(30 * time.Minute)
-	w.MustSay(web, "Paused")
+	w.MustSay(web, "Paused", "deletion is waiting")
 	equal(w, "targets", len(w.targets(80)), 3)
 	w.try(annotations{paused: ""})
 	w.Settle()
@@ -206,4 +206,51 @@ func TestAServiceThatStartsPausedGetsNothing(t *testing.T) {
 	w.refuses("Paused")
 	w.try(annotations{paused: "false"})
 	w.converge()
+}
+
+func TestAGapBetweenPodsDoesNotEndAWaitingSwitch(t *testing.T) {
+	for name, stuck := range map[string]func(w *world){
+		"to another port": func(w *world) { w.try(nil, deadPort) },
+		"to another NLB":  func(w *world) { w.try(annotations{"scheme": "internet-facing", allowReplacement: "true"}, deadPort) },
+		"without an overlap": func(w *world) {
+			w.try(annotations{"backend-protocol": "ssl", "nlb-target-type": "instance", "target-node-labels": "no=such"})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			eitherWay(t, func(w *world) {
+				w.create(ip(annotations{"ssl-cert": cert(1)}))
+				hostname := w.Hostname(web)
+				stuck(w)
+				w.says("NewTargetsUnhealthy")
+				w.Scale(web, 0)
+				w.Run(5 * time.Minute)
+				w.says("NewTargetsUnhealthy")
+				w.Scale(web, 2)
+				w.Settle()
+				equal(w, "hostname", w.Hostname(web), hostname)
+				same(w, "reached", w.reached(80), w.addresses(web)...)
+			})
+		})
+	}
+}
+
+func TestAnUndoneSwitchDoesNotHoldUpALaterOneWithoutPods(t *testing.T) {
+	w := serve(t, ip(nil))
+	w.try(nil, deadPort)
+	w.says("NewTargetsUnhealthy")
+	w.change(nil, targetPort("8080"))
+	w.Scale(web, 0)
+	w.change(nil, targetPort("8081"))
+	w.awaitMessage("Port 80 has no targets, because web has no ready pod")
+}
+
+func TestAStalledSwitchGivesTheDeadlineOfItsOldTargets(t *testing.T) {
+	w := serve(t, ip(nil))
+	w.try(nil, deadPort, selector("nothing"))
+	w.Run(2 * time.Minute)
+	w.MustSay(web, "NewTargetsUnhealthy", "there are none", "at the latest")
+	w.mustLackEvent("OldTargetsRemoved")
+	w.Run(10 * time.Minute)
+	w.MustHaveEvent(web, "OldTargetsRemoved", "Port 80", "selector")
+	w.MustSay(web, "NewTargetsUnhealthy", "no healthy target either")
 }

@@ -164,7 +164,7 @@ func (p *planner) refuseReplacement(want *target, live *Balancer, obstacle confl
 		p.stall("ReplacementRequired", message, obstacle.cause, advice, "The load balancer keeps serving as it was.")
 		return nil
 	}
-	p.stall("ReplacementRequired", message, obstacle.cause, advice, "Its subnets and addresses stay, and the rest of the Service is applied.")
+	p.stall("ReplacementRequired", message, obstacle.cause, advice, "The present load balancer keeps its subnets and addresses, and gets the rest of the edit.")
 	want.Balancer, want.scheme, want.mappings = live, live.Scheme, live.Mappings
 	return want
 }

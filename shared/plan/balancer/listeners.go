@@ -61,6 +61,10 @@ func (p *planner) ensureListener(b *Balancer, want spec.Listener, groups wantedG
 		if have.Config.Protocol != final.Protocol || have.Config.Certificate != final.Certificate {
 			return false
 		}
+	default:
+		for _, group := range p.carriers(have) {
+			group.WasServing = false // no switch is waiting
+		}
 	}
 	p.configure(have.subject(b), settings, nil)
 	return have.Config.Equal(final)

@@ -39,8 +39,8 @@ func (p *planner) handOver(next *target, groups wantedGroups, inPlace bool) {
 		if !p.readHealth(slices.Concat(rivals, move.future)) {
 			return
 		}
-		if unproven := move.unproven(rivalTargets(rivals)); unproven != nil {
-			p.awaitHealth("The hostname", unproven)
+		if unproven := move.unproven(rivals); unproven != nil {
+			p.awaitHealth(unproven, fmt.Sprintf("The hostname moves to the new load balancer %s, with its %s,", next.Name, unproven.Label()), old.Name+" serves until then.")
 			return
 		}
 	}
@@ -124,7 +124,7 @@ func (p *planner) after(since *time.Time, delay time.Duration, note string) bool
 func (p *planner) retireBalancer(old *Balancer) {
 	status := p.Record.Status
 	if !p.Hopeful && (status.Ingress == nil || status.Ingress.Hostname != p.state.Balancer(p.state.Serving).DNSName || !status.HostnameShown) {
-		p.Notes = append(p.Notes, fmt.Sprintf("The load balancer %s serves until the Service shows the new hostname.", old.Name))
+		p.Notes = append(p.Notes, fmt.Sprintf("The other load balancer, %s, stays until the Service is seen to show this hostname, and then for the overlap.", old.Name))
 		p.Awaits, old.RetiredAt = true, zeroTime
 		p.within(p.Config.Timing.SlowRetry.Std())
 		return
@@ -133,7 +133,7 @@ func (p *planner) retireBalancer(old *Balancer) {
 	if p.Controls.Overlap != nil {
 		overlap = *p.Controls.Overlap
 	}
-	if !p.after(&old.RetiredAt, overlap, "The replaced load balancer "+old.Name+" serves") {
+	if !p.after(&old.RetiredAt, overlap, "The other load balancer, "+old.Name+", stays") {
 		return
 	}
 	if theirs := find(old.Listeners, func(l *Listener) bool { return l.Foreign }); theirs != nil {

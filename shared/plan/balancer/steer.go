@@ -44,7 +44,7 @@ func (p *planner) steer(b *Balancer, listener *Listener, final ListenerConfig) {
 	if !p.readHealth(slices.Concat(alive, move.future)) {
 		return
 	}
-	unproven := move.unproven(rivalTargets(alive))
+	unproven := move.unproven(alive)
 	if unproven == nil {
 		p.write(direct)
 		return
@@ -56,8 +56,15 @@ func (p *planner) steer(b *Balancer, listener *Listener, final ListenerConfig) {
 	} else if !trial.Config.Equal(listener.Config) {
 		p.write(trial)
 	} else {
-		p.awaitHealth(fmt.Sprintf("Port %d", listener.Port), unproven)
+		p.awaitHealth(unproven, fmt.Sprintf("Port %d moves to %s", listener.Port, unproven.Label()), describeOld(alive))
 	}
+}
+
+func describeOld(groups []*Group) string {
+	if rivalTargets(groups) == 0 {
+		return "It stays on its old target group, which has no healthy target either."
+	}
+	return "Its old target group serves until then."
 }
 
 // leap switches without a trial, but not to a group that is known to have no one to send to.
@@ -75,7 +82,7 @@ func (p *planner) leap(b *Balancer, move shift, direct ModifyListener) {
 	case slices.ContainsFunc(empty.Health.Members, func(member Member) bool { return member.Unseen }):
 		p.wait(record.ReasonSwitching, "Port %d moves to %s once AWS shows them.", move.listener.Port, empty.Label())
 	default:
-		p.stall("NewTargetsUnhealthy", "Port %d stays on its old, healthy targets. It should move to %s, but there are none in the load balancer's zones. "+
+		p.stall("NewTargetsUnhealthy", "Port %d moves to %s, but there are none in the load balancer's zones. Its old target group serves until there are. "+
 			"Check the selector and the node labels, or undo the edit.", move.listener.Port, empty.Label())
 		p.within(2 * p.Config.Timing.Poll.Std())
 	}
@@ -147,32 +154,34 @@ func (g *Group) proven(rivals int) bool {
 }
 
 // unproven returns a group that must turn healthy first. AWS does not fail over
-// between weighted groups, so every incoming one must.
-func (s shift) unproven(rivals int) *Group {
-	if rivals == 0 {
+// between weighted groups, so every incoming one must. It notes the wait on the old groups.
+func (s shift) unproven(old []*Group) *Group {
+	rivals := rivalTargets(old)
+	if rivals == 0 && find(old, func(g *Group) bool { return g.WasServing }) == nil {
 		return nil
 	}
-	if group := find(s.incoming, func(g *Group) bool { return !g.proven(rivals) }); group != nil {
-		return group
+	awaited := find(s.incoming, func(g *Group) bool { return !g.proven(rivals) })
+	if awaited == nil && healthyTargets(s.future) == 0 {
+		awaited = s.future[0]
 	}
-	if healthyTargets(s.future) == 0 {
-		return s.future[0]
+	for _, group := range old {
+		group.WasServing = awaited != nil && (group.WasServing || group.Health.Healthy > 0)
 	}
-	return nil
+	return awaited
 }
 
-func (p *planner) awaitHealth(subject string, group *Group) {
+// awaitHealth words the wait from what is to happen, and what holds meanwhile.
+func (p *planner) awaitHealth(group *Group, move, meanwhile string) {
 	health := group.Health
 	if health.JustAttached || health.Initial > 0 {
-		p.wait(record.ReasonSwitching, "%s moves to %s once they are healthy. The old targets serve until then.", subject, group.Label())
+		p.wait(record.ReasonSwitching, "%s once they are healthy. %s", move, meanwhile)
 		return
 	}
-	cause := fmt.Sprintf("none of the %d passes its health check", health.Unhealthy+health.Unused)
+	cause := "none passes its health check"
 	if health.Unhealthy+health.Unused == 0 {
 		cause = "there are none"
 	}
-	p.stall("NewTargetsUnhealthy", "%s stays on its old, healthy targets. It should move to %s, but %s. "+
-		"Check that the pods are ready and listen on that port, or undo the edit.", subject, group.Label(), cause)
+	p.stall("NewTargetsUnhealthy", "%s once they are healthy, but %s. %s Check that the pods are ready and listen on that port, or undo the edit.", move, cause, meanwhile)
 	p.within(2 * p.Config.Timing.Poll.Std())
 }
 

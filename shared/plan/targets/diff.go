@@ -42,6 +42,8 @@ type Change struct {
 	Leaving bool
 	// Trying is whether a wanted target may yet turn healthy without anyone's help.
 	Trying bool
+	// GivesUp means that targets leave which only the end of the hold allows to.
+	GivesUp bool
 }
 
 // Diff compares a roster with who is registered.
@@ -73,7 +75,9 @@ func Diff(roster Roster, registered map[Target]Health, options Options) Change {
 	for _, target := range unwanted {
 		fate := roster.Fate(target.ID)
 		// One that is still being checked may pass a moment after it was read.
-		if useful := options.Stirred || slices.Contains([]Health{Healthy, Initial, Unsure}, registered[target]); serving || !options.MayHold || fate == Gone || !useful {
+		useful := options.Stirred || slices.Contains([]Health{Healthy, Initial, Unsure}, registered[target])
+		if needed := useful && !serving && fate != Gone; !needed || !options.MayHold {
+			change.GivesUp = change.GivesUp || needed
 			change.Deregister = append(change.Deregister, target)
 			continue
 		}

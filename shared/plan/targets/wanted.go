@@ -94,6 +94,31 @@ func (r Roster) Staying(registered map[Target]Health) []Candidate {
 	return kept
 }
 
+// HasPods reports whether the backend has any, targets or not.
+func (r Roster) HasPods() bool { return len(r.present) > 0 }
+
+// SolePort is the port on which every pod is a target, or 0 if they differ or there is none.
+func (r Roster) SolePort() int32 {
+	if len(r.Wanted) == 0 || len(r.Wanted) != len(r.present) || slices.ContainsFunc(r.Wanted, func(c Candidate) bool { return c.Port != r.Wanted[0].Port }) {
+		return 0
+	}
+	return r.Wanted[0].Port
+}
+
+// Stranded returns, by address, the gated pods that a frozen group would want but cannot register.
+func (r Roster) Stranded() map[string]string {
+	if !r.Frozen {
+		return nil
+	}
+	pods := map[string]string{}
+	for address, endpoint := range r.present {
+		if endpoint.GatedPod != "" {
+			pods[address] = endpoint.GatedPod
+		}
+	}
+	return pods
+}
+
 // Pods is the roster of an ip group.
 func Pods(id spec.Identity, backend events.BackendEndpoints) Roster {
 	roster := Roster{Manual: backend.Manual, fates: map[string]Fate{}, present: map[string]events.Endpoint{}}

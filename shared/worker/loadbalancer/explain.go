@@ -41,7 +41,7 @@ func (s *session) explain(ctx context.Context, step balancer.Write, err error) b
 		if user := s.userOfGroup(ctx, step.Group); user != "" {
 			blocked("The target group %s cannot be deleted while a listener of %s forwards to it. Change or delete that listener.", step.Group.Name, user)
 		} else {
-			passing("AWS still counts the target group %s as in use, which passes by itself.", step.Group.Name)
+			passing("The target group %s goes once AWS no longer counts it as in use.", step.Group.Name)
 		}
 	case balancer.DeleteSecurityGroup:
 		if users := s.usersOfSecurityGroup(ctx, step.Group); users != "" {

@@ -212,8 +212,7 @@ func (s *session) conclude(next *record.Record, plan balancer.Plan) {
 	switch {
 	case plan.Retained:
 		if !next.Resources.Retained {
-			next.Tell(events.Notice{Reason: "Retained", Message: fmt.Sprintf("The load balancer %s is kept, without targets. "+
-				"A Service of the same namespace and name gets it back.", s.state.Serving)}, false, s.Now())
+			next.Tell(events.Notice{Reason: "Retained", Message: s.describeRetained()}, false, s.Now())
 		}
 		next.Resources.Retained = true
 		s.retag(next, record.Tagging{Deletion: names.StateRetained}, false)
@@ -225,6 +224,16 @@ func (s *session) conclude(next *record.Record, plan balancer.Plan) {
 			next.Resources.Applied, next.Resources.Caveats = s.request.digest, plan.Warnings
 		}
 	}
+}
+
+func (s *session) describeRetained() string {
+	message := fmt.Sprintf("The load balancer %s is kept, without targets. A Service of the same namespace and name gets it back.", s.state.Serving)
+	for _, b := range s.state.Balancers {
+		if b.Exists && b.Name != s.state.Serving {
+			message += fmt.Sprintf(" The Service's other load balancer, %s, is kept too.", b.Name)
+		}
+	}
+	return message
 }
 
 // selectionOf is the same for all groups of a Service, as far as it applies to them.

@@ -94,6 +94,27 @@ func (s *survey) needs(group string, unwanted []rules.Existing, mayNarrow bool) 
 	return slices.Concat(s.claims[group], s.claims[record.AnyGroup])
 }
 
+// byService orders a group's wanted rules one Service after the other, those that lack the fewest
+// first. At the quota, the room then goes to Services that it makes whole.
+func (s *survey) byService(group string) []record.Rule {
+	missing := rules.Diff(s.want[group], s.have[group]).Grant
+	if len(missing) < 2 {
+		return s.want[group]
+	}
+	var lacks [][]record.Rule
+	for _, item := range s.records {
+		needs := rules.Expand(item.Value.Claim(), s.vpcBlocks)[group]
+		lacks = append(lacks, slices.DeleteFunc(slices.Clone(missing), func(rule record.Rule) bool { return !slices.ContainsFunc(needs, rule.Covers) }))
+	}
+	slices.SortStableFunc(lacks, func(a, b []record.Rule) int { return cmp.Compare(len(a), len(b)) })
+	seen := map[record.Rule]bool{}
+	return slices.DeleteFunc(slices.Concat(append(lacks, s.want[group])...), func(rule record.Rule) bool {
+		repeated := seen[rule]
+		seen[rule] = true
+		return repeated
+	})
+}
+
 // mayNarrow is false while some Service's needs are unknown, as in a rebuilt table.
 func (s *survey) mayNarrow(binding record.Binding) bool {
 	return binding.Accounted && s.unaccounted() == ""

@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"nlbsync.dev/nlbsync/events"
@@ -114,6 +116,11 @@ func keepClaim(ctx context.Context, pass *runner.Pass, report *record.Rules, out
 			outcome.Within(wait)
 			if !report.Granted.Covers(claim) && pass.Record.Status.ReadyFor != pass.Record.InputHash() || pass.Record.Deletion != nil {
 				outcome.Blocker = record.Waiting(record.ReasonReconciling, "The rules on the nodes' security groups are being updated.")
+			}
+			// A refusal stands until the writer has tried again.
+			if last := pass.Record.Work[topology.SecurityGroups].Blocker; last != nil && last.Stalled && !report.Granted.Covers(claim) &&
+				slices.Contains(slices.Collect(maps.Values(ledger.Refusals)), last.Notice) {
+				outcome.Blocker = last
 			}
 			return nil
 		}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
+	"strings"
 	"time"
 
 	"nlbsync.dev/nlbsync/events"
@@ -94,7 +96,7 @@ func reconcile(ctx context.Context, pass *runner.Pass, editor *editor, item *sto
 	}
 	for _, work := range edits {
 		if work.refusal != nil {
-			ledger.Refusals[work.group] = cloud.Explain("admit the load balancer on the nodes' security group "+work.group, work.refusal)
+			ledger.Refusals[work.group] = explainRefusal(work)
 		}
 		if held := work.held(); len(held) > 0 {
 			ledger.Granted[work.group] = held
@@ -104,6 +106,14 @@ func reconcile(ctx context.Context, pass *runner.Pass, editor *editor, item *sto
 		}
 	}
 	return ledger, tellRepairs(ctx, pass, &found, before, ledger)
+}
+
+func explainRefusal(work *edit) events.Notice {
+	notice := cloud.Explain("admit the load balancer on the nodes' security group "+work.group, work.refusal)
+	if notice.Reason == "QuotaExceeded" && slices.ContainsFunc(work.want, func(rule record.Rule) bool { return strings.Contains(rule.Peer, "/") }) {
+		notice.Message += " Load balancers without security groups, as with disable-nlb-sg, take rules of their own; all others share a few."
+	}
+	return notice
 }
 
 // apply grants on every group before it revokes on any, since a node's rules may be
@@ -116,7 +126,7 @@ func (s *survey) apply(ctx context.Context, editor *editor, mayNarrow bool) (edi
 		return err
 	}
 	for _, group := range s.want.Groups() {
-		work, err := editor.widen(ctx, group, s.want[group], s.have[group])
+		work, err := editor.widen(ctx, group, s.byService(group), s.have[group])
 		if err = tolerate(work, err); err != nil {
 			return nil, err
 		}

@@ -2,16 +2,13 @@ package targets
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"nlbsync.dev/nlbsync/events"
 	"nlbsync.dev/nlbsync/shared/plan/targets"
 	"nlbsync.dev/nlbsync/shared/record"
-	"nlbsync.dev/nlbsync/shared/spec"
 	"nlbsync.dev/nlbsync/shared/topology"
 )
 
@@ -20,11 +17,8 @@ func (s *session) keep(ctx context.Context, g group) error {
 	before, known := s.report.Groups[g.Name]
 	digest := s.digest(g)
 	s.warnOfZones(g)
-	if selection := s.record.Resources.Selection; g.Wanted && g.Identity.TargetType == spec.TargetInstance && len(g.roster.Wanted) == 0 && s.record.Service != nil {
-		s.warn("NoTargets", "No node can be a target: none is Ready, free of exclusion labels and taints, and matched by the "+
-			"target-node-labels annotation (%.200q).", fmt.Sprint(selection.NodeLabels)[len("map"):])
-	}
-	gated := slices.ContainsFunc(g.roster.Wanted, func(c targets.Candidate) bool { return c.Endpoint.GatedPod != "" })
+	s.explainEmpty(g)
+	gated := slices.ContainsFunc(g.roster.Wanted, func(c targets.Candidate) bool { return c.Endpoint.GatedPod != "" }) || len(g.roster.Stranded()) > 0
 	if known && before.Digest == digest && !s.recheck && !gated {
 		return nil
 	}
@@ -42,6 +36,10 @@ func (s *session) keep(ctx context.Context, g group) error {
 		Stirred:   s.stirred(g, before),
 		MayHold:   before.HeldSince.IsZero() || s.Now().Before(before.HeldSince.Add(s.Config.Timing.Hold.Std())),
 	})
+	// A number that has yet to take over may be the next spec's, from slices that overtook their Service.
+	if filled.NamedPort = before.NamedPort; g.Identity.PortName != "" && g.roster.HasPods() && len(change.Held) == 0 {
+		filled.NamedPort = g.roster.SolePort()
+	}
 	// Until the writes are through, the report must cover the old targets as well as the new.
 	interim := merge(filled, before)
 	interim.Refused, interim.HeldSince, interim.Added = before.Refused, before.HeldSince, s.added(before.Added, g.roster.Wanted, nil)
@@ -55,7 +53,7 @@ func (s *session) keep(ctx context.Context, g group) error {
 		return err
 	}
 	filled.Added, filled.Refused = s.added(interim.Added, nil, change.Deregister), refused
-	s.conclude(g, change, before, &filled)
+	s.reportHold(g, change, before, &filled)
 	// Targets that are held or draining, or whose group is unclear today, still need the rules that they had.
 	needed := breadth(filled)
 	if !placed || change.Leaving {
@@ -160,25 +158,6 @@ func merge(a, b record.Filled) record.Filled {
 	return a
 }
 
-// conclude reports on targets that are held for the sake of traffic.
-func (s *session) conclude(g group, change targets.Change, before record.Filled, filled *record.Filled) {
-	if len(change.Held) == 0 {
-		return
-	}
-	if filled.HeldSince = before.HeldSince; filled.HeldSince.IsZero() {
-		filled.HeldSince = s.Now()
-	}
-	until := filled.HeldSince.Add(s.Config.Timing.Hold.Std())
-	s.outcome.Within(min(s.Config.Timing.Poll.Std()/3, until.Sub(s.Now())))
-	s.outcome.Note = fmt.Sprintf("Port %d keeps its old targets until a new one is healthy, or %s at the latest.", g.Identity.ListenerPort, until.UTC().Format(time.RFC3339))
-	if !change.Trying {
-		s.warn("NewTargetsUnhealthy", "%s No new target passes its health check: check the selector, and that the pods are ready and listen on the target port.", s.outcome.Note)
-	}
-	if !s.shared() {
-		s.report.Asked = append(s.report.Asked, change.Unexplained...)
-	}
-}
-
 // awaitDraining looks again until the targets that keep a rule claimed have gone.
 func (s *session) awaitDraining(change targets.Change) {
 	wait := 2 * s.Config.Timing.Poll.Std()
@@ -199,19 +178,19 @@ func (s *session) awaitGates(g group, registered registry) {
 			s.awaited[pod] = true
 		}
 	}
+	if !g.HasTraffic() {
+		return
+	}
+	serving := map[string]bool{}
+	for target, health := range registered.health {
+		serving[target.ID] = serving[target.ID] || health == targets.Healthy
+	}
+	for address, pod := range g.roster.Stranded() {
+		s.awaited[pod] = s.awaited[pod] || !serving[address]
+	}
 }
 
 func (g group) lacksZoneOf(candidate targets.Candidate) bool {
 	zone := candidate.Endpoint.Zone
 	return zone != "" && len(g.balancer.Zones) > 0 && !slices.Contains(g.balancer.Zones, zone)
-}
-
-func (s *session) warnOfZones(g group) {
-	for _, candidate := range g.roster.Wanted {
-		if g.Wanted && g.lacksZoneOf(candidate) {
-			s.warn("ZoneNotEnabled", "Targets in %.64q get no traffic, and never pass a readiness gate, because the load balancer is only in %s. Add a subnet in that zone to the "+
-				"subnets annotation or, if subnets are discovered, set nlbsync.dev/zone-policy: Expand.", candidate.Endpoint.Zone, strings.Join(g.balancer.Zones, ", "))
-			return
-		}
-	}
 }

@@ -1,0 +1,72 @@
+package targets
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/plan/targets"
+	"nlbsync.dev/nlbsync/shared/record"
+	"nlbsync.dev/nlbsync/shared/spec"
+)
+
+// reportHold tells of targets that are held for the sake of traffic, and of a hold that ends without successors.
+func (s *session) reportHold(g group, change targets.Change, before record.Filled, filled *record.Filled) {
+	port, advice := g.Identity.ListenerPort, "Check the selector, and that the pods are ready and listen on the target port."
+	if g.Identity.TargetType == spec.TargetInstance {
+		advice = "Check the target-node-labels annotation and, with externalTrafficPolicy: Local, that those nodes have ready pods."
+	}
+	if change.GivesUp && g.HasTraffic() {
+		s.happenings = append(s.happenings, events.Notice{Reason: "OldTargetsRemoved", Message: fmt.Sprintf(
+			"Port %d lost its old targets, although no new one turned healthy in %s. %s", port, s.Config.Timing.Hold.Std(), advice)})
+	}
+	if len(change.Held) == 0 {
+		return
+	}
+	if filled.HeldSince = before.HeldSince; filled.HeldSince.IsZero() {
+		filled.HeldSince = s.Now()
+	}
+	until := filled.HeldSince.Add(s.Config.Timing.Hold.Std())
+	s.outcome.Within(min(s.Config.Timing.Poll.Std()/3, until.Sub(s.Now())))
+	s.outcome.Note = fmt.Sprintf("Port %d keeps its old targets until a new one is healthy, or %s at the latest.", port, until.UTC().Format(time.RFC3339))
+	if !change.Trying {
+		s.warn("NewTargetsUnhealthy", "%s No new target passes its health check. %s", s.outcome.Note, advice)
+	}
+	if !s.shared() {
+		s.report.Asked = append(s.report.Asked, change.Unexplained...)
+	}
+}
+
+// explainEmpty warns of what a typo would cause. A Service without pods is common, and only gets a note.
+func (s *session) explainEmpty(g group) {
+	if !g.Wanted || len(g.roster.Wanted) > 0 || s.record.Service == nil {
+		return
+	}
+	switch id := g.Identity; {
+	case id.TargetType == spec.TargetInstance:
+		var labels []string
+		for _, key := range slices.Sorted(maps.Keys(s.record.Resources.Selection.NodeLabels)) {
+			labels = append(labels, strings.TrimSuffix(key+"="+s.record.Resources.Selection.NodeLabels[key], "="))
+		}
+		s.warn("NoTargets", "No node can be a target: none is Ready, free of exclusion labels and taints, and matched by the "+
+			"target-node-labels annotation (%.200q).", strings.Join(labels, ","))
+	case g.roster.Frozen:
+	case g.roster.HasPods() && id.PortName != "":
+		s.warn("NoTargets", "No pod of %s has a container port named %.64q, so port %d has no target there. Check the targetPort.", id.Backend, id.PortName, id.ListenerPort)
+	case g.HasTraffic() && s.outcome.Note == "":
+		s.outcome.Note = fmt.Sprintf("Port %d has no targets, because %s has no ready pod.", id.ListenerPort, id.Backend)
+	}
+}
+
+func (s *session) warnOfZones(g group) {
+	for _, candidate := range g.roster.Wanted {
+		if g.Wanted && g.lacksZoneOf(candidate) {
+			s.warn("ZoneNotEnabled", "Targets in %.64q get no traffic, and never pass a readiness gate, because the load balancer is only in %s. Add a subnet in that zone to the "+
+				"subnets annotation or, if subnets are discovered, set nlbsync.dev/zone-policy: Expand.", candidate.Endpoint.Zone, strings.Join(g.balancer.Zones, ", "))
+			return
+		}
+	}
+}
