@@ -84,6 +84,8 @@ type BackendEndpoints struct {
 	// Manual means that it has no selector, so only its slices know the ports.
 	Manual bool          `json:"manual,omitempty"`
 	Sets   []EndpointSet `json:"sets,omitempty"`
+	// FormerNames are port names that Ports has dropped, and that each set's Former resolves.
+	FormerNames []string `json:"formerNames,omitempty"`
 	// Lingering are addresses that should no longer be targets although their pods
 	// still run: deselected or not ready, but not terminating.
 	Lingering []string `json:"lingering,omitempty"`
@@ -94,8 +96,16 @@ type BackendEndpoints struct {
 
 // EndpointSet groups the endpoints that should be targets and share their ports.
 type EndpointSet struct {
-	Ports     []ResolvedPort `json:"ports,omitempty"`
-	Endpoints []Endpoint     `json:"endpoints"`
+	Ports     []ResolvedPort  `json:"ports,omitempty"`
+	Endpoints []Endpoint      `json:"endpoints"`
+	Former    []ContainerPort `json:"former,omitempty"`
+}
+
+// ContainerPort is a port that a pod gives a name.
+type ContainerPort struct {
+	Name     string `json:"name"`
+	Protocol string `json:"protocol"`
+	Number   int32  `json:"number"`
 }
 
 // ResolvedPort is the number on which a set's pods serve one Service port.

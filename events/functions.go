@@ -1,6 +1,9 @@
 package events
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Status is the whole of what the functions have to say about a Service. Its
 // Version holds the newest forwarder term they have heard and a sequence number.
@@ -50,6 +53,21 @@ type Needs struct {
 	NodeLabels []string `json:"nodeLabels,omitempty"`
 	// Addresses are targets to report as Lingering or Gone in every backend.
 	Addresses []string `json:"addresses,omitempty"`
+	// NamedPorts are to be looked up in the pods once their backend no longer has them.
+	NamedPorts []NamedPort `json:"namedPorts,omitempty"`
+}
+
+// NamedPort is a backend's port whose targetPort is a name.
+type NamedPort struct {
+	Backend  string `json:"backend"`
+	Protocol string `json:"protocol"`
+	Port     int32  `json:"port"`
+	Name     string `json:"name"`
+}
+
+// IsAmong reports whether the backend's ports still have it.
+func (n NamedPort) IsAmong(ports []Port) bool {
+	return slices.ContainsFunc(ports, func(p Port) bool { return p.Port == n.Port && p.Protocol == n.Protocol && p.TargetPort == n.Name })
 }
 
 // InventoryChecked answers an inventory, whose Version it repeats. If none

@@ -24,17 +24,26 @@ type endpointState struct {
 // candidate is an endpoint that should be a target.
 type candidate struct {
 	events.Endpoint
-	ports []events.ResolvedPort
-	pod   podRef
+	ports  []events.ResolvedPort
+	former []events.ContainerPort
+	pod    podRef
 	// lastResort marks a pod on a node whose state is unknown.
 	lastResort bool
+}
+
+// compareSets is 0 for candidates that share their ports.
+func compareSets(x, y candidate) int {
+	return cmp.Or(slices.CompareFunc(x.ports, y.ports, comparePorts), slices.CompareFunc(x.former, y.former, func(a, b events.ContainerPort) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Protocol, b.Protocol), cmp.Compare(a.Number, b.Number))
+	}))
 }
 
 // endpointBuild is one pass over a Service's backends. It notes what it reads.
 type endpointBuild struct {
 	*Forwarder
-	now    time.Time
-	inputs []events.Key
+	now        time.Time
+	namedPorts []events.NamedPort
+	inputs     []events.Key
 	// expiry is when the next lingering address is to be forgotten.
 	expiry time.Time
 }
@@ -102,7 +111,7 @@ func (f *Forwarder) buildEndpoints(s *service) *events.Endpoints {
 		f.endpointInputs.set(s.ref.Key)
 		return nil
 	}
-	build := &endpointBuild{Forwarder: f, now: f.config.Now()}
+	build := &endpointBuild{Forwarder: f, now: f.config.Now(), namedPorts: s.namedPorts}
 	endpoints := &events.Endpoints{Ref: s.ref}
 	history := make(map[events.Key]*addressHistory, len(sources))
 	for _, source := range sources {
@@ -124,17 +133,29 @@ func (b *endpointBuild) backend(key events.Key, history *addressHistory, asked [
 	var targets []candidate
 	if object := b.cluster.Service(key); object != nil {
 		backend.Ports, backend.Manual = portsOf(object), len(object.Spec.Selector) == 0
+		backend.FormerNames = b.formerNames(backend)
 		targets = b.targets(key, &backend)
 	}
 	for i, target := range targets {
-		if i == 0 || !slices.Equal(target.ports, targets[i-1].ports) {
-			backend.Sets = append(backend.Sets, events.EndpointSet{Ports: target.ports})
+		if i == 0 || compareSets(target, targets[i-1]) != 0 {
+			backend.Sets = append(backend.Sets, events.EndpointSet{Ports: target.ports, Former: target.former})
 		}
 		set := &backend.Sets[len(backend.Sets)-1]
 		set.Endpoints = append(set.Endpoints, target.Endpoint)
 	}
 	backend.Lingering, backend.Gone = b.departures(history, targets, namespace, asked)
 	return backend
+}
+
+// formerNames are the port names that target groups still use, and slices no longer resolve.
+func (b *endpointBuild) formerNames(backend events.BackendEndpoints) (names []string) {
+	for _, port := range b.namedPorts {
+		if port.Backend == backend.Name && !backend.Manual && !port.IsAmong(backend.Ports) {
+			names = append(names, port.Name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // targets lists a backend's targets in an order that does not depend on how they are sliced.
@@ -146,7 +167,7 @@ func (b *endpointBuild) targets(key events.Key, backend *events.BackendEndpoints
 	for _, slice := range b.cluster.Slices(key) {
 		ports := slice.resolve(backend)
 		for _, endpoint := range slice.endpoints {
-			if target, ok := b.candidate(endpoint, ports); ok {
+			if target, ok := b.candidate(endpoint, ports, backend.FormerNames); ok {
 				targets = append(targets, target)
 				servedIPv6[isIPv6(target)] = servedIPv6[isIPv6(target)] || !target.lastResort
 			}
@@ -155,13 +176,13 @@ func (b *endpointBuild) targets(key events.Key, backend *events.BackendEndpoints
 	targets = slices.DeleteFunc(targets, func(c candidate) bool { return c.lastResort && servedIPv6[isIPv6(c)] })
 	// Of pods that share an address, one that waits at its gate is kept, or it would never be cleared.
 	slices.SortFunc(targets, func(x, y candidate) int {
-		return cmp.Or(slices.CompareFunc(x.ports, y.ports, comparePorts), cmp.Compare(x.Address, y.Address), cmp.Compare(y.GatedPod, x.GatedPod),
+		return cmp.Or(compareSets(x, y), cmp.Compare(x.Address, y.Address), cmp.Compare(y.GatedPod, x.GatedPod),
 			cmp.Compare(x.pod.key, y.pod.key), cmp.Compare(x.Zone, y.Zone), cmp.Compare(x.Instance, y.Instance))
 	})
-	return slices.CompactFunc(targets, func(x, y candidate) bool { return x.Address == y.Address && slices.Equal(x.ports, y.ports) })
+	return slices.CompactFunc(targets, func(x, y candidate) bool { return x.Address == y.Address && compareSets(x, y) == 0 })
 }
 
-func (b *endpointBuild) candidate(endpoint sliceEndpoint, ports []events.ResolvedPort) (candidate, bool) {
+func (b *endpointBuild) candidate(endpoint sliceEndpoint, ports []events.ResolvedPort, formerNames []string) (candidate, bool) {
 	target := candidate{Endpoint: events.Endpoint{Address: endpoint.address, Zone: endpoint.zone}, ports: ports}
 	pod := &Pod{}
 	if endpoint.pod != "" {
@@ -181,7 +202,7 @@ func (b *endpointBuild) candidate(endpoint sliceEndpoint, ports []events.Resolve
 	case node.Ready != corev1.ConditionTrue || !pod.gated():
 		return target, false
 	}
-	target.pod = podRef{pod.Key, pod.UID}
+	target.pod, target.former = podRef{pod.Key, pod.UID}, pod.portsNamed(formerNames)
 	target.Zone, target.Instance = cmp.Or(target.Zone, node.Zone), node.Instance
 	target.Interface, target.QUICServerID = pod.interfaceID(endpoint.address), pod.quicServerID(ports)
 	if ours, _ := b.openGates(pod); len(ours) > 0 {

@@ -1,6 +1,7 @@
 package forwarder
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
@@ -40,6 +41,7 @@ type Pod struct {
 	Labels     map[string]string
 	interfaces []podInterface
 	quic       []quicServer
+	namedPorts []events.ContainerPort
 }
 
 // Gate is a readiness gate and its condition, whose Status is empty until it is first set.
@@ -68,7 +70,7 @@ func PodOf(object *corev1.Pod) *Pod {
 		Ended: object.DeletionTimestamp != nil ||
 			object.Status.Phase == corev1.PodSucceeded || object.Status.Phase == corev1.PodFailed,
 		ContainersReady: podCondition(object, corev1.ContainersReady).Status == corev1.ConditionTrue,
-		quic:            quicServers(object),
+		quic:            quicServers(object), namedPorts: namedPorts(object),
 	}
 	for _, ip := range append([]corev1.PodIP{{IP: object.Status.PodIP}}, object.Status.PodIPs...) {
 		if address := canonical(ip.IP); address != "" && !slices.Contains(pod.Addresses, address) {
@@ -97,6 +99,35 @@ func podCondition(object *corev1.Pod, kind corev1.PodConditionType) corev1.PodCo
 		}
 	}
 	return corev1.PodCondition{}
+}
+
+// namedPorts are those that a targetPort can name: the containers', then the sidecars'.
+func namedPorts(object *corev1.Pod) (named []events.ContainerPort) {
+	add := func(container *corev1.Container) {
+		for _, port := range container.Ports {
+			if port.Name != "" {
+				named = append(named, events.ContainerPort{Name: port.Name, Protocol: string(cmp.Or(port.Protocol, corev1.ProtocolTCP)), Number: port.ContainerPort})
+			}
+		}
+	}
+	for i := range object.Spec.Containers {
+		add(&object.Spec.Containers[i])
+	}
+	for i := range object.Spec.InitContainers {
+		if container := &object.Spec.InitContainers[i]; valueOf(container.RestartPolicy) == corev1.ContainerRestartPolicyAlways {
+			add(container)
+		}
+	}
+	return named
+}
+
+func (p *Pod) portsNamed(names []string) (ports []events.ContainerPort) {
+	for _, port := range p.namedPorts {
+		if slices.Contains(names, port.Name) {
+			ports = append(ports, port)
+		}
+	}
+	return ports
 }
 
 // canonical returns one spelling for each IP address, and "" for anything else.

@@ -39,6 +39,8 @@ type service struct {
 	// unsettled means that an earlier leader left it serving but not Ready, so its groups may not be its spec's.
 	unsettled bool
 	endpoints endpointState
+	// namedPorts are those of the newest status.
+	namedPorts []events.NamedPort
 
 	// latest is the newest status, and verdict the newest that describes hash.
 	latest, verdict *status
@@ -227,6 +229,10 @@ func (f *Forwarder) indexNeeds(s *service) {
 		f.queue.Add(Task{PublishEndpoints, key})
 		f.enqueue(SyncGates, f.gateWaits.sources(key))
 		f.recheckUnclaimed(key)
+	}
+	if !slices.Equal(s.namedPorts, needs.NamedPorts) {
+		s.namedPorts = needs.NamedPorts
+		f.queue.Add(Task{PublishEndpoints, key})
 	}
 	for _, label := range slices.Concat(s.labelKeys, needs.NodeLabels) {
 		labels = append(labels, events.Key(label))

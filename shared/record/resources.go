@@ -62,6 +62,8 @@ type Balancer struct {
 	ListenerARNs []string `json:"listeners,omitempty"`
 	// NodeAccess is nil when unknown.
 	NodeAccess *NodeAccess `json:"nodeAccess,omitempty"`
+	// ServedPorts had healthy targets while a switch away from them waited. If they have none now, that may be a gap between pods.
+	ServedPorts []int32 `json:"servedPorts,omitempty"`
 	// RetiredAt is when the Service stopped showing this NLB's hostname.
 	RetiredAt time.Time `json:"retiredAt,omitzero"`
 }
@@ -88,8 +90,6 @@ type Group struct {
 	// Carrying is whether a listener sends it a real share of the traffic, or did until RetiredAt.
 	Carrying  bool      `json:"carrying,omitempty"`
 	RetiredAt time.Time `json:"retiredAt,omitzero"`
-	// WasServing means that it had healthy targets while a switch away from it waited. If it has none now, that may be a gap between pods.
-	WasServing bool `json:"wasServing,omitempty"`
 	// FailedAt is when a trickle of traffic last showed its targets to be unhealthy.
 	FailedAt time.Time `json:"failedAt,omitzero"`
 	// VerdictsFrom is when targets that fail a changed health check no longer show as healthy.
@@ -180,8 +180,6 @@ type Filled struct {
 	Refused []string `json:"refused,omitempty"`
 	// Added are the targets that this cluster registered in a multi-cluster group.
 	Added []string `json:"added,omitempty"`
-	// NamedPort is the number that the group's port name stands for, if that is the same in all its pods.
-	NamedPort int32 `json:"namedPort,omitempty"`
 }
 
 // Filled returns the report on a group, unless it is about an earlier group of the same name.

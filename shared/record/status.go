@@ -174,6 +174,9 @@ func (r *Record) needs() events.Needs {
 		if group.Identity.TargetType == spec.TargetIP {
 			needs.Backends = append(needs.Backends, group.Identity.Backend)
 		}
+		if id := group.Identity; id.PortName != "" && !slices.Contains(needs.NamedPorts, id.NamedPort()) {
+			needs.NamedPorts = append(needs.NamedPorts, id.NamedPort())
+		}
 	}
 	slices.Sort(needs.Backends)
 	needs.Backends = slices.Compact(needs.Backends)

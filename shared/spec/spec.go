@@ -3,6 +3,7 @@
 package spec
 
 import (
+	"strings"
 	"time"
 
 	"nlbsync.dev/nlbsync/events"
@@ -140,6 +141,11 @@ type Identity struct {
 	// Port is the node port or the target port, or 1 when the target port has a name.
 	Port     int32  `json:"port"`
 	PortName string `json:"portName,omitempty"`
+}
+
+// NamedPort is the backend's port. Its Name is empty if the target port is a number.
+func (id Identity) NamedPort() events.NamedPort {
+	return events.NamedPort{Backend: id.Backend, Protocol: strings.ToUpper(Transports(id.Protocol)[0]), Port: id.BackendPort, Name: id.PortName}
 }
 
 // Selection narrows a group's targets. The table stores it.

@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"slices"
 	"testing"
 	"time"
 
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"pgregory.net/rapid"
 
 	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
@@ -119,7 +121,7 @@ func TestRandomHistories(t *testing.T) {
 func (h *history) step() {
 	actions := []func(){
 		h.editService, h.editService, h.churnPods, h.undoEdit, h.editService, h.disturb,
-		h.editService, h.churnPods, h.churnNodes, h.deleteService, h.undoEdit, h.drift,
+		h.editService, h.churnPods, h.churnNodes, h.deleteService, h.undoEdit, h.drift, h.mistypePort,
 	}
 	actions[rapid.IntRange(0, len(actions)-1).Draw(h.T, "action")]()
 }
@@ -134,6 +136,17 @@ func (h *history) editService() {
 	case service.DeletionTimestamp == nil:
 		h.previous[name], h.edited = service, name
 		h.w.Edit(name, func(service *corev1.Service) { DrawEdit(h.T, h.w, service) })
+	}
+}
+
+// wrongPorts are target ports that no pod has, so a switch to one stalls.
+var wrongPorts = []string{fmt.Sprint(DeadPort), "htpp"}
+
+func (h *history) mistypePort() {
+	name, port := h.drawName(), rapid.SampledFrom(wrongPorts).Draw(h.T, "wrong port")
+	if service := h.w.Service(name); service != nil && service.DeletionTimestamp == nil {
+		h.previous[name], h.edited = service, name
+		h.w.Edit(name, func(service *corev1.Service) { service.Spec.Ports[0].TargetPort = intstr.Parse(port) })
 	}
 }
 
@@ -239,6 +252,9 @@ func (h *history) finish() {
 			w.Edit(name, func(service *corev1.Service) {
 				SetAnnotations(service, Annotations{"healthcheck-healthy-threshold": "", "nlbsync.dev/paused": ""})
 				w.PlaceIn(service, 0, 1, 2) // a gate stays shut in a zone that the NLB lacks
+				if port := &service.Spec.Ports[0]; slices.Contains(wrongPorts, port.TargetPort.String()) {
+					port.TargetPort = intstr.FromInt32(8080)
+				}
 			})
 		}
 	}

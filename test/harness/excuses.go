@@ -31,6 +31,8 @@ const (
 	UnseenDrift = "a stale read hid a change by hand"
 	// RuleRevoked means that someone has revoked a rule on the new path, which health checks do not take.
 	RuleRevoked = "a rule was revoked by hand"
+	// CheckedElsewhere means that the new targets pass a health check on another port than the one that is dead.
+	CheckedElsewhere = "the health check is on another port"
 	// HealthCheckEdited means that the user's new health check fails.
 	HealthCheckEdited = "the new health check fails"
 )
@@ -52,6 +54,9 @@ func (w *World) excuse(call simcall.Call, port workingPort) string {
 	case *elb.ModifyListenerInput:
 		if w.forbidsOverlap(input, port) {
 			return NoOverlap
+		}
+		if w.isHealthyButDead(port) {
+			return CheckedElsewhere
 		}
 	case *elb.DeregisterTargetsInput:
 		for _, filled := range r.Targets.Groups {
@@ -203,5 +208,16 @@ func (w *World) failsNewCheck(input *elb.ModifyTargetGroupInput, port workingPor
 	checkPort, _ := strconv.ParseInt(aws.ToString(input.HealthCheckPort), 10, 32)
 	return !slices.ContainsFunc(port.paths, func(path awssim.Path) bool {
 		return w.probe(awssim.Probe{TargetID: path.TargetID, Port: cmp.Or(int32(checkPort), path.TargetPort)})
+	})
+}
+
+// isHealthyButDead reports whether the port now leads to healthy targets that do not answer on their traffic port.
+func (w *World) isHealthyButDead(port workingPort) bool {
+	balancer := w.arns[w.Hostname(port.service)]
+	return slices.ContainsFunc(w.AWS.Snapshot().TargetGroups, func(group awssim.TargetGroup) bool {
+		return group.HealthCheck.Port != "traffic-port" && w.AWS.Share(balancer, port.number, group.ARN) >= 0.01 &&
+			slices.ContainsFunc(group.Targets, func(target awssim.Target) bool {
+				return target.State == "healthy" && !w.probe(awssim.Probe{TargetID: target.ID, Port: target.Port})
+			})
 	})
 }

@@ -30,7 +30,7 @@ type Pod struct {
 	// Address is assigned from the node, unless given.
 	Address string
 	IPv6    bool
-	// Ports are those that answer; none means all but DeadPort. NamedPorts default to 8000 plus the name's length; 0 is no such port.
+	// Ports are those that answer; none means all but DeadPort. NamedPorts add to usualPorts, and 0 takes one away.
 	Ports      []int32
 	NamedPorts map[string]int32
 	// Unready fails the readiness probe, and Broken fails AWS's health checks.
@@ -170,6 +170,11 @@ func (w *World) UpdatePod(pod *Pod) {
 			Conditions: []corev1.PodCondition{{Type: corev1.ContainersReady, Status: containersReady}},
 		},
 	}
+	named, container := pod.namedPorts(), corev1.Container{Name: "ports"}
+	for _, name := range slices.Sorted(maps.Keys(named)) {
+		container.Ports = append(container.Ports, corev1.ContainerPort{Name: name, ContainerPort: named[name]})
+	}
+	object.Spec.Containers = append(slices.Clone(pod.Containers), container)
 	if pod.Gated {
 		object.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: names.ReadinessGate}}
 	}
@@ -248,10 +253,19 @@ func (p *Pod) resolve(target intstr.IntOrString) int32 {
 	if target.Type == intstr.Int {
 		return target.IntVal
 	}
-	if port, declared := p.NamedPorts[target.StrVal]; declared {
-		return port
+	return p.namedPorts()[target.StrVal]
+}
+
+var usualPorts = map[string]int32{"web": 8003, "http": 8004, "admin": 8005, "metrics": 8007}
+
+func (p *Pod) namedPorts() map[string]int32 {
+	if len(p.NamedPorts) == 0 {
+		return usualPorts
 	}
-	return 8000 + int32(len(target.StrVal))
+	named := maps.Clone(usualPorts)
+	maps.Copy(named, p.NamedPorts)
+	maps.DeleteFunc(named, func(_ string, number int32) bool { return number == 0 })
+	return named
 }
 
 // writeSlices makes one slice for each combination of family and ports.

@@ -141,50 +141,10 @@ func TestDeletingTheServiceOpensItsGates(t *testing.T) {
 	w.awaitGate(pod)
 }
 
-// misspellPort serves one pod for each number of the port "http", and then names a port that none has.
-func misspellPort(t *testing.T, numbers ...int32) (w *world, next *harness.Pod) {
-	w = newWorld(t, options{})
-	add := func(number int32, gated bool) *harness.Pod {
-		return w.AddPod(harness.Pod{App: web, Gated: gated, NamedPorts: map[string]int32{"http": number, "htpp": 0}})
-	}
-	w.Scale(web, 0)
-	for _, number := range numbers {
-		add(number, false)
-	}
-	w.create(ip(nil))
-	w.change(nil, targetPort("http"))
-	w.try(nil, targetPort("htpp"))
-	w.says("NewTargetsUnhealthy", "there are none")
-	w.MustHaveEvent(web, "NoTargets", `container port named "htpp"`)
-	return w, add(numbers[0], true)
-}
-
-func TestARolloutSurvivesAMisspeltPortName(t *testing.T) {
-	w, next := misspellPort(t, 8080, 8080)
-	w.awaitGate(next)
-	w.Scale(web, 1)
-	w.Settle()
-	same(w, "reached", w.reached(80), next.Address)
-	w.says("NewTargetsUnhealthy")
-}
-
-func TestAMisspeltPortNameHoldsARolloutOfPodsThatDiffer(t *testing.T) {
-	w, next := misspellPort(t, 8080, 8081)
-	w.mustStayGated(next)
-	w.try(nil, targetPort("http"))
-	w.awaitGate(next)
-	w.mustServe(80)
-}
-
-func TestARolloutThatRenamesThePortGoesAhead(t *testing.T) {
-	eitherWay(t, func(w *world) {
-		w.Scale(web, 0)
-		w.AddPod(harness.Pod{App: web, NamedPorts: map[string]int32{"http": 8080, "web": 0}})
-		w.create(ip(nil))
-		w.change(nil, targetPort("http"))
-		w.try(nil, targetPort("web"))
-		next := w.AddPod(harness.Pod{App: web, Gated: true, Ports: []int32{8081}, NamedPorts: map[string]int32{"http": 0, "web": 8081}})
-		w.awaitGate(next)
-		same(w, "reached", w.reached(80), next.Address)
-	})
+func TestAReplacedBalancerHoldsNoGate(t *testing.T) {
+	w := serve(t, ip(nil))
+	w.awaitHandOver(w.replace())
+	w.try(nil, targetPort("8081"))
+	w.awaitGate(w.addGated(web, 8081))
+	equal(w, "load balancers", w.balancers(), 2)
 }

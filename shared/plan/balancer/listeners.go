@@ -62,9 +62,7 @@ func (p *planner) ensureListener(b *Balancer, want spec.Listener, groups wantedG
 			return false
 		}
 	default:
-		for _, group := range p.carriers(have) {
-			group.WasServing = false // no switch is waiting
-		}
+		b.ServedPorts = slices.DeleteFunc(slices.Clone(b.ServedPorts), func(port int32) bool { return port == want.Port })
 	}
 	p.configure(have.subject(b), settings, nil)
 	return have.Config.Equal(final)

@@ -19,6 +19,12 @@ const (
 // handOver moves the hostname to a replacement once that serves every port that the old NLB does.
 func (p *planner) handOver(next *target, groups wantedGroups, inPlace bool) {
 	old := p.state.Balancer(p.state.Serving)
+	alive := func(port int32) []*Group { return slices.DeleteFunc(p.carriers(old.Listener(port)), p.isDead) }
+	for _, listener := range p.Spec.Listeners {
+		if !p.Hopeful {
+			p.noteServed(old, listener.Port, alive(listener.Port))
+		}
+	}
 	if !inPlace || len(p.Reads)+len(p.Writes) > 0 || p.Blocker != nil {
 		return
 	}
@@ -30,21 +36,34 @@ func (p *planner) handOver(next *target, groups wantedGroups, inPlace bool) {
 		p.await("The hostname moves to the new load balancer %s once its targets and rules are in place.", next.Name)
 		return
 	}
+	if p.Hopeful || p.takesOver(next.Balancer, old, alive) {
+		p.state.Serving = next.Name
+	}
+}
+
+// takesOver waits for each port that the old NLB serves. One that is down there too holds up no port that the new NLB would mend.
+func (p *planner) takesOver(next, old *Balancer, alive func(port int32) []*Group) bool {
+	var involved []*Group
 	for _, listener := range next.Listeners {
-		rivals := slices.DeleteFunc(p.carriers(old.Listener(listener.Port)), p.isDead)
-		move := shift{future: p.carriers(listener)}
-		if move.incoming = move.future; p.Hopeful || len(rivals) == 0 || len(move.future) == 0 {
+		involved = slices.Concat(involved, alive(listener.Port), p.carriers(listener))
+	}
+	if !p.readHealth(involved) {
+		return false
+	}
+	mends := slices.ContainsFunc(next.Listeners, func(l *Listener) bool {
+		return rivalTargets(alive(l.Port)) == 0 && healthyTargets(p.carriers(l)) > 0
+	})
+	for _, listener := range next.Listeners {
+		move := shift{future: p.carriers(listener), rivals: rivalTargets(alive(listener.Port))}
+		if move.incoming = move.future; len(alive(listener.Port)) == 0 || len(move.future) == 0 {
 			continue
 		}
-		if !p.readHealth(slices.Concat(rivals, move.future)) {
-			return
-		}
-		if unproven := move.unproven(rivals); unproven != nil {
-			p.awaitHealth(unproven, fmt.Sprintf("The hostname moves to the new load balancer %s, with its %s,", next.Name, unproven.Label()), old.Name+" serves until then.")
-			return
+		if unproven := move.unproven(!mends && slices.Contains(old.ServedPorts, listener.Port)); unproven != nil {
+			p.awaitHealth(unproven, fmt.Sprintf("The hostname moves to the new load balancer %s, with its %s,", next.Name, unproven.Label()), move.describeOld(old.Name))
+			return false
 		}
 	}
-	p.state.Serving = next.Name
+	return true
 }
 
 func (p *planner) carriers(listener *Listener) (groups []*Group) {

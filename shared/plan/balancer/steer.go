@@ -17,6 +17,8 @@ type shift struct {
 	final    ListenerConfig
 	// carrying get real traffic now, and future will. Incoming are the future ones that do not yet.
 	carrying, future, incoming []*Group
+	// rivals counts the old targets that serve, or may be about to.
+	rivals int
 }
 
 // steer moves a listener one step toward its final config, and never off healthy
@@ -31,11 +33,14 @@ func (p *planner) steer(b *Balancer, listener *Listener, final ListenerConfig) {
 	if !known {
 		return
 	}
+	alive := slices.DeleteFunc(slices.Clone(move.carrying), p.isDead)
+	if !p.noteServed(b, listener.Port, alive) {
+		return
+	}
 	if waiting := find(move.incoming, func(g *Group) bool { return !p.rulesOpen(g) }); waiting != nil {
 		p.await("Port %d moves to %s once they are registered and their rules are in place.", listener.Port, waiting.Label())
 		return
 	}
-	alive := slices.DeleteFunc(slices.Clone(move.carrying), p.isDead)
 	if len(alive) == 0 && len(move.carrying) > 0 {
 		direct.Abrupt = "the old node port was already closed"
 		p.write(direct)
@@ -44,7 +49,8 @@ func (p *planner) steer(b *Balancer, listener *Listener, final ListenerConfig) {
 	if !p.readHealth(slices.Concat(alive, move.future)) {
 		return
 	}
-	unproven := move.unproven(alive)
+	move.rivals = rivalTargets(alive)
+	unproven := move.unproven(slices.Contains(b.ServedPorts, listener.Port))
 	if unproven == nil {
 		p.write(direct)
 		return
@@ -56,15 +62,26 @@ func (p *planner) steer(b *Balancer, listener *Listener, final ListenerConfig) {
 	} else if !trial.Config.Equal(listener.Config) {
 		p.write(trial)
 	} else {
-		p.awaitHealth(unproven, fmt.Sprintf("Port %d moves to %s", listener.Port, unproven.Label()), describeOld(alive))
+		p.awaitHealth(unproven, fmt.Sprintf("Port %d moves to %s", listener.Port, unproven.Label()), move.describeOld("Its old target group"))
 	}
 }
 
-func describeOld(groups []*Group) string {
-	if rivalTargets(groups) == 0 {
-		return "It stays on its old target group, which has no healthy target either."
+// noteServed remembers, before any wait, that the port has healthy targets. It reports false while it needs a read.
+func (p *planner) noteServed(b *Balancer, port int32, alive []*Group) (known bool) {
+	if slices.Contains(b.ServedPorts, port) {
+		return true
 	}
-	return "Its old target group serves until then."
+	if known = p.readHealth(alive); known && healthyTargets(alive) > 0 {
+		b.ServedPorts = append(slices.Clone(b.ServedPorts), port)
+	}
+	return known
+}
+
+func (s shift) describeOld(subject string) string {
+	if s.rivals == 0 {
+		return subject + " stays, and has no healthy target either."
+	}
+	return subject + " serves until then."
 }
 
 // leap switches without a trial, but not to a group that is known to have no one to send to.
@@ -154,20 +171,18 @@ func (g *Group) proven(rivals int) bool {
 }
 
 // unproven returns a group that must turn healthy first. AWS does not fail over
-// between weighted groups, so every incoming one must. It notes the wait on the old groups.
-func (s shift) unproven(old []*Group) *Group {
-	rivals := rivalTargets(old)
-	if rivals == 0 && find(old, func(g *Group) bool { return g.WasServing }) == nil {
+// between weighted groups, so every incoming one must, unless the old ones serve no one.
+func (s shift) unproven(wasServed bool) *Group {
+	if s.rivals == 0 && (!wasServed || healthyTargets(s.future) > 0) {
 		return nil
 	}
-	awaited := find(s.incoming, func(g *Group) bool { return !g.proven(rivals) })
-	if awaited == nil && healthyTargets(s.future) == 0 {
-		awaited = s.future[0]
+	if group := find(s.incoming, func(g *Group) bool { return !g.proven(s.rivals) }); group != nil {
+		return group
 	}
-	for _, group := range old {
-		group.WasServing = awaited != nil && (group.WasServing || group.Health.Healthy > 0)
+	if healthyTargets(s.future) == 0 {
+		return s.future[0]
 	}
-	return awaited
+	return nil
 }
 
 // awaitHealth words the wait from what is to happen, and what holds meanwhile.
@@ -203,7 +218,7 @@ func (p *planner) trial(move shift) (step ModifyListener, obstacle string) {
 	settled, trickle := len(forwards), false
 	for _, group := range move.incoming {
 		before, attached := have.weightOf(group.ID)
-		weight := p.trialWeight(group, before, attached)
+		weight := p.trialWeight(group, before, attached, move.rivals == 0)
 		if !attached || weight > before {
 			trickle, step.Attaches = trickle || weight > 0, append(step.Attaches, group)
 		}
@@ -226,16 +241,16 @@ func (p *planner) trial(move shift) (step ModifyListener, obstacle string) {
 }
 
 // trialWeight is 0 if AWS checks such a group, which it does not promise. Otherwise a
-// thousandth of the traffic makes it, and is taken away again from targets that fail.
-func (p *planner) trialWeight(group *Group, weight int32, attached bool) int32 {
+// thousandth of the traffic makes it, and is taken away again from targets that fail, unless the port is down anyway.
+func (p *planner) trialWeight(group *Group, weight int32, attached, down bool) int32 {
 	health := group.Health
 	switch undecided := health.JustAttached || health.Healthy+health.Initial > 0; {
 	case !attached || undecided:
 		return weight
-	case weight > 0 && health.Unhealthy > 0:
+	case weight > 0 && health.Unhealthy > 0 && !down:
 		group.FailedAt = p.Now
 		return 0
-	case weight == 0 && health.Unused > 0 && health.Unhealthy == 0 && !p.Now.Before(group.FailedAt.Add(p.Config.Timing.SlowRetry.Std())):
+	case weight == 0 && health.Unused > 0 && health.Unhealthy == 0 && (down || !p.Now.Before(group.FailedAt.Add(p.Config.Timing.SlowRetry.Std()))):
 		return 1
 	}
 	return weight

@@ -61,8 +61,8 @@ const (
 // Roster is who should be in one group.
 type Roster struct {
 	Wanted []Candidate
-	// Frozen means that the backend's ports no longer say which port the group's
-	// targets use. Targets then stay for as long as their pods do.
+	// Frozen means that the backend has dropped the name of the group's port, and the forwarder
+	// has not looked it up in the pods. Targets then stay for as long as their pods do.
 	Frozen bool
 	// Manual means that the addresses need not be the cluster's own.
 	Manual  bool
@@ -96,14 +96,6 @@ func (r Roster) Staying(registered map[Target]Health) []Candidate {
 
 // HasPods reports whether the backend has any, targets or not.
 func (r Roster) HasPods() bool { return len(r.present) > 0 }
-
-// SolePort is the port on which every pod is a target, or 0 if they differ or there is none.
-func (r Roster) SolePort() int32 {
-	if len(r.Wanted) == 0 || len(r.Wanted) != len(r.present) || slices.ContainsFunc(r.Wanted, func(c Candidate) bool { return c.Port != r.Wanted[0].Port }) {
-		return 0
-	}
-	return r.Wanted[0].Port
-}
 
 // Stranded returns, by address, the gated pods that a frozen group would want but cannot register.
 func (r Roster) Stranded() map[string]string {
@@ -149,11 +141,9 @@ func Pods(id spec.Identity, backend events.BackendEndpoints) Roster {
 
 // portRule says on which port a set's pods are targets; 0 means that they are not.
 func portRule(id spec.Identity, backend events.BackendEndpoints) (portOf func(events.EndpointSet) int32, frozen bool) {
-	protocol := strings.ToUpper(spec.Transports(id.Protocol)[0])
-	targetPort := cmp.Or(id.PortName, strconv.Itoa(int(id.Port)))
-	current := slices.ContainsFunc(backend.Ports, func(p events.Port) bool {
-		return p.Port == id.BackendPort && p.Protocol == protocol && p.TargetPort == targetPort
-	})
+	own := id.NamedPort()
+	own.Name = cmp.Or(own.Name, strconv.Itoa(int(id.Port)))
+	protocol, current := own.Protocol, own.IsAmong(backend.Ports)
 	// A numbered port is the group's own, whatever the Service has moved on to.
 	if id.PortName == "" && (!backend.Manual || !current) {
 		return func(events.EndpointSet) int32 { return id.Port }, false
@@ -164,8 +154,13 @@ func portRule(id spec.Identity, backend events.BackendEndpoints) (portOf func(ev
 				return port.Target
 			}
 		}
+		for _, port := range set.Former {
+			if !current && port.Name == id.PortName && port.Protocol == protocol {
+				return port.Number
+			}
+		}
 		return 0
-	}, !current
+	}, !current && !slices.Contains(backend.FormerNames, id.PortName)
 }
 
 // Nodes is the roster of an instance group, or false if the node set lacks a label that selects for it.

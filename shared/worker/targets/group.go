@@ -36,10 +36,6 @@ func (s *session) keep(ctx context.Context, g group) error {
 		Stirred:   s.stirred(g, before),
 		MayHold:   before.HeldSince.IsZero() || s.Now().Before(before.HeldSince.Add(s.Config.Timing.Hold.Std())),
 	})
-	// A number that has yet to take over may be the next spec's, from slices that overtook their Service.
-	if filled.NamedPort = before.NamedPort; g.Identity.PortName != "" && g.roster.HasPods() && len(change.Held) == 0 {
-		filled.NamedPort = g.roster.SolePort()
-	}
 	// Until the writes are through, the report must cover the old targets as well as the new.
 	interim := merge(filled, before)
 	interim.Refused, interim.HeldSince, interim.Added = before.Refused, before.HeldSince, s.added(before.Added, g.roster.Wanted, nil)
@@ -171,6 +167,9 @@ func (s *session) awaitDraining(change targets.Change) {
 // way out counts for as long as it has the traffic, or a rollout would end the last
 // pod that it can reach. One that AWS does not check, for want of traffic, does not.
 func (s *session) awaitGates(g group, registered registry) {
+	if g.isRetired() {
+		return
+	}
 	for _, candidate := range g.roster.Wanted {
 		health := registered.health[candidate.Target]
 		counts := g.HasTraffic() || g.Wanted && health != targets.Unused
@@ -189,6 +188,9 @@ func (s *session) awaitGates(g group, registered registry) {
 		s.awaited[pod] = s.awaited[pod] || !serving[address]
 	}
 }
+
+// isRetired reports whether the Service shows another NLB's hostname. This one may stay for long, as with deletion protection.
+func (g group) isRetired() bool { return !g.balancer.RetiredAt.IsZero() }
 
 func (g group) lacksZoneOf(candidate targets.Candidate) bool {
 	zone := candidate.Endpoint.Zone

@@ -42,7 +42,7 @@ func (s *session) reportHold(g group, change targets.Change, before record.Fille
 
 // explainEmpty warns of what a typo would cause. A Service without pods is common, and only gets a note.
 func (s *session) explainEmpty(g group) {
-	if !g.Wanted || len(g.roster.Wanted) > 0 || s.record.Service == nil {
+	if !g.Wanted || g.isRetired() || len(g.roster.Wanted) > 0 || s.record.Service == nil {
 		return
 	}
 	switch id := g.Identity; {
@@ -56,7 +56,7 @@ func (s *session) explainEmpty(g group) {
 	case g.roster.Frozen:
 	case g.roster.HasPods() && id.PortName != "":
 		s.warn("NoTargets", "No pod of %s has a container port named %.64q, so port %d has no target there. Check the targetPort.", id.Backend, id.PortName, id.ListenerPort)
-	case g.HasTraffic() && s.outcome.Note == "":
+	case g.HasTraffic() && !s.shared() && s.outcome.Note == "":
 		s.outcome.Note = fmt.Sprintf("Port %d has no targets, because %s has no ready pod.", id.ListenerPort, id.Backend)
 	}
 }

@@ -216,21 +216,11 @@ func (s *session) roster(g record.Group) (targets.Roster, bool) {
 	case g.Identity.TargetType == spec.TargetIP && s.endpoints != nil:
 		for _, backend := range s.endpoints.Backends {
 			if backend.Name == g.Identity.Backend {
-				return s.podRoster(g, backend), true
+				return targets.Pods(g.Identity, backend), true
 			}
 		}
 	}
 	return targets.Roster{}, false
-}
-
-// podRoster keeps a group whose port name the Service has dropped on the number that the name last stood for.
-func (s *session) podRoster(g record.Group, backend events.BackendEndpoints) targets.Roster {
-	roster := targets.Pods(g.Identity, backend)
-	if number := s.report.Groups[g.Name].NamedPort; roster.Frozen && number != 0 {
-		g.Identity.PortName, g.Identity.Port = "", number
-		return targets.Pods(g.Identity, backend)
-	}
-	return roster
 }
 
 // clearGates lists the gated pods that no group waits for, once it is known which groups there are.
