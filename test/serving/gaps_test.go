@@ -112,3 +112,18 @@ func TestADeadOldBalancerGivesWayToAPartlyHealthyOne(t *testing.T) {
 	w.Run(2 * time.Minute)
 	w.mustServe(443)
 }
+
+func TestAnAddedPortDoesNotEndAWaitingHandOver(t *testing.T) {
+	w := newWorld(t, options{})
+	w.AddBackends()
+	w.create(ip(nil))
+	hostname := w.Hostname(web)
+	w.try(annotations{"scheme": "internet-facing", allowReplacement: "true", "/actions.TCP-81": harness.Weights(0, 100, 0)}, ports(tcp(80, harness.DeadPort), tcp(81, 8080)))
+	w.says("NewTargetsUnhealthy")
+	w.Scale(web, 0)
+	w.Run(time.Minute)
+	w.Scale(web, 2)
+	w.Settle()
+	w.mustServe(80)
+	equal(w, "hostname", w.Hostname(web), hostname)
+}

@@ -2,7 +2,6 @@ package serving
 
 import (
 	"bytes"
-	"strings"
 	"testing"
 	"time"
 
@@ -80,8 +79,21 @@ func TestARolloutThatRenamesThePortGoesAhead(t *testing.T) {
 	eitherWay(t, func(w *world) {
 		w.serveByName(nil, 8080)
 		w.try(nil, targetPort("web"))
+		w.Run(time.Minute)
 		next := w.addNamed("web", 8081, true)
 		w.awaitGate(next)
-		w.await("the switch", func() bool { return strings.Join(w.reached(80), " ") == next.Address })
+		same(w, "reached", w.reached(80), next.Address)
 	})
+}
+
+func TestAMisspeltRenameHoldsTheRollout(t *testing.T) {
+	w := newWorld(t, options{})
+	w.serveByName(nil, 8080)
+	w.try(nil, targetPort("wbe"))
+	w.says("NewTargetsUnhealthy")
+	next := w.addNamed("web", 8081, true)
+	w.mustStayGated(next)
+	w.try(nil, targetPort("web"))
+	w.awaitGate(next)
+	same(w, "reached", w.reached(80), next.Address)
 }

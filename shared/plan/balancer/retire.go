@@ -51,7 +51,7 @@ func (p *planner) takesOver(next, old *Balancer, alive func(port int32) []*Group
 		return false
 	}
 	mends := slices.ContainsFunc(next.Listeners, func(l *Listener) bool {
-		return rivalTargets(alive(l.Port)) == 0 && healthyTargets(p.carriers(l)) > 0
+		return slices.Contains(old.ServedPorts, l.Port) && rivalTargets(alive(l.Port)) == 0 && healthyTargets(p.carriers(l)) > 0
 	})
 	for _, listener := range next.Listeners {
 		move := shift{future: p.carriers(listener), rivals: rivalTargets(alive(listener.Port))}

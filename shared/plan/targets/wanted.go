@@ -64,6 +64,8 @@ type Roster struct {
 	// Frozen means that the backend has dropped the name of the group's port, and the forwarder
 	// has not looked it up in the pods. Targets then stay for as long as their pods do.
 	Frozen bool
+	// Stranded are the gated pods that cannot be targets, for want of a port name that the backend has dropped.
+	Stranded []events.Endpoint
 	// Manual means that the addresses need not be the cluster's own.
 	Manual  bool
 	fates   map[string]Fate
@@ -97,20 +99,6 @@ func (r Roster) Staying(registered map[Target]Health) []Candidate {
 // HasPods reports whether the backend has any, targets or not.
 func (r Roster) HasPods() bool { return len(r.present) > 0 }
 
-// Stranded returns, by address, the gated pods that a frozen group would want but cannot register.
-func (r Roster) Stranded() map[string]string {
-	if !r.Frozen {
-		return nil
-	}
-	pods := map[string]string{}
-	for address, endpoint := range r.present {
-		if endpoint.GatedPod != "" {
-			pods[address] = endpoint.GatedPod
-		}
-	}
-	return pods
-}
-
 // Pods is the roster of an ip group.
 func Pods(id spec.Identity, backend events.BackendEndpoints) Roster {
 	roster := Roster{Manual: backend.Manual, fates: map[string]Fate{}, present: map[string]events.Endpoint{}}
@@ -122,6 +110,7 @@ func Pods(id spec.Identity, backend events.BackendEndpoints) Roster {
 	}
 	portOf, frozen := portRule(id, backend)
 	roster.Frozen = frozen
+	dropped := id.PortName != "" && !id.NamedPort().IsAmong(backend.Ports)
 	for _, set := range backend.Sets {
 		port := portOf(set)
 		for _, endpoint := range set.Endpoints {
@@ -132,6 +121,8 @@ func Pods(id spec.Identity, backend events.BackendEndpoints) Roster {
 			roster.fates[address.String()], roster.present[address.String()] = Alive, endpoint
 			if port != 0 {
 				roster.Wanted = append(roster.Wanted, Candidate{Target{address.String(), port}, endpoint})
+			} else if dropped && endpoint.GatedPod != "" {
+				roster.Stranded = append(roster.Stranded, endpoint)
 			}
 		}
 	}

@@ -18,7 +18,7 @@ func (s *session) keep(ctx context.Context, g group) error {
 	digest := s.digest(g)
 	s.warnOfZones(g)
 	s.explainEmpty(g)
-	gated := slices.ContainsFunc(g.roster.Wanted, func(c targets.Candidate) bool { return c.Endpoint.GatedPod != "" }) || len(g.roster.Stranded()) > 0
+	gated := slices.ContainsFunc(g.roster.Wanted, func(c targets.Candidate) bool { return c.Endpoint.GatedPod != "" }) || len(g.roster.Stranded) > 0
 	if known && before.Digest == digest && !s.recheck && !gated {
 		return nil
 	}
@@ -184,8 +184,8 @@ func (s *session) awaitGates(g group, registered registry) {
 	for target, health := range registered.health {
 		serving[target.ID] = serving[target.ID] || health == targets.Healthy
 	}
-	for address, pod := range g.roster.Stranded() {
-		s.awaited[pod] = s.awaited[pod] || !serving[address]
+	for _, endpoint := range g.roster.Stranded {
+		s.awaited[endpoint.GatedPod] = s.awaited[endpoint.GatedPod] || !serving[endpoint.Address]
 	}
 }
 
