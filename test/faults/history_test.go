@@ -130,12 +130,18 @@ func (h *history) drawName() string { return rapid.SampledFrom(h.names).Draw(h.T
 
 func (h *history) editService() {
 	name := h.drawName()
-	switch service := h.w.Service(name); {
-	case service == nil:
+	if h.w.Service(name) == nil {
 		h.w.Apply(DrawService(h.T, h.w, name))
-	case service.DeletionTimestamp == nil:
+		return
+	}
+	h.edit(name, func(service *corev1.Service) { DrawEdit(h.T, h.w, service) })
+}
+
+// edit changes a living Service so that undoEdit can take it back.
+func (h *history) edit(name string, change func(*corev1.Service)) {
+	if service := h.w.Service(name); service != nil && service.DeletionTimestamp == nil {
 		h.previous[name], h.edited = service, name
-		h.w.Edit(name, func(service *corev1.Service) { DrawEdit(h.T, h.w, service) })
+		h.w.Edit(name, change)
 	}
 }
 
@@ -144,10 +150,7 @@ var wrongPorts = []string{fmt.Sprint(DeadPort), "htpp"}
 
 func (h *history) mistypePort() {
 	name, port := h.drawName(), rapid.SampledFrom(wrongPorts).Draw(h.T, "wrong port")
-	if service := h.w.Service(name); service != nil && service.DeletionTimestamp == nil {
-		h.previous[name], h.edited = service, name
-		h.w.Edit(name, func(service *corev1.Service) { service.Spec.Ports[0].TargetPort = intstr.Parse(port) })
-	}
+	h.edit(name, func(service *corev1.Service) { service.Spec.Ports[0].TargetPort = intstr.Parse(port) })
 }
 
 // undoEdit goes back to a state that a stale read may still show.

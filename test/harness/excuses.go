@@ -215,7 +215,7 @@ func (w *World) failsNewCheck(input *elb.ModifyTargetGroupInput, port workingPor
 func (w *World) isHealthyButDead(port workingPort) bool {
 	balancer := w.arns[w.Hostname(port.service)]
 	return slices.ContainsFunc(w.AWS.Snapshot().TargetGroups, func(group awssim.TargetGroup) bool {
-		return group.HealthCheck.Port != "traffic-port" && w.AWS.Share(balancer, port.number, group.ARN) >= 0.01 &&
+		return group.HealthCheck.Port != "traffic-port" && w.AWS.Share(balancer, port.number, group.ARN) >= leastShare &&
 			slices.ContainsFunc(group.Targets, func(target awssim.Target) bool {
 				return target.State == "healthy" && !w.probe(awssim.Probe{TargetID: target.ID, Port: target.Port})
 			})

@@ -147,10 +147,12 @@ func (w *World) workingPorts() (working []workingPort) {
 	return working
 }
 
-// workingPaths leaves out a group that gets less than one connection in a hundred: a port that has no other is down.
+// leastShare is the part of the traffic below which a group is no path: a port that has no other is down.
+const leastShare = 0.01
+
 func (w *World) workingPaths(service string, port int32, protocol string) []awssim.Path {
 	return slices.DeleteFunc(w.Paths(service, port, protocol), func(path awssim.Path) bool {
-		return w.AWS.Share(w.arns[w.Hostname(service)], port, path.TargetGroupARN) < 0.01
+		return w.AWS.Share(w.arns[w.Hostname(service)], port, path.TargetGroupARN) < leastShare
 	})
 }
 

@@ -9,17 +9,17 @@ import (
 )
 
 // serveByName starts a Service on the port "http", with one pod for each number of it. 0 is a pod without that port.
-func (w *world) serveByName(a annotations, numbers ...int32) {
+func (w *world) serveByName(numbers ...int32) {
 	for _, number := range numbers {
 		w.addNamed("http", number, false)
 	}
-	w.submit(ip(a))
+	w.submit(ip(nil))
 	w.try(nil, targetPort("http"))
 	w.Settle()
 	w.MustBeReady(web)
 }
 
-// addNamed starts a pod that has only that port.
+// addNamed starts a pod that listens on that port alone, and lacks the others that these tests name.
 func (w *world) addNamed(name string, number int32, gated bool) *harness.Pod {
 	named := map[string]int32{"http": 0, "web": 0}
 	named[name] = number
@@ -34,7 +34,7 @@ func TestARolloutSurvivesAMisspeltPortName(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, options{Sweep: true})
-			w.serveByName(nil, 8080, 0, 8081)
+			w.serveByName(8080, 0, 8081)
 			w.try(nil, targetPort("htpp"))
 			w.says("NewTargetsUnhealthy", "there are none")
 			w.MustHaveEvent(web, "NoTargets", `container port named "htpp"`)
@@ -56,7 +56,7 @@ func TestGatesHoldARolloutIfTheForwarderLooksUpNoDroppedName(t *testing.T) {
 		copy(body, bytes.ReplaceAll(body, []byte("namedPorts"), []byte("unknownOne")))
 		return []time.Duration{0}
 	}
-	w.serveByName(nil, 8080)
+	w.serveByName(8080)
 	w.try(nil, targetPort("htpp"))
 	w.says("NewTargetsUnhealthy")
 	next := w.addNamed("http", 8080, true)
@@ -67,7 +67,7 @@ func TestGatesHoldARolloutIfTheForwarderLooksUpNoDroppedName(t *testing.T) {
 
 func TestADroppedPortNameExposesNoOtherPort(t *testing.T) {
 	w := newWorld(t, options{})
-	w.serveByName(nil, 8080)
+	w.serveByName(8080)
 	old := w.addresses(web)
 	w.try(nil, targetPort("htpp"))
 	w.addNamed("admin", 8080, false)
@@ -77,7 +77,7 @@ func TestADroppedPortNameExposesNoOtherPort(t *testing.T) {
 
 func TestARolloutThatRenamesThePortGoesAhead(t *testing.T) {
 	eitherWay(t, func(w *world) {
-		w.serveByName(nil, 8080)
+		w.serveByName(8080)
 		w.try(nil, targetPort("web"))
 		w.Run(time.Minute)
 		next := w.addNamed("web", 8081, true)
@@ -88,7 +88,7 @@ func TestARolloutThatRenamesThePortGoesAhead(t *testing.T) {
 
 func TestAMisspeltRenameHoldsTheRollout(t *testing.T) {
 	w := newWorld(t, options{})
-	w.serveByName(nil, 8080)
+	w.serveByName(8080)
 	w.try(nil, targetPort("wbe"))
 	w.says("NewTargetsUnhealthy")
 	next := w.addNamed("web", 8081, true)

@@ -19,10 +19,9 @@ const (
 // handOver moves the hostname to a replacement once that serves every port that the old NLB does.
 func (p *planner) handOver(next *target, groups wantedGroups, inPlace bool) {
 	old := p.state.Balancer(p.state.Serving)
-	alive := func(port int32) []*Group { return slices.DeleteFunc(p.carriers(old.Listener(port)), p.isDead) }
-	for _, listener := range p.Spec.Listeners {
-		if !p.Hopeful {
-			p.noteServed(old, listener.Port, alive(listener.Port))
+	if !p.Hopeful {
+		for _, listener := range p.Spec.Listeners {
+			p.noteServed(old, listener.Port, p.liveCarriers(old, listener.Port))
 		}
 	}
 	if !inPlace || len(p.Reads)+len(p.Writes) > 0 || p.Blocker != nil {
@@ -36,34 +35,42 @@ func (p *planner) handOver(next *target, groups wantedGroups, inPlace bool) {
 		p.await("The hostname moves to the new load balancer %s once its targets and rules are in place.", next.Name)
 		return
 	}
-	if p.Hopeful || p.takesOver(next.Balancer, old, alive) {
+	if p.Hopeful || p.takesOver(next.Balancer, old) {
 		p.state.Serving = next.Name
 	}
 }
 
 // takesOver waits for each port that the old NLB serves. One that is down there too holds up no port that the new NLB would mend.
-func (p *planner) takesOver(next, old *Balancer, alive func(port int32) []*Group) bool {
-	var involved []*Group
+func (p *planner) takesOver(next, old *Balancer) bool {
+	var moves []shift
+	known := true
 	for _, listener := range next.Listeners {
-		involved = slices.Concat(involved, alive(listener.Port), p.carriers(listener))
+		move := shift{listener: listener, carrying: p.liveCarriers(old, listener.Port), future: p.carriers(listener)}
+		move.incoming = move.future
+		moves, known = append(moves, move), p.readHealth(slices.Concat(move.carrying, move.future)) && known
 	}
-	if !p.readHealth(involved) {
+	if !known {
 		return false
 	}
-	mends := slices.ContainsFunc(next.Listeners, func(l *Listener) bool {
-		return slices.Contains(old.ServedPorts, l.Port) && rivalTargets(alive(l.Port)) == 0 && healthyTargets(p.carriers(l)) > 0
+	wasServed := func(move shift) bool { return slices.Contains(old.ServedPorts, move.listener.Port) }
+	mends := slices.ContainsFunc(moves, func(move shift) bool {
+		return wasServed(move) && rivalTargets(move.carrying) == 0 && healthyTargets(move.future) > 0
 	})
-	for _, listener := range next.Listeners {
-		move := shift{future: p.carriers(listener), rivals: rivalTargets(alive(listener.Port))}
-		if move.incoming = move.future; len(alive(listener.Port)) == 0 || len(move.future) == 0 {
+	for _, move := range moves {
+		if len(move.carrying) == 0 || len(move.future) == 0 {
 			continue
 		}
-		if unproven := move.unproven(!mends && slices.Contains(old.ServedPorts, listener.Port)); unproven != nil {
+		move.rivals = rivalTargets(move.carrying)
+		if unproven := move.unproven(wasServed(move) && !mends); unproven != nil {
 			p.awaitHealth(unproven, fmt.Sprintf("The hostname moves to the new load balancer %s, with its %s,", next.Name, unproven.Label()), move.describeOld(old.Name))
 			return false
 		}
 	}
 	return true
+}
+
+func (p *planner) liveCarriers(b *Balancer, port int32) []*Group {
+	return slices.DeleteFunc(p.carriers(b.Listener(port)), p.isDead)
 }
 
 func (p *planner) carriers(listener *Listener) (groups []*Group) {

@@ -108,9 +108,8 @@ func Pods(id spec.Identity, backend events.BackendEndpoints) Roster {
 	for _, address := range backend.Lingering {
 		roster.fates[address] = Alive
 	}
-	portOf, frozen := portRule(id, backend)
-	roster.Frozen = frozen
-	dropped := id.PortName != "" && !id.NamedPort().IsAmong(backend.Ports)
+	portOf, dropped := portRule(id, backend)
+	roster.Frozen = dropped && !slices.Contains(backend.FormerNames, id.PortName)
 	for _, set := range backend.Sets {
 		port := portOf(set)
 		for _, endpoint := range set.Endpoints {
@@ -131,7 +130,8 @@ func Pods(id spec.Identity, backend events.BackendEndpoints) Roster {
 }
 
 // portRule says on which port a set's pods are targets; 0 means that they are not.
-func portRule(id spec.Identity, backend events.BackendEndpoints) (portOf func(events.EndpointSet) int32, frozen bool) {
+// It also reports whether the backend has dropped the name of the group's port.
+func portRule(id spec.Identity, backend events.BackendEndpoints) (portOf func(events.EndpointSet) int32, dropped bool) {
 	own := id.NamedPort()
 	own.Name = cmp.Or(own.Name, strconv.Itoa(int(id.Port)))
 	protocol, current := own.Protocol, own.IsAmong(backend.Ports)
@@ -151,7 +151,7 @@ func portRule(id spec.Identity, backend events.BackendEndpoints) (portOf func(ev
 			}
 		}
 		return 0
-	}, !current && !slices.Contains(backend.FormerNames, id.PortName)
+	}, !current
 }
 
 // Nodes is the roster of an instance group, or false if the node set lacks a label that selects for it.

@@ -67,30 +67,34 @@ func (s *session) verdictsFrom(check spec.HealthCheck, began time.Time) time.Tim
 	return began.Add(min(failing, s.Config.Timing.Hold.Std()) + s.Config.Timing.StaleFor.Std())
 }
 
-// readZones asks EC2 only about instances that are no nodes, and that will stay in the group.
+// readZones asks EC2 only about instances that the node view cannot place, and that will stay in the group.
 func (s *session) readZones(ctx context.Context, group *balancer.Group) error {
 	health := group.Health
 	if health.Zoned || group.Identity.TargetType != spec.TargetInstance {
 		health.Zoned = true
 		return nil
 	}
-	view, err := s.Table.NodeView(ctx)
-	if err != nil {
-		return err
+	if s.nodeView == nil {
+		view, err := s.Table.NodeView(ctx)
+		if err != nil {
+			return err
+		}
+		s.nodeView = view.Value
 	}
-	zones, nodes := map[string]string{}, view.Value.From(s.Binding.UID)
+	zones, nodes := map[string]string{}, s.nodeView.From(s.Binding.UID)
 	if nodes != nil {
 		for _, node := range nodes.Nodes {
 			zones[node.Instance] = node.Zone
 		}
 	}
-	var strangers []string
+	othersStay := nodes == nil || group.External || selectionOf(s.request.spec).MultiCluster
+	var unplaced []string
 	for _, member := range health.Members {
-		if _, isNode := zones[member.ID]; zones[member.ID] == "" && (isNode || nodes == nil || group.External || selectionOf(s.request.spec).MultiCluster) {
-			strangers = append(strangers, member.ID)
+		if zone, isNode := zones[member.ID]; zone == "" && (isNode || othersStay) {
+			unplaced = append(unplaced, member.ID)
 		}
 	}
-	interfaces, err := s.Cloud.Interfaces(ctx, cloud.Filter("attachment.instance-id", strangers...))
+	interfaces, err := s.Cloud.Interfaces(ctx, cloud.Filter("attachment.instance-id", unplaced...))
 	if err != nil {
 		return err
 	}

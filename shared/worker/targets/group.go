@@ -177,7 +177,7 @@ func (s *session) awaitGates(g group, registered registry) {
 			s.awaited[pod] = true
 		}
 	}
-	if !g.HasTraffic() {
+	if len(g.roster.Stranded) == 0 || !g.HasTraffic() {
 		return
 	}
 	serving := map[string]bool{}
