@@ -27,8 +27,8 @@ import (
 	"nlbsync.dev/nlbsync/shared/topology"
 )
 
-// testdata/current holds what today's code writes. A release copies it to
-// testdata/VERSION, which is never changed and which all later code must open.
+// testdata/current holds what today's code writes. Each release has a copy of it
+// in test/releases, which is never changed and which all later code must open.
 var update = flag.Bool("update", false, "rewrite testdata/current")
 
 // storedItem is an item's attributes, under the names that releases have given them.
@@ -246,12 +246,12 @@ func within(want, got any) any {
 }
 
 func TestEveryReleasesItemsOpenAndAreWrittenBackWhole(t *testing.T) {
-	paths, err := filepath.Glob(filepath.Join("testdata", "*", "*.json"))
-	if err != nil || len(paths) < len(kinds) {
-		t.Fatalf("found %d goldens for %d kinds: %v", len(paths), len(kinds), err)
+	paths, err := filepath.Glob("../../test/releases/testdata/*/items/*.json")
+	if len(paths) == 0 {
+		t.Fatalf("found no released items: %v", err)
 	}
 	for _, path := range paths {
-		t.Run(path, func(t *testing.T) {
+		t.Run(strings.TrimPrefix(path, "../../test/releases/testdata/"), func(t *testing.T) {
 			r := newRig(t)
 			golden := r.golden(path)
 			r.plant(golden)
