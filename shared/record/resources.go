@@ -87,11 +87,22 @@ type Group struct {
 	Identity spec.Identity `json:"identity"`
 	// Wanted is false once the spec has moved on from the group.
 	Wanted bool `json:"wanted,omitempty"`
-	// Carrying is whether a listener sends it a real share of the traffic, or did until RetiredAt.
+	// Twin marks a temporary copy of a serving group, on which a changed health check is tried.
+	Twin bool `json:"twin,omitempty"`
+	// Carrying is whether a listener sends it traffic other than a trial's, or did until RetiredAt.
 	Carrying  bool      `json:"carrying,omitempty"`
 	RetiredAt time.Time `json:"retiredAt,omitzero"`
+	// Trickled means that a trial has sent it a trickle of traffic, so it may have connections to drain.
+	Trickled bool `json:"trickled,omitempty"`
 	// FailedAt is when a trickle of traffic last showed its targets to be unhealthy.
 	FailedAt time.Time `json:"failedAt,omitzero"`
+	// TrafficPortTried and TakingOver are the stages that a group has passed on its way to getting traffic.
+	TrafficPortTried bool `json:"trafficPortTried,omitempty"`
+	TakingOver       bool `json:"takingOver,omitempty"`
+	// FormerCheck is the health check to go back to, while one that could not be tried beforehand has no verdict.
+	FormerCheck *HealthCheck `json:"formerCheck,omitempty"`
+	// CheckFailedFor is the hash of the input whose health check was taken back.
+	CheckFailedFor string `json:"checkFailedFor,omitempty"`
 	// VerdictsFrom is when targets that fail a changed health check no longer show as healthy.
 	VerdictsFrom time.Time `json:"verdictsFrom,omitzero"`
 
@@ -100,6 +111,18 @@ type Group struct {
 	HealthPorts  []int32 `json:"healthPorts,omitempty"`
 	FromClients  bool    `json:"fromClients,omitempty"`
 	FromBalancer bool    `json:"fromBalancer,omitempty"`
+}
+
+// HealthCheck is the stored form of a spec.HealthCheck.
+type HealthCheck struct {
+	Protocol           string `json:"protocol"`
+	Port               int32  `json:"port,omitempty"`
+	Path               string `json:"path,omitempty"`
+	SuccessCodes       string `json:"successCodes,omitempty"`
+	Interval           int32  `json:"interval"`
+	Timeout            int32  `json:"timeout"`
+	HealthyThreshold   int32  `json:"healthyThreshold"`
+	UnhealthyThreshold int32  `json:"unhealthyThreshold"`
 }
 
 // HasTraffic reports whether the group gets new connections.
@@ -126,19 +149,28 @@ func (r *Resources) HasTargets(targetType string) bool {
 	return slices.ContainsFunc(r.Groups, func(g Group) bool { return g.Identity.TargetType == targetType })
 }
 
-const groupRole = "nlb=%s listener=%d backend=%s port=%d target=%d/%s"
+const (
+	groupRole = "nlb=%s listener=%d backend=%s port=%d target=%d/%s"
+	twinRole  = " twin"
+)
 
 // Role is the group's role tag: what AWS's description of it does not say.
 func (g Group) Role() string {
 	id := g.Identity
-	return fmt.Sprintf(groupRole, g.Balancer, id.ListenerPort, id.Backend, id.BackendPort, id.Port, id.PortName)
+	role := fmt.Sprintf(groupRole, g.Balancer, id.ListenerPort, id.Backend, id.BackendPort, id.Port, id.PortName)
+	if g.Twin {
+		role += twinRole
+	}
+	return role
 }
 
 // ReadRole fills in what Role wrote, and reports whether the tag was well formed.
 func (g *Group) ReadRole(role string) bool {
 	id := &g.Identity
+	var fields string
+	fields, g.Twin = strings.CutSuffix(role, twinRole)
 	// The scan stops early at an empty port name, so the round trip is the test.
-	_, _ = fmt.Sscanf(role, groupRole, &g.Balancer, &id.ListenerPort, &id.Backend, &id.BackendPort, &id.Port, &id.PortName)
+	_, _ = fmt.Sscanf(fields, groupRole, &g.Balancer, &id.ListenerPort, &id.Backend, &id.BackendPort, &id.Port, &id.PortName)
 	return g.Role() == role
 }
 
