@@ -18,7 +18,7 @@ func invokeCommand() *cobra.Command {
 	var dir string
 	command := &cobra.Command{
 		Use:   "invoke FUNCTION EVENT.json",
-		Short: "Run one event on a function, as `sam local invoke` does",
+		Short: "Run one event on a function, against the simulated AWS",
 		Long: "Runs one EventBridge event on a function under the Lambda runtime interface emulator, and prints the reply.\n" +
 			"It uses the sandbox that is running in --dir, or else a throw-away one without Kubernetes.\n" +
 			"The samples in events/ come from a made-up cluster, so their sandbox needs --forwarder=false.",

@@ -49,7 +49,7 @@ func rootCommand() *cobra.Command {
 	}
 	flags := root.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&options.Dir, "dir", options.Dir, "where to write env, sam-env.json and logs/")
+	flags.StringVar(&options.Dir, "dir", options.Dir, "where to write env and logs/")
 	flags.StringVar(&options.Cluster, "cluster", options.Cluster, "the cluster's name")
 	flags.DurationVar(&options.AWSDelay, "aws-delay", options.AWSDelay, "how long provisioning, the first health check and draining take")
 	flags.DurationVar(&options.Sweep, "sweep", options.Sweep, "the cleanup schedule, and half of its grace period; 0 is off")

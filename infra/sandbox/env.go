@@ -18,9 +18,10 @@ import (
 )
 
 const (
-	envFile    = "env"
-	samEnvFile = "sam-env.json"
-	lockFile   = "run/lock"
+	envFile = "env"
+	// functionsFile gives Invoke each function's environment.
+	functionsFile = "run/functions.json"
+	lockFile      = "run/lock"
 
 	userKey   = "sandbox"
 	secretKey = "sandbox"
@@ -107,16 +108,17 @@ func (s *Sandbox) writeEnvFiles() error {
 	for _, function := range topology.Functions {
 		byID[function.ID] = s.functionEnv(function)
 	}
-	sam, err := json.MarshalIndent(byID, "", "  ")
-	return errors.Join(err, s.linkTools(), s.publish(samEnvFile, append(sam, '\n')), s.publish(envFile, []byte(script.String())))
+	functions, err := json.Marshal(byID)
+	return errors.Join(err, s.linkTools(), s.publish(functionsFile, functions), s.publish(envFile, []byte(script.String())))
 }
 
 // publish never shows half a file to a script that waits for it.
 func (s *Sandbox) publish(name string, content []byte) error {
-	if err := os.WriteFile(s.path("run", name), content, 0o600); err != nil {
+	draft := s.path("run", filepath.Base(name)+".new")
+	if err := os.WriteFile(draft, content, 0o600); err != nil {
 		return err
 	}
-	return os.Rename(s.path("run", name), s.path(name))
+	return os.Rename(draft, s.path(name))
 }
 
 // awsWrapper runs the next aws on PATH with the endpoint spelt out. Version 1 of
@@ -145,7 +147,7 @@ func (s *Sandbox) linkTools() error {
 
 // removeEnvFiles keeps anyone from being sent to ports that are no longer ours.
 func (s *Sandbox) removeEnvFiles() {
-	_, _ = os.Remove(s.path(envFile)), os.Remove(s.path(samEnvFile))
+	_, _ = os.Remove(s.path(envFile)), os.Remove(s.path(functionsFile))
 }
 
 // Running reports whether a sandbox is running in dir.
@@ -159,7 +161,7 @@ func Running(dir string) bool {
 
 func readFunctionEnv(dir string, function topology.Function) (variables, error) {
 	var byID map[string]variables
-	text, err := os.ReadFile(filepath.Join(dir, samEnvFile))
+	text, err := os.ReadFile(filepath.Join(dir, functionsFile))
 	if err == nil {
 		err = json.Unmarshal(text, &byID)
 	}

@@ -27,7 +27,7 @@ const (
 
 // Options configures a Sandbox. Start from DefaultOptions, because zero values count.
 type Options struct {
-	// Dir receives env, sam-env.json, logs/ and working files.
+	// Dir receives env, logs/ and working files.
 	Dir string
 	// BinDir holds what `make build` makes. If empty, it is the executable's
 	// directory, or else bin/ in the working directory or one above it.

@@ -51,9 +51,6 @@ func TestFunctionsFollowTheTopology(t *testing.T) {
 		same(t, f.ID+"'s queue", in.queueName(t, m.EventSourceArn), topology.Queue("prod", f.Name))
 		same(t, f.ID+"'s batch and concurrency", []int{m.BatchSize, m.ScalingConfig.MaximumConcurrency}, []int{f.BatchSize, f.Concurrency})
 		same(t, f.ID+"'s responses", m.FunctionResponseTypes, []string{"ReportBatchItemFailures"})
-		if in.Resources[f.ID].Metadata.AssetPath == "" {
-			t.Errorf("%s lacks the asset path that sam local invoke needs", f.ID)
-		}
 	}
 	same(t, "architecture", ofType[function](t, load(t, fullStack), "AWS::Lambda::Function")["Tags"].Architectures, []string{"x86_64"})
 }

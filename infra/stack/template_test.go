@@ -43,9 +43,6 @@ var (
 type resource[P any] struct {
 	Type, DeletionPolicy string
 	Properties           P
-	Metadata             struct {
-		AssetPath string `json:"aws:asset:path"`
-	}
 }
 
 type template struct {

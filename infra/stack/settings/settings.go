@@ -39,7 +39,7 @@ func Default() Settings {
 // Architecture is the functions' processor, as Lambda names it.
 type Architecture string
 
-// Host is that of the machine that synthesizes, for `sam local invoke`.
+// Host is that of the machine that synthesizes.
 const (
 	ARM64 Architecture = "arm64"
 	X86   Architecture = "x86_64"
