@@ -147,7 +147,12 @@ func (s Scope) tags() []Statement {
 }
 
 func (s Scope) cleanup() []Statement {
+	const partition = "dynamodb:LeadingKeys"
+	table := Values{s.ARN("dynamodb", "table/"+s.Table)}
 	return []Statement{
+		allow("FindEndpoints", dynamodb("Scan"), table),
+		allow("DropEndpoints", dynamodb("DeleteItem"), table,
+			is("ForAllValues:StringLike", partition, topology.EndpointsPrefix+"*"), present(partition)),
 		// It runs the other functions' planners, so it reads what they do.
 		allow("Read", slices.Concat(elbReads, ec2("DescribeSubnets", "DescribeRouteTables", "DescribeVpcs",
 			"DescribeSecurityGroups", "DescribeSecurityGroupRules", "DescribeNetworkInterfaces")), anything),

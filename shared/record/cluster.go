@@ -108,6 +108,8 @@ type Census struct {
 	Version    events.Version `json:"version"`
 	TakenAt    time.Time      `json:"takenAt"`
 	Services   int            `json:"services"`
+	// ScannedAt is when the table was last searched for endpoints that no record names.
+	ScannedAt time.Time `json:"scannedAt,omitzero"`
 }
 
 // Phase is a part of one round of the sweep.

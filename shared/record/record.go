@@ -41,7 +41,7 @@ type Record struct {
 	Status StatusState             `json:"status,omitzero"`
 }
 
-// EndpointsRef stands for the endpoints, which are an item of their own.
+// EndpointsRef stands for the endpoints, which are an item of their own. Once that is dropped, only Version stays.
 type EndpointsRef struct {
 	Hash    string         `json:"hash"`
 	Version events.Version `json:"version"`
@@ -133,7 +133,9 @@ const tombstoneLife = 16 * 24 * time.Hour
 
 // Lifetime is how long the table must keep the record; zero is for ever.
 func (r *Record) Lifetime() time.Duration {
-	if r.Released() && len(r.Names()) == 0 {
+	// Endpoints alone make a record too, of a Service that may never be heard of.
+	unknown := r.Job == "" && r.InputHash() == "" && r.Endpoints.Hash == "" && r.Endpoints.Version != (events.Version{})
+	if (r.Released() || unknown) && len(r.Names()) == 0 {
 		return tombstoneLife
 	}
 	return 0

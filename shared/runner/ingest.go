@@ -129,22 +129,6 @@ func onlyIf(changed bool) error {
 	return nil
 }
 
-// storeEndpoints writes the endpoints before the record that announces them.
-func (s Stack) storeEndpoints(ctx context.Context, header events.Header, endpoints *events.Endpoints) (*RecordItem, error) {
-	item, err := s.Table.Record(ctx, endpoints.Key)
-	if err != nil {
-		return nil, err
-	}
-	if r := item.Value; r.Lifetime() > 0 && r.ClusterUID == header.ClusterUID && r.Version.After(header.Version) {
-		return nil, nil // too late: it would leave an item that nothing removes
-	}
-	stored, err := s.Table.Endpoints(ctx, endpoints.Key)
-	if err != nil {
-		return nil, err
-	}
-	return item, stored.Update(ctx, func(input *record.Input[events.Endpoints]) error { return onlyIf(input.Accept(header, endpoints)) })
-}
-
 func storeForJob[P any](ctx context.Context, s Stack, stored *store.Item[record.Input[P]], readErr error, event events.Event, payload *P, job string) (*RecordItem, error) {
 	if readErr != nil {
 		return nil, readErr

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"strconv"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
@@ -55,7 +56,24 @@ func (t Table) Job(ctx context.Context, job string) (*Item[record.Record], error
 
 // Endpoints reads the newest endpoints of a Service.
 func (t Table) Endpoints(ctx context.Context, key events.Key) (*Item[record.Input[events.Endpoints]], error) {
-	return single[record.Input[events.Endpoints]](ctx, t, "endpoints/"+string(key))
+	return single[record.Input[events.Endpoints]](ctx, t, topology.EndpointsPrefix+string(key))
+}
+
+// EndpointsKeys lists the Services that have stored endpoints. It reads the whole table, and may miss the latest writes.
+func (t Table) EndpointsKeys(ctx context.Context) (keys []events.Key, err error) {
+	scan := &dynamodb.ScanInput{TableName: &t.Name, ProjectionExpression: aws.String(topology.PartitionKey)}
+	for pages := dynamodb.NewScanPaginator(t.API, scan); pages.HasMorePages(); {
+		page, err := pages.NextPage(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("listing endpoints: %w", err)
+		}
+		for _, item := range page.Items {
+			if key, found := strings.CutPrefix(textOf(item[topology.PartitionKey]), topology.EndpointsPrefix); found {
+				keys = append(keys, events.Key(key))
+			}
+		}
+	}
+	return keys, nil
 }
 
 // Nodes reads the newest node set.

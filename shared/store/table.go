@@ -1,5 +1,5 @@
 // Package store keeps records in DynamoDB. Every write is conditional on the
-// revision that was read, and every read is consistent.
+// revision that was read, and every read of a value is consistent.
 package store
 
 import (
@@ -21,6 +21,7 @@ import (
 // API is the DynamoDB calls that nlbsync makes.
 type API interface {
 	dynamodb.QueryAPIClient
+	dynamodb.ScanAPIClient
 	GetItem(context.Context, *dynamodb.GetItemInput, ...func(*dynamodb.Options)) (*dynamodb.GetItemOutput, error)
 	PutItem(context.Context, *dynamodb.PutItemInput, ...func(*dynamodb.Options)) (*dynamodb.PutItemOutput, error)
 	DeleteItem(context.Context, *dynamodb.DeleteItemInput, ...func(*dynamodb.Options)) (*dynamodb.DeleteItemOutput, error)

@@ -76,6 +76,9 @@ const (
 	TTLAttribute = "ttl"
 )
 
+// EndpointsPrefix, followed by a Service's key, is the partition of its endpoints.
+const EndpointsPrefix = "endpoints/"
+
 // MetricNamespace holds the functions' metrics. Each has the dimension Cluster.
 const MetricNamespace = "nlbsync"
 

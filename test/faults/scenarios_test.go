@@ -2,6 +2,8 @@ package faults
 
 import (
 	"context"
+	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -76,6 +78,20 @@ var scenarios = []scenario{
 	{name: "orphan", start: ip, sweeps: true, change: func(w *World) {
 		w.StopForwarder()
 		w.ForceDelete("web")
+		w.RestartForwarder()
+	}},
+	{name: "endpoints of an unknown Service", absent: true, sweeps: true, change: func(w *World) {
+		w.Chaos.Fate = func(_ string, body []byte) []time.Duration {
+			if strings.Contains(string(body), `"ServiceChanged"`) {
+				return nil
+			}
+			return []time.Duration{0}
+		}
+		w.Apply(NewService("web", ip, TCP(80, 8080)))
+		w.Run(time.Second)
+		w.StopForwarder()
+		w.ForceDelete("web")
+		w.Chaos.Fate = nil
 		w.RestartForwarder()
 	}},
 	{name: "drift", start: ip, sweeps: true, change: func(w *World) {

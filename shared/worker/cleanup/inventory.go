@@ -114,6 +114,11 @@ func (a *audit) compare(ctx context.Context, item *runner.RecordItem) error {
 	if err != nil {
 		return err
 	}
+	if !listed && item.Value.Endpoints.Hash != "" {
+		if err := a.dropEndpoints(ctx, item); err != nil {
+			return err
+		}
+	}
 	r := item.Value
 	if listed {
 		a.askFor(entry, r)
@@ -212,10 +217,15 @@ func (a *audit) finish(ctx context.Context) error {
 		return err
 	}
 	a.Emit("", map[string]int{topology.MetricInventories: 1, topology.MetricServices: a.census.Services, topology.MetricFailingServices: a.failing})
-	return census.Update(ctx, func(stored *record.Census) error {
+	err = census.Update(ctx, func(stored *record.Census) error {
+		a.census.ScannedAt = stored.ScannedAt
 		*stored = a.census
 		return nil
 	})
+	if err != nil {
+		return err
+	}
+	return a.scanEndpoints(ctx, census)
 }
 
 // closeAccounts lets node rules narrow once a rebuilt table knows every living Service's claim.

@@ -117,7 +117,7 @@ func (Worker) Run(ctx context.Context, pass *runner.Pass) runner.Outcome {
 		plan, err = run.converge(ctx)
 	}
 	if r.Deletion != nil && err == nil && plan.Settled() {
-		err = run.dropEndpoints(ctx)
+		err = pass.DropOwnEndpoints(ctx)
 	}
 	return run.outcome(plan, err)
 }
@@ -247,14 +247,6 @@ func selectionOf(want *spec.Spec) *spec.Selection {
 		}
 	}
 	return selection
-}
-
-func (s *session) dropEndpoints(ctx context.Context) error {
-	item, err := s.Table.Endpoints(ctx, s.record.Key)
-	if err != nil || item.Value.ClusterUID == s.record.ClusterUID && item.Value.Version.After(s.record.Version) {
-		return err // newer endpoints are those of a Service that is coming back
-	}
-	return item.Delete(ctx)
 }
 
 func (s *session) lag() time.Duration { return s.Config.Timing.ReadLag.Std() }
