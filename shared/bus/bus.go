@@ -14,8 +14,8 @@ import (
 
 const (
 	maxEntries = 10
-	// A request must stay under 1 MB, by a count that includes a little per entry.
-	maxRequestBytes = 900_000
+	// Some Regions limit a request to 256 KB, by a count that includes a little per entry. A larger event goes alone.
+	maxRequestBytes = 250_000
 )
 
 // API is the one EventBridge call that nlbsync makes.

@@ -67,7 +67,7 @@ func complete(entry types.PutEventsRequestEntry) bool {
 	return aws.ToString(entry.Source) != "" && aws.ToString(entry.DetailType) != "" && aws.ToString(entry.Detail) != ""
 }
 
-func checkEntries(entries []types.PutEventsRequestEntry) error {
+func (s *Sim) checkEntries(entries []types.PutEventsRequestEntry) error {
 	if len(entries) < 1 || len(entries) > maxEntries {
 		return invalid("Entries must have 1 to %d members, not %d", maxEntries, len(entries))
 	}
@@ -79,7 +79,7 @@ func checkEntries(entries []types.PutEventsRequestEntry) error {
 		size += len(aws.ToString(entry.Source)) + len(aws.ToString(entry.DetailType)) + len(aws.ToString(entry.Detail))
 		size += len(strings.Join(entry.Resources, ""))
 	}
-	if size >= maxRequestBytes {
+	if size >= s.options.MaxRequestBytes {
 		return invalid("Total size of the entries in the request is over the limit.")
 	}
 	if !slices.ContainsFunc(entries, complete) {
@@ -89,7 +89,7 @@ func checkEntries(entries []types.PutEventsRequestEntry) error {
 }
 
 func (s *Sim) putEvents(in *eventbridge.PutEventsInput) (*eventbridge.PutEventsOutput, error) {
-	if err := checkEntries(in.Entries); err != nil {
+	if err := s.checkEntries(in.Entries); err != nil {
 		return nil, err
 	}
 	out := &eventbridge.PutEventsOutput{}

@@ -29,6 +29,8 @@ type Options struct {
 	VisibilityTimeout time.Duration
 	// StaleFor is how long after a write a read without ConsistentRead sees the old item.
 	StaleFor time.Duration
+	// MaxRequestBytes limits a PutEvents request. It defaults to 1 MB; some Regions allow 256 KB.
+	MaxRequestBytes int
 	// Deliver decides the fate of an event that a rule matched: the queue gets one
 	// copy per returned delay. It runs under the lock and must not call the Sim.
 	Deliver func(queue string, body []byte) []time.Duration
@@ -55,6 +57,7 @@ func New(options Options) *Sim {
 	options.Account = cmp.Or(options.Account, "123456789012")
 	options.BaseURL = cmp.Or(options.BaseURL, "http://sqs.invalid")
 	options.VisibilityTimeout = cmp.Or(options.VisibilityTimeout, topology.VisibilityTimeout)
+	options.MaxRequestBytes = cmp.Or(options.MaxRequestBytes, maxRequestBytes)
 	return &Sim{
 		options: options, random: rand.New(rand.NewPCG(options.Seed, 0)),
 		buses: map[string][]rule{}, queues: map[string]*queue{}, tables: map[string]*table{}, usage: map[ItemKey]Units{},
