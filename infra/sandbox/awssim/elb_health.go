@@ -56,7 +56,10 @@ func (s *Sim) healthOf(g *targetGroup, t *target) health {
 		return firstChecks
 	case !g.targetAdmits(t, flow{protocol: "tcp", port: port}):
 		return failing
-	case s.opts.Probe != nil && !s.opts.Probe(Probe{t.id, port, g.check.Protocol, g.check.Path}):
+	case s.opts.Probe != nil && !s.opts.Probe(Probe{
+		TargetID: t.id, Port: port, Protocol: g.check.Protocol, Path: g.check.Path,
+		ProxyHeader: g.attributes.on("proxy_protocol_v2.enabled"),
+	}):
 		return failing
 	}
 	return healthy

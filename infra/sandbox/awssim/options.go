@@ -40,6 +40,8 @@ type Probe struct {
 	Port     int32
 	// Protocol is TCP, HTTP or HTTPS. Path is empty for TCP.
 	Protocol, Path string
+	// ProxyHeader means that the connection starts with a proxy protocol header, as the group's traffic does.
+	ProxyHeader bool
 }
 
 // Delays are how long AWS takes. Zero is immediate.
