@@ -55,10 +55,12 @@ func (c Clients) Rules(ctx context.Context, filters ...types.Filter) ([]types.Se
 	})
 }
 
-// Interfaces lists the network interfaces that match.
+// Interfaces lists the network interfaces that match. EC2 hides those of EKS Auto Mode unless asked.
 func (c Clients) Interfaces(ctx context.Context, filters ...types.Filter) ([]types.NetworkInterface, error) {
 	return collect(filters, func(filters []types.Filter, token *string) ([]types.NetworkInterface, *string, error) {
-		out, err := Do(ctx, c.EC2.DescribeNetworkInterfaces, &ec2.DescribeNetworkInterfacesInput{Filters: filters, NextToken: token})
+		out, err := Do(ctx, c.EC2.DescribeNetworkInterfaces, &ec2.DescribeNetworkInterfacesInput{
+			Filters: filters, NextToken: token, IncludeManagedResources: aws.Bool(true),
+		})
 		if err != nil {
 			return nil, nil, err
 		}

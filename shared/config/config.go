@@ -2,6 +2,7 @@
 package config
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -34,12 +35,21 @@ type Config struct {
 	Timing     Timing     `json:"timing"`
 }
 
-// Quotas are the account's limits on targets, for accounts that had them raised.
+// Quotas are the account's limits on targets and rules, for accounts that had them raised.
 type Quotas struct {
 	TargetsPerGroup        int `json:"targetsPerGroup"`
 	TargetsPerZone         int `json:"targetsPerZone"`
 	TargetsPerLoadBalancer int `json:"targetsPerLoadBalancer"`
+	// Read these two through Rules and SecurityGroups: zero is AWS's default.
+	RulesPerSecurityGroup         int `json:"rulesPerSecurityGroup,omitempty"`
+	SecurityGroupsPerLoadBalancer int `json:"securityGroupsPerLoadBalancer,omitempty"`
 }
+
+// Rules is how many inbound rules a security group takes, for IPv4 and for IPv6 each.
+func (q Quotas) Rules() int { return cmp.Or(q.RulesPerSecurityGroup, 60) }
+
+// SecurityGroups is how many groups an NLB takes, the shared one included.
+func (q Quotas) SecurityGroups() int { return cmp.Or(q.SecurityGroupsPerLoadBalancer, 5) }
 
 // Guardrails bound what a Service may ask for. A nil list allows anything, and an empty one nothing.
 type Guardrails struct {
@@ -134,6 +144,8 @@ func (c Config) Validate() error {
 	check(c.Table != "" && c.Bus != "" && c.QueueURLPrefix != "", "table, bus and queueURLPrefix must be set")
 	check(c.RateShare >= 0 && c.RateShare <= 100, "rateShare must be from 0 to 100, where 1 is AWS's default rates")
 	check(min(c.Quotas.TargetsPerGroup, c.Quotas.TargetsPerZone, c.Quotas.TargetsPerLoadBalancer) > 0, "quotas must be positive")
+	check(c.Quotas.Rules() > 0, "quotas.rulesPerSecurityGroup must be positive")
+	check(c.Quotas.SecurityGroups() > 1, "quotas.securityGroupsPerLoadBalancer must be at least 2")
 	check(c.Cleanup.Grace > 0, "cleanup.grace must be positive")
 	check(c.Cleanup.MaxOrphans >= 0 && c.Guardrails.MaxLoadBalancers >= 0, "maxOrphans and maxLoadBalancers cannot be negative")
 	check(c.Timing.Poll > 0 && c.Timing.SlowRetry > 0, "timing.poll and timing.slowRetry must be positive")

@@ -201,6 +201,11 @@ func (z *authorization) ec2Write(in any) {
 		if z.onEC2(val(in.GroupId)); len(in.TagSpecifications) > 0 {
 			z.createEC2(&z.sim.rules.catalog, in.TagSpecifications)
 		}
+	case *ec2.ModifySecurityGroupRulesInput:
+		z.onEC2(val(in.GroupId))
+		for _, update := range in.SecurityGroupRules {
+			z.onEC2(val(update.SecurityGroupRuleId))
+		}
 	case *ec2.CreateTagsInput:
 		for _, id := range in.Resources {
 			z.onEC2(id).requesting(ec2TagMap(in.Tags))

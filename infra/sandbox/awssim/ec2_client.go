@@ -43,6 +43,7 @@ var ec2Actions = []*action{
 	define(ec2Service, (*Sim).describeSecurityGroups),
 	define(ec2Service, (*Sim).authorizeSecurityGroupIngress),
 	define(ec2Service, (*Sim).revokeSecurityGroupIngress),
+	define(ec2Service, (*Sim).modifySecurityGroupRules),
 	define(ec2Service, (*Sim).describeSecurityGroupRules),
 	define(ec2Service, (*Sim).createTags),
 	define(ec2Service, (*Sim).deleteTags),
@@ -151,6 +152,10 @@ func (c *EC2Client) DescribeSecurityGroups(ctx context.Context, in *ec2.Describe
 
 func (c *EC2Client) AuthorizeSecurityGroupIngress(ctx context.Context, in *ec2.AuthorizeSecurityGroupIngressInput, _ ...func(*ec2.Options)) (*ec2.AuthorizeSecurityGroupIngressOutput, error) {
 	return invoke[ec2.AuthorizeSecurityGroupIngressOutput](ctx, c.client, in)
+}
+
+func (c *EC2Client) ModifySecurityGroupRules(ctx context.Context, in *ec2.ModifySecurityGroupRulesInput, _ ...func(*ec2.Options)) (*ec2.ModifySecurityGroupRulesOutput, error) {
+	return invoke[ec2.ModifySecurityGroupRulesOutput](ctx, c.client, in)
 }
 
 func (c *EC2Client) RevokeSecurityGroupIngress(ctx context.Context, in *ec2.RevokeSecurityGroupIngressInput, _ ...func(*ec2.Options)) (*ec2.RevokeSecurityGroupIngressOutput, error) {

@@ -28,11 +28,13 @@ type instance struct {
 	reservation  string
 	state        ec2types.InstanceStateName
 	runningSince time.Time
+	// operated means that a service such as EKS Auto Mode manages it.
+	operated bool
 }
 
 func (s *Sim) addInstance(spec interfaceSpec, machine ec2types.InstanceType, reservation string, tags map[string]string) *instance {
 	n, sub := s.addInterface(spec), spec.subnet
-	i := &instance{s.instances.newMeta(tags), sub, n, cmp.Or(machine, ec2types.InstanceTypeM5Large), reservation, running, s.now}
+	i := &instance{s.instances.newMeta(tags), sub, n, cmp.Or(machine, ec2types.InstanceTypeM5Large), reservation, running, s.now, false}
 	s.instances.add(i, link{"vpc-id", sub.vpc.id}, link{"subnet-id", sub.id}, link{"availability-zone", sub.zone.id},
 		link{"instance-state-name", string(running)}, link{"instance-type", string(i.machine)}, link{"reservation-id", reservation},
 		link{"private-ip-address", n.v4[0].String()}, link{"private-dns-name", s.privateDNSName(n.v4[0])})
@@ -168,7 +170,9 @@ func (s *Sim) modifyInstanceAttribute(in *ec2.ModifyInstanceAttributeInput) (*ec
 }
 
 func (s *Sim) describeInstances(in *ec2.DescribeInstancesInput) (*ec2.DescribeInstancesOutput, error) {
-	page, next, err := describe(s.instances, query{in.InstanceIds, in.Filters, in.MaxResults, in.NextToken}, itself)
+	hidden := func(i *instance) bool { return i.operated && !val(in.IncludeManagedResources) }
+	q := query{in.InstanceIds, in.Filters, in.MaxResults, in.NextToken}
+	page, next, err := describeExcept(s.instances, q, hidden, itself)
 	out := &ec2.DescribeInstancesOutput{Reservations: []ec2types.Reservation{}, NextToken: next}
 	positions := map[string]int{}
 	for _, i := range page {

@@ -21,6 +21,7 @@ type netInterface struct {
 	description string
 	groups      []*securityGroup
 	v4, v6      []netip.Addr // the first of each is the primary
+	prefixes    []netip.Prefix
 	instance    *instance
 	elasticIP   *elasticIP
 }
@@ -61,6 +62,7 @@ func (s *Sim) removeInterface(n *netInterface) {
 		delete(n.subnet.vpc.addresses, addr)
 		n.subnet.pool(addr.Is6()).used--
 	}
+	n.releasePrefixes()
 	if n.elasticIP != nil {
 		n.elasticIP.holder = nil
 		n.elasticIP.relink("network-interface-id")
@@ -98,6 +100,9 @@ func (n *netInterface) assign(addr netip.Addr) {
 
 func (n *netInterface) release(addr netip.Addr) {
 	addresses, filter := n.family(addr)
+	if !slices.Contains(*addresses, addr) {
+		return // it is part of a prefix, which stays
+	}
 	*addresses = without(*addresses, addr)
 	gone := link{filter, addr.String()}
 	n.unlink(func(l link) bool { return l == gone })
@@ -188,6 +193,9 @@ func (s *Sim) assignPrivateIpAddresses(in *ec2.AssignPrivateIpAddressesInput) (*
 		return nil, err
 	}
 	count := int(val(in.SecondaryPrivateIpAddressCount))
+	if prefixes := int(val(in.Ipv4PrefixCount)); prefixes > 0 && count+len(in.PrivateIpAddresses) == 0 && !n.managed() {
+		return n.assignPrefixes(prefixes)
+	}
 	if (count > 0) == (len(in.PrivateIpAddresses) > 0) {
 		return nil, refuse("InvalidParameterCombination", "Give either PrivateIpAddresses or SecondaryPrivateIpAddressCount")
 	}
@@ -219,7 +227,11 @@ func (s *Sim) assignPrivateIpAddresses(in *ec2.AssignPrivateIpAddressesInput) (*
 }
 
 func (s *Sim) describeNetworkInterfaces(in *ec2.DescribeNetworkInterfacesInput) (*ec2.DescribeNetworkInterfacesOutput, error) {
-	found, next, err := describe(s.interfaces, query{in.NetworkInterfaceIds, in.Filters, in.MaxResults, in.NextToken}, s.viewInterface)
+	hidden := func(n *netInterface) bool {
+		return n.instance != nil && n.instance.operated && !val(in.IncludeManagedResources)
+	}
+	q := query{in.NetworkInterfaceIds, in.Filters, in.MaxResults, in.NextToken}
+	found, next, err := describeExcept(s.interfaces, q, hidden, s.viewInterface)
 	return &ec2.DescribeNetworkInterfacesOutput{NetworkInterfaces: found, NextToken: next}, err
 }
 
@@ -242,6 +254,7 @@ func (s *Sim) viewInterface(n *netInterface) ec2types.NetworkInterface {
 			return ec2types.NetworkInterfaceIpv6Address{Ipv6Address: new(addr.String())}
 		}),
 	}
+	out.Ipv4Prefixes, out.Ipv6Prefixes = n.viewPrefixes()
 	if n.instance != nil {
 		out.Attachment = &ec2types.NetworkInterfaceAttachment{
 			AttachmentId: new("eni-attach-" + idSuffix(n.id)), InstanceId: new(n.instance.id), InstanceOwnerId: new(s.opts.Account),

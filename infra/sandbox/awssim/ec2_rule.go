@@ -112,6 +112,68 @@ func (s *Sim) revokeSecurityGroupIngress(in *ec2.RevokeSecurityGroupIngressInput
 	return &ec2.RevokeSecurityGroupIngressOutput{Return: new(true), RevokedSecurityGroupRules: revoked}, nil
 }
 
+// modifySecurityGroupRules changes inbound rules in place, all or none. They keep their IDs and tags.
+func (s *Sim) modifySecurityGroupRules(
+	in *ec2.ModifySecurityGroupRulesInput,
+) (*ec2.ModifySecurityGroupRulesOutput, error) {
+	g, err := s.securityGroups.find(val(in.GroupId))
+	if err != nil {
+		return nil, err
+	}
+	ids := each(in.SecurityGroupRules, func(u ec2types.SecurityGroupRuleUpdate) string {
+		return val(u.SecurityGroupRuleId)
+	})
+	rules, err := s.rulesByID(g, ids)
+	if err != nil {
+		return nil, err
+	} else if len(rules) != len(ids) {
+		return nil, badValue("The same rule must not appear multiple times")
+	}
+	requested, err := s.parsePermissions(g, each(in.SecurityGroupRules, updatedPermission), shortForm{})
+	if err != nil {
+		return nil, err
+	} else if len(requested) != len(rules) {
+		return nil, badValue("A rule needs exactly one of CidrIpv4, CidrIpv6, PrefixListId and ReferencedGroupId")
+	}
+	others := &securityGroup{rules: g.rules}
+	for i, r := range rules {
+		if r.sourceType() != requested[i].sourceType() {
+			return nil, badValue("The type of rule %s cannot be changed", r.id)
+		}
+		others.rules = without(slices.Clone(others.rules), r)
+	}
+	if _, err := s.admissible(others, requested); err != nil {
+		return nil, err
+	}
+	for i, r := range rules {
+		r.permission, r.description = requested[i].permission, requested[i].description
+	}
+	s.removeRules(g, nil) // for its index of references
+	return &ec2.ModifySecurityGroupRulesOutput{Return: new(true)}, nil
+}
+
+func (p permission) sourceType() [3]bool {
+	return [3]bool{p.cidr.Addr().Is4(), p.cidr.Addr().Is6(), p.prefixList != nil}
+}
+
+func updatedPermission(update ec2types.SecurityGroupRuleUpdate) ec2types.IpPermission {
+	r := val(update.SecurityGroupRule)
+	p := ec2types.IpPermission{IpProtocol: r.IpProtocol, FromPort: r.FromPort, ToPort: r.ToPort}
+	if r.CidrIpv4 != nil {
+		p.IpRanges = []ec2types.IpRange{{CidrIp: r.CidrIpv4, Description: r.Description}}
+	}
+	if r.CidrIpv6 != nil {
+		p.Ipv6Ranges = []ec2types.Ipv6Range{{CidrIpv6: r.CidrIpv6, Description: r.Description}}
+	}
+	if r.PrefixListId != nil {
+		p.PrefixListIds = []ec2types.PrefixListId{{PrefixListId: r.PrefixListId, Description: r.Description}}
+	}
+	if r.ReferencedGroupId != nil {
+		p.UserIdGroupPairs = []ec2types.UserIdGroupPair{{GroupId: r.ReferencedGroupId, Description: r.Description}}
+	}
+	return p
+}
+
 func (s *Sim) rulesByID(g *securityGroup, ids []string) ([]*rule, error) {
 	var rules []*rule
 	for _, id := range ids {

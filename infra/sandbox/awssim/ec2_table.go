@@ -164,6 +164,13 @@ type query struct {
 }
 
 func describe[T resource, V any](t *table[T], q query, view func(T) V) ([]V, *string, error) {
+	return describeExcept(t, q, func(T) bool { return false }, view)
+}
+
+// describeExcept leaves hidden resources out of a listing. A look-up by ID shows them.
+func describeExcept[T resource, V any](
+	t *table[T], q query, hidden func(T) bool, view func(T) V,
+) ([]V, *string, error) {
 	size := math.MaxInt
 	if q.maxResults != nil {
 		if size = int(*q.maxResults); size < 5 || size > int(t.maxPage) {
@@ -176,6 +183,9 @@ func describe[T resource, V any](t *table[T], q query, view func(T) V) ([]V, *st
 	items, err := t.selected(q)
 	if err != nil {
 		return nil, nil, err
+	}
+	if len(q.ids) == 0 {
+		items = slices.DeleteFunc(items, hidden)
 	}
 	if t.maxPage == 0 {
 		return each(shuffled(t.sim, items, idOf), view), nil, nil

@@ -136,6 +136,9 @@ func (w *twins) exerciseSecurityGroups() {
 		&ec2.RevokeSecurityGroupIngressInput{GroupId: sg, IpPermissions: rules}, &ec2.DeleteSecurityGroupInput{GroupId: sg},
 	)
 	w.is(code(w.both(&ec2.DeleteSecurityGroupInput{GroupId: sg})), "InvalidGroup.NotFound")
+	granted := w.do(&ec2.AuthorizeSecurityGroupIngressInput{GroupId: &w.NodeSecurityGroup, IpPermissions: rules[1:]})
+	id := granted.(*ec2.AuthorizeSecurityGroupIngressOutput).SecurityGroupRules[0].SecurityGroupRuleId
+	w.do(modification(w.NodeSecurityGroup, *id, ec2types.SecurityGroupRuleRequest{CidrIpv6: new("2001:db8::/32")}))
 }
 
 func (w *twins) exerciseInstances() (running string) {
