@@ -17,6 +17,8 @@ type Resources struct {
 	SecurityGroups []SecurityGroup `json:"securityGroups,omitempty"`
 	// Serving names the NLB whose hostname the Service shows.
 	Serving string `json:"serving,omitempty"`
+	// Borrowed are the user's own target groups to which the last good spec sends traffic.
+	Borrowed []Borrowed `json:"borrowed,omitempty"`
 	// Retained means that the Service is gone and its NLB stays.
 	Retained bool `json:"retained,omitempty"`
 
@@ -192,12 +194,21 @@ type Targets struct {
 	Asked []string `json:"asked,omitempty"`
 	// GatedSince is when the pods whose gates are still shut last changed.
 	GatedSince time.Time `json:"gatedSince,omitzero"`
+	// Limits is keyed by the NLB's name.
+	Limits map[string]Limit `json:"limits,omitempty"`
+	// Health covers the groups that have traffic, and is keyed by the Subject of their ARNs.
+	Health map[string]Health `json:"health,omitempty"`
+	// UnhealthySince is when polling began for a port that has no healthy target.
+	UnhealthySince time.Time `json:"unhealthySince,omitzero"`
+	// Selector is that of the endpoints that Health was judged by.
+	Selector string `json:"selector,omitempty"`
 }
 
 // Filled is what the targets worker last did for one group.
 type Filled struct {
 	ARN string `json:"arn"`
-	// Filling means that the group's first targets are only about to be registered.
+	// Filling means that the group cannot join a listener yet: its first targets are only about
+	// to be registered, or the NLB has no room for them.
 	Filling bool `json:"filling,omitempty"`
 	// Digest is that of the targets that the group holds. It is empty while work on them remains.
 	Digest string `json:"digest,omitempty"`
@@ -212,6 +223,10 @@ type Filled struct {
 	Refused []string `json:"refused,omitempty"`
 	// Added are the targets that this cluster registered in a multi-cluster group.
 	Added []string `json:"added,omitempty"`
+	// Queued counts the wanted targets that wait for room under a quota.
+	Queued int `json:"queued,omitempty"`
+	// Reissued are the targets that were registered again with a new QUIC server ID, until AWS shows it.
+	Reissued []string `json:"reissued,omitempty"`
 }
 
 // Filled returns the report on a group, unless it is about an earlier group of the same name.
