@@ -32,6 +32,8 @@ type StatusState struct {
 	Digest string `json:"digest,omitempty"`
 	// ReadyFor is the input for which the Service has been Ready. Pod and node work does not undo that.
 	ReadyFor string `json:"readyFor,omitempty"`
+	// AppliedFor is the input whose listeners, targets and rules have been put in place.
+	AppliedFor string `json:"appliedFor,omitempty"`
 	// Ingress was first published in status IngressSeq. HostnameShown says that Kubernetes has it.
 	Ingress       *events.Ingress    `json:"ingress,omitempty"`
 	IngressSeq    int64              `json:"ingressSeq,omitempty"`
