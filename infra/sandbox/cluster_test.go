@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
 	"nlbsync.dev/nlbsync/infra/sandbox/kubelet"
 	"nlbsync.dev/nlbsync/infra/sandbox/proc"
 )
@@ -89,7 +90,7 @@ func (f fixture) runPod(name, spec string) *corev1.Pod {
 }
 
 func (f fixture) answers(target string, port int32) bool {
-	return f.kubelet.Load().Answers(target, port)
+	return f.kubelet.Load().Answers(awssim.Probe{TargetID: target, Port: port, Protocol: "HTTP", Path: "/healthz"})
 }
 
 func TestKubelet(t *testing.T) {
@@ -147,7 +148,8 @@ func nodesAnswer(f fixture) {
 	f.eventually("the pod's node passes", func() bool { return f.answers(host.(string), 31000) })
 	for name, value := range f.nodes.Range {
 		instance := value.(string)
-		if !f.answers(instance, 10256) || !f.answers(instance, 31001) || f.answers(instance, 31002) || f.answers(instance, 31000) != (name == hostName) {
+		if !f.answers(instance, 10256) || f.answers(instance, 31002) ||
+			f.answers(instance, 31000) != (name == hostName) || f.answers(instance, 31001) != (name == hostName) {
 			f.t.Errorf("node %s answers wrongly", name)
 		}
 	}

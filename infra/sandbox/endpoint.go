@@ -54,7 +54,7 @@ func (s *Sandbox) startAWS() error {
 		Delays: awssim.Delays{Provisioning: delay, TargetHealth: delay, MaxDraining: delay, InterfaceLinger: delay, GroupInUseLinger: delay},
 		Probe: func(probe awssim.Probe) bool {
 			k := s.kubelet.Load()
-			return s.options.AWSOnly || k != nil && k.Answers(probe.TargetID, probe.Port)
+			return s.options.AWSOnly || k != nil && k.Answers(probe)
 		},
 	})
 	s.Network = s.AWS.SeedCluster(s.options.Cluster)

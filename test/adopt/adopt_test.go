@@ -69,7 +69,7 @@ var makings = []struct {
 	{"CCM, managed group, source ranges", fixture{
 		making: making{origin: adopt.CCM, public: true, managedGroup: true, clients: "10.0.0.0/8"}, annotations: annotations{"/load-balancer-source-ranges": "10.0.0.0/8"},
 	}, 0},
-	{"CCM, managed group, UDP", fixture{making: ccmManaged.making, edit: udp}, 0},
+	{"CCM, managed group, UDP", fixture{making: making{origin: adopt.CCM, public: true, managedGroup: true, healthPort: 10256}, edit: udp}, 0},
 	{"CCM, UDP", fixture{making: making{origin: adopt.CCM, public: true, healthPort: 10256}, edit: udp}, 0},
 	{"LBC, UDP", fixture{making: lbcIP.making, edit: udp}, 0},
 	{"LBC, UDP, no groups", fixture{making: making{origin: adopt.LBC, ip: true, noGroups: true}, edit: udp}, 0},

@@ -95,8 +95,12 @@ func (f fixture) service(name string) *corev1.Service {
 // add gives the cluster a Service whose NLB serves.
 func (s *stage) add(name string, f fixture) {
 	s.StopForwarder()
+	// The other controllers check a UDP port with TCP, so the pods take both there, as a DNS server's do.
+	dns := []corev1.Container{{Name: "dns", Ports: []corev1.ContainerPort{
+		{ContainerPort: 5353, Protocol: corev1.ProtocolUDP}, {ContainerPort: 5353, Protocol: corev1.ProtocolTCP},
+	}}}
 	for range 2 {
-		s.AddPod(harness.Pod{App: name, IPv6: f.ipv6})
+		s.AddPod(harness.Pod{App: name, IPv6: f.ipv6, Containers: dns})
 	}
 	s.Apply(f.service(name))
 	var targets []string

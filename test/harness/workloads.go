@@ -30,7 +30,8 @@ type Pod struct {
 	// Address is assigned from the node, unless given.
 	Address string
 	IPv6    bool
-	// Ports are those that answer; none means all but DeadPort. NamedPorts add to usualPorts, and 0 takes one away.
+	// Ports are those that answer; none means all but DeadPort. One that only UDP is sent to or declared on takes no TCP.
+	// NamedPorts are TCP ports that add to usualPorts, and 0 takes one away.
 	Ports      []int32
 	NamedPorts map[string]int32
 	// Unready fails the readiness probe, and Broken fails AWS's health checks.
@@ -44,8 +45,6 @@ type Pod struct {
 
 // DeadPort is one on which no pod listens.
 const DeadPort = 9999
-
-const kubeProxyPort = 10256
 
 // workloads plays the kubelet, kube-proxy and the EndpointSlice controller.
 type workloads struct {
@@ -62,7 +61,9 @@ type workloads struct {
 	nodePorts     map[int32]string
 	usedNodePorts map[int32]bool
 	sliceCounts   map[string]int
-	launched      int
+	// targeted holds every numbered target port that a Service has had.
+	targeted map[appPort]bool
+	launched int
 	// changes counts what may bear on a path. changedAt has the count of the last such change to each Service, and under "" to all.
 	changes   int
 	changedAt map[string]int
@@ -73,6 +74,7 @@ func newWorkloads() workloads {
 		nodes: map[string]*Node{}, byInstance: map[string]*Node{}, pods: map[string]*Pod{}, byAddress: map[string]*Pod{}, byApp: map[string][]*Pod{},
 		applied: map[string]*corev1.Service{}, selectors: map[string][]string{}, nodePorts: map[int32]string{},
 		usedNodePorts: map[int32]bool{}, sliceCounts: map[string]int{}, changedAt: map[string]int{}, released: map[string]bool{},
+		targeted: map[appPort]bool{},
 	}
 }
 
@@ -242,6 +244,7 @@ func (w *World) serviceChanged(name string) {
 		w.selectors[app] = append(w.selectors[app], name)
 		for _, port := range service.Spec.Ports {
 			w.nodePorts[port.NodePort] = name
+			w.targeted[appPort{app, port.Protocol, port.TargetPort.IntVal}] = true
 		}
 		w.nodePorts[service.Spec.HealthCheckNodePort] = name
 	}
@@ -249,11 +252,22 @@ func (w *World) serviceChanged(name string) {
 	w.writeSlices(name)
 }
 
-func (p *Pod) resolve(target intstr.IntOrString) int32 {
-	if target.Type == intstr.Int {
-		return target.IntVal
+// resolve matches a name together with its protocol, as Kubernetes does.
+func (p *Pod) resolve(port corev1.ServicePort) int32 {
+	if port.TargetPort.Type == intstr.Int {
+		return port.TargetPort.IntVal
 	}
-	return p.namedPorts()[target.StrVal]
+	for _, container := range p.Containers {
+		for _, declared := range container.Ports {
+			if declared.Name == port.TargetPort.StrVal && (declared.Protocol == corev1.ProtocolUDP) == (port.Protocol == corev1.ProtocolUDP) {
+				return declared.ContainerPort
+			}
+		}
+	}
+	if port.Protocol == corev1.ProtocolUDP {
+		return 0
+	}
+	return p.namedPorts()[port.TargetPort.StrVal]
 }
 
 var usualPorts = map[string]int32{"web": 8003, "http": 8004, "admin": 8005, "metrics": 8007}
@@ -280,7 +294,7 @@ func (w *World) writeSlices(name string) {
 			}
 			shape := string(slice.AddressType)
 			for _, port := range service.Spec.Ports {
-				number := pod.resolve(port.TargetPort)
+				number := pod.resolve(port)
 				if shape = fmt.Sprint(shape, " ", number); number != 0 {
 					slice.Ports = append(slice.Ports, discoveryv1.EndpointPort{Name: &port.Name, Protocol: &port.Protocol, Port: &number})
 				}
@@ -308,19 +322,4 @@ func (w *World) endpoint(pod *Pod) discoveryv1.Endpoint {
 		TargetRef:  &corev1.ObjectReference{Kind: "Pod", Namespace: Namespace, Name: pod.Name, UID: pod.uid},
 		Conditions: discoveryv1.EndpointConditions{Ready: new(serving && !pod.Terminating), Serving: &serving, Terminating: new(pod.Terminating)},
 	}
-}
-
-func (w *World) probe(probe awssim.Probe) bool {
-	if pod := w.byAddress[probe.TargetID]; pod != nil {
-		return !pod.Broken && probe.Port != DeadPort && (len(pod.Ports) == 0 || slices.Contains(pod.Ports, probe.Port))
-	}
-	node := w.byInstance[probe.TargetID]
-	if node == nil || probe.Port == kubeProxyPort {
-		return node != nil
-	}
-	service := w.applied[w.nodePorts[probe.Port]]
-	if service == nil || probe.Port != service.Spec.HealthCheckNodePort {
-		return service != nil
-	}
-	return slices.ContainsFunc(w.byApp[service.Spec.Selector["app"]], func(pod *Pod) bool { return pod.Node == node.Name && !pod.Unready && !pod.Terminating })
 }

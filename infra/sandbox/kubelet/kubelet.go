@@ -87,7 +87,7 @@ func Start(ctx context.Context, client kubernetes.Interface, network Network, lo
 		queue:    workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[task](10*time.Millisecond, 2*time.Second)),
 		pods:     coreinformers.NewPodInformer(client, "", 0, indexBy(func(pod *corev1.Pod) []string { return []string{pod.Spec.NodeName} })),
 		nodes:    coreinformers.NewNodeInformer(client, 0, indexBy(func(node *corev1.Node) []string { return []string{Instance(node)} })),
-		services: coreinformers.NewServiceInformer(client, "", 0, indexBy(nodePorts)),
+		services: coreinformers.NewServiceInformer(client, "", 0, indexBy(serviceLookups)),
 		slices: discoveryinformers.NewEndpointSliceInformer(client, "", 0, indexBy(func(slice *discoveryv1.EndpointSlice) []string {
 			return []string{slice.Namespace + "/" + slice.Labels[discoveryv1.LabelServiceName]}
 		})),
@@ -165,10 +165,15 @@ func Instance(node *corev1.Node) string {
 	return id
 }
 
-func nodePorts(service *corev1.Service) []string {
-	ports := []string{strconv.Itoa(int(service.Spec.HealthCheckNodePort))}
+// serviceLookups finds a Service by its node ports and by its target ports.
+func serviceLookups(service *corev1.Service) []string {
+	keys := []string{strconv.Itoa(int(service.Spec.HealthCheckNodePort))}
 	for _, port := range service.Spec.Ports {
-		ports = append(ports, strconv.Itoa(int(port.NodePort)))
+		keys = append(keys, strconv.Itoa(int(port.NodePort)), targetKey(service.Namespace, port.Protocol, port.TargetPort.IntVal))
 	}
-	return ports
+	return keys
+}
+
+func targetKey(namespace string, protocol corev1.Protocol, port int32) string {
+	return namespace + "/" + string(protocol) + "/" + strconv.Itoa(int(port))
 }
