@@ -3,6 +3,7 @@ package record
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -130,10 +131,14 @@ type HealthCheck struct {
 // HasTraffic reports whether the group gets new connections.
 func (g Group) HasTraffic() bool { return g.Carrying && g.RetiredAt.IsZero() }
 
-// SecurityGroup is an NLB's own group.
+// SecurityGroup is one of an NLB's own groups.
 type SecurityGroup struct {
 	Named
 	Balancer string `json:"balancer"`
+	// Part counts an NLB's groups from 0. The further ones take the rules that the first has no room for.
+	Part int `json:"part,omitempty"`
+	// Detached means that the NLB does not carry the group, so its rules admit no one.
+	Detached bool `json:"detached,omitempty"`
 	// Ingress is nil when unknown, which is not the same as empty.
 	Ingress []Rule `json:"ingress,omitzero"`
 }
@@ -180,10 +185,19 @@ func (g *Group) ReadRole(role string) bool {
 func (g SecurityGroup) HasRulesToKeep() bool { return g.ID != "" && !g.Disowned && g.Ingress != nil }
 
 // Role is the group's role tag.
-func (g SecurityGroup) Role() string { return "nlb=" + g.Balancer }
+func (g SecurityGroup) Role() string {
+	if g.Part == 0 {
+		return "nlb=" + g.Balancer
+	}
+	return fmt.Sprintf("nlb=%s part=%d", g.Balancer, g.Part)
+}
 
 // ReadRole fills in what Role wrote.
-func (g *SecurityGroup) ReadRole(role string) { g.Balancer = strings.TrimPrefix(role, "nlb=") }
+func (g *SecurityGroup) ReadRole(role string) {
+	balancer, part, _ := strings.Cut(strings.TrimPrefix(role, "nlb="), " part=")
+	number, _ := strconv.ParseUint(part, 10, 8)
+	g.Balancer, g.Part = balancer, int(number)
+}
 
 // Targets is the targets worker's part.
 type Targets struct {
@@ -217,6 +231,8 @@ type Filled struct {
 	Ports          []int32  `json:"ports,omitempty"`
 	// Unplaced means that some target's security group is unknown.
 	Unplaced bool `json:"unplaced,omitempty"`
+	// Unopened are the rules that targets need on groups which are not the cluster's. Their owners must add them.
+	Unopened RuleSet `json:"unopened,omitempty"`
 	// HeldSince is when the last healthy targets began to outstay their welcome.
 	HeldSince time.Time `json:"heldSince,omitzero"`
 	// Refused are wanted targets that AWS has refused, kept apart so that they hold up no others.

@@ -186,6 +186,9 @@ func (r *Record) rulesInput() string {
 		if group.HasRulesToKeep() {
 			ingress[group.ID] = group.Ingress
 		}
+		if group.HasRulesToKeep() && group.Detached {
+			ingress[group.ID+" detached"] = nil
+		}
 	}
 	claim := r.Claim()
 	if len(ingress) == 0 && len(claim) == 0 {

@@ -17,8 +17,19 @@ const MaxRanges = 10
 // Existing is an inbound rule that AWS has.
 type Existing struct {
 	record.Rule
-	ID   string
+	ID string
+	// Ours means that nlbsync may revoke it.
 	Ours bool
+	// Untagged marks a rule that someone else added to a group that is ours whole.
+	Untagged bool
+}
+
+// RulesOf returns the identities.
+func RulesOf(existing []Existing) (list []record.Rule) {
+	for _, each := range existing {
+		list = append(list, each.Rule)
+	}
+	return list
 }
 
 // Change is the plan for one security group: grant first, then revoke.
@@ -47,9 +58,10 @@ func Diff(want []record.Rule, have []Existing) Change {
 // Spare returns the unwanted rules that can go: all but those that carry some traffic that is needed and
 // that no other rule admits. So a failed grant revokes nothing in use, and still makes room under the quota.
 func Spare(unwanted []Existing, staying, needs []record.Rule) (spare []Existing) {
-	unmet := slices.DeleteFunc(slices.Clone(needs), func(need record.Rule) bool {
-		return slices.ContainsFunc(staying, func(rule record.Rule) bool { return rule.Covers(need) })
-	})
+	if len(unwanted) == 0 {
+		return nil
+	}
+	unmet := slices.DeleteFunc(slices.Clone(needs), func(need record.Rule) bool { return coversAny(staying, need) })
 	// Narrow rules go first, so that few are left.
 	left := slices.SortedStableFunc(slices.Values(unwanted), func(a, b Existing) int { return cmp.Compare(a.To-a.From, b.To-b.From) })
 	for _, candidate := range slices.Clone(left) {
@@ -63,14 +75,40 @@ func Spare(unwanted []Existing, staying, needs []record.Rule) (spare []Existing)
 	return spare
 }
 
+func coversAny(rules []record.Rule, need record.Rule) bool {
+	return slices.ContainsFunc(rules, func(rule record.Rule) bool { return rule.Covers(need) })
+}
+
+func overlapsAny(rules []record.Rule, other record.Rule) bool {
+	return slices.ContainsFunc(rules, func(rule record.Rule) bool { return overlap(rule, other) })
+}
+
+// overlap reports whether some traffic may match both rules.
 func overlap(a, b record.Rule) bool {
-	if a.Protocol != b.Protocol && a.Protocol != "-1" || a.Protocol != "-1" && (a.To < b.From || b.To < a.From) {
+	switch {
+	case a.Protocol == "-1" || b.Protocol == "-1":
+	case a.Protocol != b.Protocol:
 		return false
+	case strings.HasPrefix(a.Protocol, "icmp"):
+		if a.From != b.From && min(a.From, b.From) >= 0 {
+			return false
+		}
+	case a.To < b.From || b.To < a.From:
+		return false
+	}
+	if isGroup(a.Peer) || isGroup(b.Peer) {
+		return a.Peer == b.Peer
 	}
 	first, err := netip.ParsePrefix(a.Peer)
 	second, secondErr := netip.ParsePrefix(b.Peer)
-	// What a group or a prefix list holds is unknown.
+	// What a prefix list holds is unknown.
 	return err != nil || secondErr != nil || first.Overlaps(second)
+}
+
+// bits is the length of a block's prefix, or -1 for another peer.
+func bits(peer string) int {
+	block, _ := netip.ParsePrefix(peer)
+	return block.Bits()
 }
 
 // Expand replaces the peers that stand for the VPC with its blocks.
@@ -113,6 +151,10 @@ func isVPC(rule record.Rule) bool {
 // NLBs carry, are joined across the narrowest gaps until MaxRanges are left. Ports
 // opened to anyone else stay exact: a gap would expose whatever listens in it.
 func Cover(claims []record.Rule, sharedGroup string) []record.Rule {
+	return cover(claims, sharedGroup, MaxRanges)
+}
+
+func cover(claims []record.Rule, sharedGroup string, ranges int) []record.Rule {
 	var cover []record.Rule
 	sorted := record.Distinct(claims)
 	for len(sorted) > 0 {
@@ -123,7 +165,7 @@ func Cover(claims []record.Rule, sharedGroup string) []record.Rule {
 		}
 		run := sorted[:count]
 		if first.Peer == sharedGroup {
-			run = join(run)
+			run = join(run, ranges)
 		}
 		cover, sorted = append(cover, run...), sorted[count:]
 	}
@@ -132,9 +174,17 @@ func Cover(claims []record.Rule, sharedGroup string) []record.Rule {
 	})
 }
 
-// join keeps the widest gaps between sorted single-port rules and closes the rest.
-func join(run []record.Rule) []record.Rule {
-	if len(run) <= MaxRanges {
+// join keeps the widest gaps between sorted rules and closes the rest.
+func join(sorted []record.Rule, ranges int) []record.Rule {
+	var run []record.Rule
+	for _, rule := range sorted {
+		if last := len(run) - 1; last >= 0 && rule.From <= run[last].To {
+			run[last].To = max(run[last].To, rule.To)
+		} else {
+			run = append(run, rule)
+		}
+	}
+	if len(run) <= ranges {
 		return run
 	}
 	gap := func(i int) int32 { return run[i].From - run[i-1].To }
@@ -143,9 +193,9 @@ func join(run []record.Rule) []record.Rule {
 		starts[i] = i + 1
 	}
 	slices.SortStableFunc(starts, func(a, b int) int { return cmp.Compare(gap(b), gap(a)) })
-	starts = append(starts[:MaxRanges-1], 0, len(run))
+	starts = append(starts[:ranges-1], 0, len(run))
 	slices.Sort(starts)
-	joined := make([]record.Rule, MaxRanges)
+	joined := make([]record.Rule, ranges)
 	for i := range joined {
 		joined[i] = run[starts[i]]
 		joined[i].To = run[starts[i+1]-1].To

@@ -49,7 +49,7 @@ func TestCoverOpensNoGapToACIDRBlock(t *testing.T) {
 }
 
 func TestDiffLeavesOthersRules(t *testing.T) {
-	have := []Existing{{tcp(80, shared), "theirs", false}, {tcp(22, shared), "also theirs", false}, {tcp(81, shared), "ours", true}}
+	have := []Existing{{Rule: tcp(80, shared)}, {Rule: tcp(22, shared)}, {Rule: tcp(81, shared), Ours: true}}
 	want := Change{Grant: []record.Rule{tcp(82, shared)}, Revoke: have[2:]}
 	if diff := cmp.Diff(want, Diff([]record.Rule{tcp(80, shared), tcp(82, shared)}, have)); diff != "" {
 		t.Error(diff)
@@ -74,7 +74,7 @@ func TestSpareMakesRoomAmongOverlappingRangesAndUncoversNoClaim(t *testing.T) {
 		for len(have) < 60 {
 			claims = append(claims, tcp(30000+random.Int32N(2768), shared))
 			for _, rule := range Diff(Cover(claims, shared), have).Grant {
-				have = append(have, Existing{rule, rule.String(), true})
+				have = append(have, Existing{Rule: rule, ID: rule.String(), Ours: true})
 			}
 		}
 		spare, left := Spare(have, nil, claims), record.RuleSet{}

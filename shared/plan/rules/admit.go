@@ -1,0 +1,173 @@
+package rules
+
+import (
+	"cmp"
+	"slices"
+
+	"nlbsync.dev/nlbsync/shared/record"
+)
+
+// Claim is what one Service needs on one node or pod group.
+type Claim struct {
+	Paths []Path
+	// Public means that the Service shows a hostname, so it may have clients.
+	Public bool
+}
+
+// Path is the rules for one target group.
+type Path struct {
+	Checks, Traffic []record.Rule
+	// Yields means that the target group is being replaced, and gives up rules if its successor needs the room.
+	Yields bool
+}
+
+// Rules is the whole claim.
+func (c Claim) Rules() []record.Rule { return c.rules(func(Path) bool { return true }) }
+
+func (c Claim) rules(counts func(Path) bool) (all []record.Rule) {
+	for _, path := range c.Paths {
+		if counts(path) {
+			all = append(append(all, path.Checks...), path.Traffic...)
+		}
+	}
+	return all
+}
+
+// NodeGroup shares one node or pod group's quota out among Services.
+type NodeGroup struct {
+	SharedGroup string
+	Have        []Existing
+	Limit       int
+	Weights     Weights
+	// Pinned is traffic that no rule is granted for, and that keeps the rules which it has.
+	Pinned []record.Rule
+}
+
+// Admission is how a NodeGroup was shared out.
+type Admission struct {
+	// Want is the rules that the group should have for us, and Needs the traffic that they are for.
+	Want, Needs []record.Rule
+	// Refused has the indexes of the claims that do not fit.
+	Refused []int
+}
+
+// Admit grants each claim whole or not at all. One that does not fit keeps only the rules that it serves
+// through. Those that lack the fewest rules come first, so a newcomer takes nothing from anyone. The
+// shared group's ranges get the room that is left, and need only one rule for each protocol.
+func (n NodeGroup) Admit(claims []Claim) Admission {
+	holdings := make([][]record.Rule, len(claims), len(claims)+1)
+	for i, claim := range claims {
+		holdings[i] = claim.Rules()
+	}
+	holdings = append(holdings, n.carrying(n.Pinned))
+	var admission Admission
+	if !n.fits(holdings) {
+		admission.Refused = n.ration(claims, holdings)
+	}
+	admission.Needs = record.Distinct(slices.Concat(holdings...))
+	for ranges := MaxRanges; ranges > 0; ranges-- {
+		if admission.Want = cover(admission.Needs, n.SharedGroup, ranges); n.load(admission.Want) <= n.Limit {
+			break
+		}
+	}
+	return admission
+}
+
+func (n NodeGroup) ration(claims []Claim, holdings [][]record.Rule) (refused []int) {
+	have, lacks := RulesOf(n.Have), make([]int, len(claims))
+	for i, claim := range claims {
+		for _, rule := range record.Distinct(holdings[i]) {
+			if !coversAny(have, rule) {
+				lacks[i]++
+			}
+		}
+		if lacks[i] == 0 {
+			holdings[i] = n.carrying(holdings[i])
+		} else {
+			holdings[i] = n.carrying(claim.rules(func(path Path) bool { return claim.Public && path.serves(have) }))
+		}
+		refused = append(refused, i)
+	}
+	slices.SortStableFunc(refused, func(a, b int) int { return cmp.Compare(lacks[a], lacks[b]) })
+	try := func(i int, rules []record.Rule) bool {
+		before := holdings[i]
+		if holdings[i] = rules; n.fits(holdings) {
+			return true
+		}
+		holdings[i] = before
+		return false
+	}
+	whole := func(i int) bool { return try(i, claims[i].Rules()) }
+	lasting := func(i int) bool {
+		old := holdings[i]
+		if !try(i, claims[i].rules(func(path Path) bool { return !path.Yields })) {
+			return false
+		}
+		for _, rule := range old {
+			try(i, append(slices.Clone(holdings[i]), rule))
+		}
+		return true
+	}
+	// A claim that is admitted may let go of more than it takes, so the others get another turn.
+	for waiting := 0; waiting != len(refused); {
+		waiting = len(refused)
+		if refused = slices.DeleteFunc(refused, whole); waiting == len(refused) {
+			refused = slices.DeleteFunc(refused, lasting)
+		}
+	}
+	return refused
+}
+
+func (p Path) serves(have []record.Rule) bool {
+	admitted := func(need record.Rule) bool { return overlapsAny(have, need) }
+	return slices.ContainsFunc(p.Checks, admitted) && slices.ContainsFunc(p.Traffic, admitted)
+}
+
+// carrying returns the fewest of our present rules that keep admitting as much of the needs as now. Of a
+// range for the shared group it returns the needed ports, so that the range can still narrow.
+func (n NodeGroup) carrying(needs []record.Rule) (kept []record.Rule) {
+	var ours []Existing
+	for _, existing := range n.Have {
+		if !existing.Ours || !overlapsAny(needs, existing.Rule) {
+			continue
+		}
+		if existing.Peer != n.SharedGroup {
+			ours = append(ours, existing)
+			continue
+		}
+		for _, need := range needs {
+			if existing.Covers(need) {
+				kept = append(kept, need)
+			}
+		}
+	}
+	spare := Spare(ours, nil, needs)
+	return append(kept, RulesOf(slices.DeleteFunc(ours, func(e Existing) bool { return slices.Contains(spare, e) }))...)
+}
+
+func (n NodeGroup) fits(holdings [][]record.Rule) bool {
+	distinct := map[record.Rule]bool{}
+	var rules []record.Rule
+	for _, holding := range holdings {
+		for _, rule := range holding {
+			if rule.Peer == n.SharedGroup {
+				rule.From, rule.To = 0, 0 // one range can serve all ports
+			}
+			if !distinct[rule] {
+				distinct[rule], rules = true, append(rules, rule)
+			}
+		}
+	}
+	return n.load(rules) <= n.Limit || n.load(cover(rules, n.SharedGroup, 1)) <= n.Limit
+}
+
+// load counts others' rules too. One that equals a rule of ours stands in for it.
+func (n NodeGroup) load(rules []record.Rule) int {
+	load := n.Weights.Of(rules...)
+	for _, existing := range n.Have {
+		if !existing.Ours && !slices.Contains(rules, existing.Rule) {
+			load = load.plus(n.Weights.Of(existing.Rule))
+		}
+	}
+	return load.Max()
+}
