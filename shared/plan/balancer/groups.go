@@ -16,7 +16,9 @@ const (
 // wantedGroup pairs a group with what the spec asks of it.
 type wantedGroup struct {
 	*Group
-	want *spec.Group
+	want     *spec.Group
+	listener spec.Listener
+	weight   int32
 	// configured means that its attributes are right, as they must be before it gets traffic.
 	configured bool
 }
@@ -25,6 +27,11 @@ type wantedGroups []*wantedGroup
 
 func (w wantedGroups) of(want *spec.Group) *wantedGroup {
 	return find(w, func(g *wantedGroup) bool { return g.want == want })
+}
+
+// find returns nil for a group that the spec has moved on from, and for the user's own.
+func (w wantedGroups) find(group *Group) *wantedGroup {
+	return find(w, func(g *wantedGroup) bool { return g.Group == group })
 }
 
 // ensureGroups returns the spec's groups that exist. It reports false while more are on their way.
@@ -40,29 +47,35 @@ func (p *planner) ensureGroups(b *Balancer) (groups wantedGroups, complete bool)
 			if forward.Group == nil {
 				continue
 			}
-			if group := p.ensureGroup(b, forward.Group); group != nil {
-				groups = append(groups, &wantedGroup{Group: group, want: forward.Group})
+			group := &wantedGroup{want: forward.Group, listener: listener, weight: forward.Weight}
+			atFirst := spec.Group{Identity: group.want.Identity, HealthCheck: p.checkFor(group), Attributes: p.attributesFor(b, group)}
+			if group.Group = p.ensureGroup(b, &atFirst, false); group.Group != nil {
+				groups = append(groups, group)
 			}
 		}
 	}
+	p.groups = groups
 	return groups, len(p.Reads)+len(p.Writes) == before
 }
 
-func (p *planner) ensureGroup(b *Balancer, want *spec.Group) *Group {
-	var match *Group
+func (p *planner) findGroup(b *Balancer, id spec.Identity, twin bool) (match *Group) {
 	for _, group := range p.state.Groups {
-		if group.Balancer == b.Name && group.Identity == want.Identity && group.ID != "" && (match == nil || b.attaches(group)) {
+		if group.Balancer == b.Name && group.Identity == id && group.Twin == twin && group.ID != "" && (match == nil || b.attaches(group)) {
 			match = group
 		}
 	}
-	if match != nil {
+	return match
+}
+
+func (p *planner) ensureGroup(b *Balancer, want *spec.Group, twin bool) *Group {
+	if match := p.findGroup(b, want.Identity, twin); match != nil {
 		match.Wanted, match.RetiredAt = true, zeroTime
 		if p.invisible(record.KindGroup, match.Named, match.Observed) {
 			return nil
 		}
 		return match
 	}
-	planned := record.Group{Balancer: b.Name, Identity: want.Identity, Wanted: true}
+	planned := record.Group{Balancer: b.Name, Identity: want.Identity, Wanted: true, Twin: twin}
 	byName := func(name string) *Group { return find(p.state.Groups, func(g *Group) bool { return g.Name == name }) }
 	name := p.freeName(record.KindGroup, func(attempt int) string {
 		return p.Owner.TargetGroup(planned.Role(), want.Identity.Protocol, want.Identity.TargetType, want.Identity.Family, attempt)
@@ -84,31 +97,56 @@ func (p *planner) ensureGroup(b *Balancer, want *spec.Group) *Group {
 // configureGroups changes health checks and attributes, each only once the nodes admit what it brings.
 func (p *planner) configureGroups(b *Balancer, groups wantedGroups) {
 	for _, group := range groups {
-		preserves := group.want.PreservesClientIP()
-		group.describePaths(group.want.HealthCheck.Port, preserves)
-		open := func(what string) bool {
-			if b.attaches(group.Group) && !p.rulesOpen(group.Group) {
-				p.await("The %s of port %d changes once the nodes' rules admit it.", what, group.Identity.ListenerPort)
-				return false
-			}
-			return true
+		group.Carrying = group.Carrying || hasStatedWeight(b, group, groups)
+		group.TrafficPortTried = group.checksElsewhere() && (group.TrafficPortTried || p.serves(group.Group))
+		group.TakingOver = group.TakingOver && !group.Carrying && group.weight > 0
+		check := p.checkFor(group)
+		group.describePaths(group.want.PreservesClientIP(), check.Port, group.want.HealthCheck.Port)
+		hasSettings := len(group.want.Attributes)+len(names.ReadMarker(names.TagSettings, group.Tags)) > 0
+		if hasSettings && !p.readSettings(group.subject(), group.want.Attributes) {
+			continue
 		}
-		group.configured = p.configure(group.subject(), group.want.Attributes, func(changes map[string]string) bool {
+		maySwitchProxy := p.changeCheck(b, group, check)
+		group.configured = p.configure(group.subject(), p.attributesFor(b, group), func(changes map[string]string) bool {
 			_, changesSource := changes[keyPreserveClientIP]
-			return !changesSource || open("client IP preservation")
+			_, changesProxy := changes[keyProxyProtocol]
+			return (!changesProxy || maySwitchProxy) && (!changesSource || p.admitted(b, group.Group, "client IP preservation"))
 		})
-		if want := group.want.HealthCheck; want != group.HealthCheck && (want.Port == group.HealthCheck.Port || open("health check")) {
-			p.write(ModifyHealthCheck{Group: group.Group, HealthCheck: want})
-		}
 	}
 }
 
-// describePaths tells the securitygroups worker both the present and the wanted way in.
-func (g *Group) describePaths(healthPort int32, preserves bool) {
-	g.HealthPorts = slices.Compact(slices.Sorted(slices.Values([]int32{g.HealthCheck.Port, healthPort})))
+// hasStatedWeight tells a weight of 1 that the spec gives from a trial's.
+func hasStatedWeight(b *Balancer, group *wantedGroup, groups wantedGroups) bool {
+	listener := b.Listener(group.listener.Port)
+	if group.weight != 1 || listener == nil {
+		return false
+	}
+	final, ready := finalConfig(b, group.listener, groups)
+	return ready && listener.Config.sameForwards(final)
+}
+
+// admitted holds a change back until the nodes' rules admit what it brings.
+func (p *planner) admitted(b *Balancer, group *Group, change string) bool {
+	if b.attaches(group) && !p.rulesOpen(group) {
+		p.await("The %s of port %d changes once the nodes' rules admit it.", change, group.Identity.ListenerPort)
+		return false
+	}
+	return true
+}
+
+func (g *Group) isMarked(key string) bool {
+	return names.ReadMarker(names.TagSettings, g.Tags).Has(key)
+}
+
+// describePaths tells the securitygroups worker both the present and the wanted ways in.
+func (g *Group) describePaths(preserves bool, healthPorts ...int32) {
+	if healthPorts = append(healthPorts, g.HealthCheck.Port); g.FormerCheck != nil {
+		healthPorts = append(healthPorts, g.FormerCheck.Port)
+	}
+	g.HealthPorts = slices.Compact(slices.Sorted(slices.Values(healthPorts)))
 	present := g.preserves()
 	// The pass may end before the attribute is read, so until then nothing is taken away.
-	if g.Settings == nil && names.ReadMarker(names.TagSettings, g.Tags).Has(keyPreserveClientIP) {
+	if g.Settings == nil && g.isMarked(keyPreserveClientIP) {
 		g.FromClients, g.FromBalancer = g.FromClients || preserves, g.FromBalancer || !preserves
 		return
 	}
@@ -125,10 +163,10 @@ func (s *State) Recover(sharedGroup string) (reads []Read) {
 	for _, group := range s.Groups {
 		switch {
 		case !group.Exists || len(group.HealthPorts) > 0:
-		case group.Settings == nil && names.ReadMarker(names.TagSettings, group.Tags).Has(keyPreserveClientIP):
+		case group.Settings == nil && group.isMarked(keyPreserveClientIP):
 			reads = append(reads, ReadSettings{Subject: group.subject(), Classes: []SettingClass{Attributes}})
 		default:
-			group.describePaths(group.HealthCheck.Port, group.preserves())
+			group.describePaths(group.preserves())
 			if b := s.Balancer(group.Balancer); b != nil {
 				group.Wanted = b.attaches(group)
 			}
@@ -164,8 +202,9 @@ func (s *State) noteCarrying() {
 		}
 		if listener := b.Listener(group.Identity.ListenerPort); listener == nil {
 			group.Carrying = false
-		} else if _, attached := listener.Config.weightOf(group.ID); attached || group.Wanted {
-			group.Carrying = listener.Config.carries(group.ID)
+		} else if weight, attached := listener.Config.weightOf(group.ID); attached || group.Wanted {
+			group.Carrying = listener.Config.carries(group)
+			group.Trickled = !group.Carrying && (group.Trickled || weight > 0)
 		}
 	}
 }

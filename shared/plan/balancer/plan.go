@@ -64,6 +64,8 @@ type planner struct {
 	Input
 	Plan
 	state *State
+	// groups are the spec's target groups that exist.
+	groups wantedGroups
 }
 
 // Next plans one round. It also notes in the state what the other workers are to do.

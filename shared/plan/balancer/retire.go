@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"time"
 
-	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/shared/record"
 )
 
@@ -43,11 +42,12 @@ func (p *planner) handOver(next *target, groups wantedGroups, inPlace bool) {
 // takesOver waits for each port that the old NLB serves. One that is down there too holds up no port that the new NLB would mend.
 func (p *planner) takesOver(next, old *Balancer) bool {
 	var moves []shift
+	var future []*Group
 	known := true
 	for _, listener := range next.Listeners {
 		move := shift{listener: listener, carrying: p.liveCarriers(old, listener.Port), future: p.carriers(listener)}
-		move.incoming = move.future
-		moves, known = append(moves, move), p.readHealth(slices.Concat(move.carrying, move.future)) && known
+		move.rising, future = move.future, append(future, move.future...)
+		moves, known = append(moves, move), p.readVerdicts(move.carrying, move.future) && known
 	}
 	if !known {
 		return false
@@ -66,7 +66,7 @@ func (p *planner) takesOver(next, old *Balancer) bool {
 			return false
 		}
 	}
-	return true
+	return p.endTrafficPortTrials(future)
 }
 
 func (p *planner) liveCarriers(b *Balancer, port int32) []*Group {
@@ -78,7 +78,7 @@ func (p *planner) carriers(listener *Listener) (groups []*Group) {
 		return nil
 	}
 	for _, forward := range listener.Config.Forwards {
-		if group := p.state.GroupByARN(forward.ARN); group != nil && listener.Config.carries(forward.ARN) {
+		if group := p.state.GroupByARN(forward.ARN); group != nil && listener.Config.carries(group) {
 			groups = append(groups, group)
 		}
 	}
@@ -182,11 +182,11 @@ func (p *planner) isProtected(b *Balancer) (protected, known bool) {
 
 // drained gives a group's open connections its deregistration delay to end.
 func (p *planner) drained(group *Group, b *Balancer) bool {
-	if !group.Carrying || b == nil || !b.Exists {
+	if !group.Carrying && !group.Trickled || b == nil || !b.Exists {
 		return true
 	}
 	delay := defaultDrain
-	if names.ReadMarker(names.TagSettings, group.Tags).Has(keyDeregistrationDelay) {
+	if group.isMarked(keyDeregistrationDelay) {
 		if group.Settings == nil {
 			p.read(ReadSettings{Subject: group.subject(), Classes: []SettingClass{Attributes}})
 			return false

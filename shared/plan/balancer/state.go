@@ -137,8 +137,9 @@ type Health struct {
 type Member struct {
 	ID string
 	// Zone is "all" for an address outside the VPC. It is empty for a node that has left the cluster, and is about to leave the group.
-	Zone    string
-	Healthy bool
+	Zone string
+	// Initial means that it has no verdict yet.
+	Healthy, Initial bool
 	// Unseen means that it was registered too recently for AWS to show it.
 	Unseen bool
 }
@@ -247,12 +248,20 @@ func (c ListenerConfig) weightOf(arn string) (weight int32, attached bool) {
 	return 0, false
 }
 
-// carries reports whether the group gets at least a hundredth of the traffic, which is more than any trial.
-func (c ListenerConfig) carries(arn string) bool {
+// share is the part of the traffic that the group gets.
+func (c ListenerConfig) share(arn string) float64 {
 	var total int32
 	for _, forward := range c.Forwards {
 		total += forward.Weight
 	}
 	weight, _ := c.weightOf(arn)
-	return weight > 0 && weight*100 >= total
+	return float64(weight) / float64(max(total, 1))
+}
+
+// carries reports whether the group gets traffic other than a trial's trickle, which is weight 1 beside the heaviest
+// there is. A group that the spec has given such a weight is recorded as carrying.
+func (c ListenerConfig) carries(group *Group) bool {
+	weight, _ := c.weightOf(group.ID)
+	isTrickle := weight == 1 && slices.ContainsFunc(c.Forwards, func(f Forward) bool { return f.Weight == maxWeight })
+	return weight > 0 && (!isTrickle || group.Carrying)
 }

@@ -4,12 +4,15 @@ import (
 	"fmt"
 	"slices"
 
-	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/shared/record"
 	"nlbsync.dev/nlbsync/shared/spec"
 )
 
-const maxWeight = 999
+const (
+	maxWeight = 999
+	// shareRounding is more than a trial's scaled weights change a group's share by.
+	shareRounding = 0.01
+)
 
 // shift is a listener's move from its present action to its final one.
 type shift struct {
@@ -17,6 +20,8 @@ type shift struct {
 	final    ListenerConfig
 	// carrying get real traffic now, and future will. Incoming are the future ones that do not yet.
 	carrying, future, incoming []*Group
+	// rising are the incoming groups, and those whose share grows.
+	rising []*Group
 	// rivals counts the old targets that serve, or may be about to.
 	rivals int
 }
@@ -25,6 +30,13 @@ type shift struct {
 // targets and onto others that have not proved themselves.
 func (p *planner) steer(b *Balancer, listener *Listener, final ListenerConfig) {
 	direct := ModifyListener{Listener: listener, Config: final}
+	if p.equalButForTwins(listener.Config, final) {
+		// Whether a twin is still wanted is known once the groups have had their reads and writes.
+		if !p.hasWantedTwin(b.Name, listener.Port) && len(p.Reads)+len(p.Writes) == 0 {
+			p.write(direct)
+		}
+		return
+	}
 	if listener.Config.sameForwards(final) || !shareTransport(listener.Config.Protocol, final.Protocol) || p.Hopeful {
 		p.write(direct)
 		return
@@ -33,6 +45,7 @@ func (p *planner) steer(b *Balancer, listener *Listener, final ListenerConfig) {
 	if !known {
 		return
 	}
+	direct.Attaches = slices.DeleteFunc(slices.Clone(move.incoming), b.attaches)
 	alive := slices.DeleteFunc(slices.Clone(move.carrying), p.isDead)
 	if !p.noteServed(b, listener.Port, alive) {
 		return
@@ -46,14 +59,19 @@ func (p *planner) steer(b *Balancer, listener *Listener, final ListenerConfig) {
 		p.write(direct)
 		return
 	}
-	if !p.readHealth(slices.Concat(alive, move.future)) {
+	if !p.readVerdicts(alive, move.future) {
 		return
 	}
 	move.rivals = rivalTargets(alive)
 	unproven := move.unproven(slices.Contains(b.ServedPorts, listener.Port))
 	if unproven == nil {
-		p.write(direct)
+		if p.endTrafficPortTrials(move.incoming) && p.rejoinDNS(move.incoming) {
+			p.write(direct)
+		}
 		return
+	}
+	for _, group := range move.incoming {
+		group.TakingOver = false
 	}
 	trial, obstacle := p.trial(move)
 	if obstacle != "" {
@@ -95,7 +113,9 @@ func (p *planner) leap(b *Balancer, move shift, direct ModifyListener) {
 	}
 	switch empty := find(takers, func(g *Group) bool { return !g.Health.JustAttached && !b.reaches(g) }); {
 	case empty == nil:
-		p.write(direct)
+		if p.endTrafficPortTrials(move.incoming) {
+			p.write(direct)
+		}
 	case slices.ContainsFunc(empty.Health.Members, func(member Member) bool { return member.Unseen }):
 		p.wait(record.ReasonSwitching, "Port %d moves to %s once AWS shows them.", move.listener.Port, empty.Label())
 	default:
@@ -117,14 +137,18 @@ func (p *planner) survey(listener *Listener, final ListenerConfig) (move shift, 
 		if _, read := p.state.External[forward.ARN]; group == nil && !read {
 			p.read(ReadExternal{forward.ARN})
 			known = false
-		} else if group != nil && listener.Config.carries(forward.ARN) {
+		} else if group != nil && listener.Config.carries(group) {
 			move.carrying = append(move.carrying, group)
 		}
 	}
 	for _, forward := range final.Forwards {
 		if group := p.state.GroupByARN(forward.ARN); forward.Weight > 0 {
-			if move.future = append(move.future, group); !slices.Contains(move.carrying, group) {
+			isNew := !slices.Contains(move.carrying, group)
+			if move.future = append(move.future, group); isNew {
 				move.incoming = append(move.incoming, group)
+			}
+			if isNew || final.share(forward.ARN) > listener.Config.share(forward.ARN)+shareRounding {
+				move.rising = append(move.rising, group)
 			}
 		}
 	}
@@ -150,6 +174,12 @@ func (p *planner) readHealth(groups []*Group) (known bool) {
 	return known
 }
 
+// readVerdicts reports whether it is known how the old and the new groups fare.
+func (p *planner) readVerdicts(old, future []*Group) bool {
+	all := slices.Concat(old, future)
+	return p.verdictsStand(all) && p.readHealth(all) && p.readZones(future)
+}
+
 func healthyTargets(groups []*Group) (count int) {
 	for _, group := range groups {
 		count += group.Health.Healthy
@@ -165,18 +195,24 @@ func rivalTargets(groups []*Group) (count int) {
 	return count
 }
 
-// proven means that the group can take over from that many healthy targets.
+// proven means that the group can take over from that many healthy targets. A zone's clients
+// get only that zone's targets, so each zone that is still being checked needs a healthy one.
 func (g *Group) proven(rivals int) bool {
-	return g.Health.Healthy > 0 && (g.Health.Initial == 0 || g.Health.Healthy >= rivals)
+	members := g.Health.Members
+	zoneInDoubt := slices.ContainsFunc(members, func(initial Member) bool {
+		return initial.Initial && initial.Zone != "" &&
+			!slices.ContainsFunc(members, func(other Member) bool { return other.Healthy && other.Zone == initial.Zone })
+	})
+	return g.Health.Healthy > 0 && (g.Health.Initial == 0 || g.Health.Healthy >= rivals && !zoneInDoubt)
 }
 
 // unproven returns a group that must turn healthy first. AWS does not fail over
-// between weighted groups, so every incoming one must, unless the old ones serve no one.
+// between weighted groups, so every rising one must, unless the old ones serve no one.
 func (s shift) unproven(wasServed bool) *Group {
 	if s.rivals == 0 && (!wasServed || healthyTargets(s.future) > 0) {
 		return nil
 	}
-	if group := find(s.incoming, func(g *Group) bool { return !g.proven(s.rivals) }); group != nil {
+	if group := find(s.rising, func(g *Group) bool { return !g.proven(s.rivals) }); group != nil {
 		return group
 	}
 	if healthyTargets(s.future) == 0 {
@@ -193,8 +229,10 @@ func (p *planner) awaitHealth(group *Group, move, meanwhile string) {
 		return
 	}
 	cause := "none passes its health check"
-	if health.Unhealthy+health.Unused == 0 {
+	if wanted := p.groups.find(group); health.Unhealthy+health.Unused == 0 {
 		cause = "there are none"
+	} else if wanted != nil && p.triesTrafficPort(wanted) {
+		cause = "none takes a connection from the load balancer on that port"
 	}
 	p.stall("NewTargetsUnhealthy", "%s once they are healthy, but %s. %s Check that the pods are ready and listen on that port, or undo the edit.", move, cause, meanwhile)
 	p.within(2 * p.Config.Timing.Poll.Std())
@@ -211,7 +249,7 @@ func (p *planner) trial(move shift) (step ModifyListener, obstacle string) {
 	for _, forward := range have.Forwards {
 		group := p.state.GroupByARN(forward.ARN)
 		_, stays := move.final.weightOf(forward.ARN)
-		if group != nil && !slices.Contains(move.incoming, group) && (stays || have.carries(forward.ARN)) {
+		if group != nil && !slices.Contains(move.incoming, group) && (stays || have.carries(group)) {
 			forwards, members = append(forwards, forward), append(members, group)
 		}
 	}
@@ -276,7 +314,7 @@ func trialConfig(have, final ListenerConfig, members []*Group) (ListenerConfig, 
 		if group.Identity.Family != members[0].Identity.Family {
 			return have, "an action cannot mix IPv4 and IPv6 target groups"
 		}
-		sticky = sticky || group.Settings[keyStickiness] == "true" || group.Settings == nil && names.ReadMarker(names.TagSettings, group.Tags).Has(keyStickiness)
+		sticky = sticky || group.Settings[keyStickiness] == "true" || group.Settings == nil && group.isMarked(keyStickiness)
 	}
 	// The final settings come first unless the protocol changes, so that a new certificate does not wait.
 	options := []ListenerConfig{have, final}

@@ -136,7 +136,7 @@ func (s CreateListener) Done(id string) {
 type ModifyListener struct {
 	Listener *Listener
 	Config   ListenerConfig
-	// Attaches are the groups that join the action on trial.
+	// Attaches are the groups whose health checks begin with this step.
 	Attaches []*Group
 	// Abrupt, if set, says why the change could not wait for healthy targets.
 	Abrupt string
@@ -180,20 +180,20 @@ type ModifyHealthCheck struct {
 }
 
 func (s ModifyHealthCheck) String() string {
-	check, port := s.HealthCheck, "the traffic port"
-	if check.Port != 0 {
-		port = fmt.Sprintf("port %d", check.Port)
-	}
-	return fmt.Sprintf("check target group %s by %s%s on %s every %d s", s.Group.Name, check.Protocol, strings.TrimRight(" "+check.Path, " "), port, check.Interval)
+	return fmt.Sprintf("check target group %s by %s every %d s", s.Group.Name, describeCheck(s.HealthCheck), s.HealthCheck.Interval)
 }
 
 // Done implements Write.
-func (s ModifyHealthCheck) Done(string) { s.Group.HealthCheck = s.HealthCheck }
+func (s ModifyHealthCheck) Done(string) {
+	if s.VoidsVerdicts() {
+		s.Group.Health = nil
+	}
+	s.Group.HealthCheck = s.HealthCheck
+}
 
 // VoidsVerdicts reports whether targets that pass the present check may fail the new one.
 func (s ModifyHealthCheck) VoidsVerdicts() bool {
-	before, after := s.Group.HealthCheck, s.HealthCheck
-	return before.Protocol != after.Protocol || before.Port != after.Port || before.Path != after.Path || before.SuccessCodes != after.SuccessCodes
+	return differsInVerdict(s.Group.HealthCheck, s.HealthCheck)
 }
 
 // SetSubnets changes an NLB's zones or its IPv6 addressing.

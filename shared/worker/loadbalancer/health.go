@@ -34,7 +34,7 @@ func (s *session) readHealth(ctx context.Context, group *balancer.Group) error {
 	targets.Correct(registered, s.RecentOf(s.record, topology.Targets).History(subject))
 	checks := s.recent.History(subjectChecks)[subject]
 	voided := slices.Contains(checks, checksVoided) || s.Now().Before(group.VerdictsFrom)
-	justAdmitted := len(s.RecentOf(s.record, topology.SecurityGroups).History(record.SubjectClaim)) > 0
+	justAdmitted := len(s.RecentOf(s.record, topology.SecurityGroups).History(record.SubjectClaim)) > 0 || s.awaitsRules(group)
 	health := &balancer.Health{}
 	for target, state := range registered {
 		if state == targets.Draining {
@@ -45,6 +45,7 @@ func (s *session) readHealth(ctx context.Context, group *balancer.Group) error {
 		switch {
 		case voided || state == targets.Initial || state == targets.Unsure || state == targets.Unused && checks != nil:
 			health.Initial++
+			member.Initial = true
 		case state == targets.Healthy:
 			health.Healthy++
 			member.Healthy = true
@@ -52,6 +53,7 @@ func (s *session) readHealth(ctx context.Context, group *balancer.Group) error {
 			health.Unused++
 		case justAdmitted:
 			health.Initial++
+			member.Initial = true
 		default:
 			health.Unhealthy++
 		}
@@ -59,6 +61,14 @@ func (s *session) readHealth(ctx context.Context, group *balancer.Group) error {
 	}
 	group.Health = health
 	return nil
+}
+
+// awaitsRules reports whether the group's rules are claimed and not acknowledged. The writer's pass for
+// any other Service may have opened them a moment ago.
+func (s *session) awaitsRules(group *balancer.Group) bool {
+	b := s.record.Resources.Balancer(group.Balancer)
+	filled, _ := s.record.Targets.Filled(group.Group)
+	return b != nil && !s.record.Rules.Granted.Covers(group.Needs(b.NodeAccess, filled))
 }
 
 // verdictsFrom is when reads show which targets fail a check that began at that moment.

@@ -140,7 +140,8 @@ func (s *session) saveReserved(next *record.Record) {
 	into.SecurityGroups = withNames(into.SecurityGroups, present.SecurityGroups, func(g *record.SecurityGroup) *record.Named { return &g.Named })
 	for i, recorded := range into.Groups {
 		if group := s.state.GroupByARN(recorded.ID); recorded.ID != "" && group != nil {
-			into.Groups[i].VerdictsFrom = group.VerdictsFrom
+			saved := &into.Groups[i]
+			saved.VerdictsFrom, saved.FormerCheck, saved.CheckFailedFor = group.VerdictsFrom, group.FormerCheck, group.CheckFailedFor
 		}
 	}
 }

@@ -1,0 +1,225 @@
+package balancer
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/record"
+	"nlbsync.dev/nlbsync/shared/spec"
+)
+
+// A health check that fails on every target closes their connections. So a serving group gets a new check
+// only once a twin with the same targets has passed it. Where AWS allows no twin, a failing check is taken back.
+
+const (
+	keyProxyProtocol = "proxy_protocol_v2.enabled"
+	reasonCheckFails = "NewHealthCheckFails"
+	// firstNodePort starts Kubernetes' default range.
+	firstNodePort = 30000
+)
+
+// changeCheck moves the group toward that health check. It reports whether the proxy protocol, whose header
+// goes into HTTP checks too, may be switched.
+func (p *planner) changeCheck(b *Balancer, group *wantedGroup, want spec.HealthCheck) (maySwitchProxy bool) {
+	if !p.serves(group.Group) {
+		group.FormerCheck = nil
+	}
+	switchesProxy := group.switchesProxy() && want.Protocol != spec.TCP
+	if want == group.HealthCheck && !switchesProxy {
+		group.CheckFailedFor = ""
+		p.watchCheck(group)
+		return true
+	}
+	risky := mayFail(b, group.Group, want) || switchesProxy && want.Port != 0
+	if risky && p.serves(group.Group) && !p.Hopeful && !p.clearsCheck(b, group, want) ||
+		want.Port != group.HealthCheck.Port && !p.admitted(b, group.Group, "health check") {
+		return group.HealthCheck.Protocol == spec.TCP
+	}
+	// An HTTP check follows the proxy protocol that it is meant for, and a TCP check, which passes either way, goes first.
+	if !switchesProxy {
+		p.write(ModifyHealthCheck{Group: group.Group, HealthCheck: want})
+	}
+	return true
+}
+
+func (g *wantedGroup) switchesProxy() bool {
+	wanted, stated := g.want.Attributes[keyProxyProtocol]
+	managed := stated || g.isMarked(keyProxyProtocol)
+	return managed && (wanted == "true") != (g.Settings[keyProxyProtocol] == "true")
+}
+
+// mayFail reports whether a target that serves, and passes its present check, could fail the wanted one.
+func mayFail(b *Balancer, group *Group, want spec.HealthCheck) bool {
+	if !differsInVerdict(group.HealthCheck, want) {
+		return false
+	}
+	// Rules that the user keeps may admit clients on the traffic port, and not the load balancer itself.
+	servesThere := want.Port == 0 && takesTCP(group.Identity) && b.ManagesRules()
+	return want.Protocol != spec.TCP || want.Port != group.HealthCheck.Port && !servesThere
+}
+
+func differsInVerdict(a, b spec.HealthCheck) bool {
+	return a.Protocol != b.Protocol || a.Port != b.Port || a.Path != b.Path || a.SuccessCodes != b.SuccessCodes
+}
+
+func takesTCP(id spec.Identity) bool { return slices.Contains(spec.Transports(id.Protocol), "tcp") }
+
+// clearsCheck reports whether a serving group may have the check now.
+func (p *planner) clearsCheck(b *Balancer, group *wantedGroup, want spec.HealthCheck) bool {
+	if group.FormerCheck != nil && spec.HealthCheck(*group.FormerCheck) == want {
+		return true
+	}
+	if !p.readHealth([]*Group{group.Group}) {
+		return false
+	}
+	down, port := rivalTargets([]*Group{group.Group}) == 0, group.Identity.ListenerPort
+	if group.CheckFailedFor == p.Record.InputHash() {
+		if down && group.Health.Unhealthy > 0 {
+			return true
+		}
+		p.stall(reasonCheckFails, "No target of port %d passed the new health check (%s), so it was taken back. "+
+			"Correct the healthcheck annotations or, once the targets answer it, edit any of the Service's load balancer annotations to try again.",
+			port, describeCheck(want))
+		p.within(p.Config.Timing.SlowRetry.Std())
+		return false
+	}
+	// With a twin, the port was served when the trial began, and this may be a gap between pods.
+	if down && p.findGroup(b, group.Identity, true) == nil {
+		return true
+	}
+	passed, untriable := p.tryOnTwin(b, group, want)
+	if untriable && group.FormerCheck == nil && differsInVerdict(group.HealthCheck, want) {
+		group.FormerCheck = new(record.HealthCheck(group.HealthCheck))
+	}
+	return passed || untriable
+}
+
+// tryOnTwin has a copy of the group checked beside it. A listener has one twin at a time, and none while it changes.
+func (p *planner) tryOnTwin(b *Balancer, group *wantedGroup, want spec.HealthCheck) (passed, untriable bool) {
+	listener := b.Listener(group.Identity.ListenerPort)
+	if len(group.listener.Forwards) == spec.MaxGroupsPerAction || strings.Contains(group.Identity.Protocol, spec.QUIC) ||
+		p.checksClosedPort(group.Group) {
+		return false, true
+	}
+	final, ready := finalConfig(b, group.listener, p.groups)
+	if !ready || !p.equalButForTwins(listener.Config, final) || p.hasWantedTwin(b.Name, listener.Port) {
+		return false, false
+	}
+	copied := spec.Group{Identity: group.Identity, HealthCheck: want, Attributes: outOfDNS(group.want.Attributes)}
+	twin := p.ensureGroup(b, &copied, true)
+	if twin == nil {
+		return false, false
+	}
+	twin.describePaths(copied.PreservesClientIP(), want.Port)
+	if twin.HealthCheck != want {
+		p.write(ModifyHealthCheck{Group: twin, HealthCheck: want})
+	}
+	if !p.configure(twin.subject(), copied.Attributes, nil) || twin.HealthCheck != want {
+		return false, false
+	}
+	if !p.rulesOpen(twin) {
+		p.await("The new health check of port %d is tried once the nodes' rules admit it.", listener.Port)
+		return false, false
+	}
+	move, known := p.survey(listener, final)
+	if !known || !p.readHealth([]*Group{twin}) {
+		return false, false
+	}
+	move.incoming, move.rivals = []*Group{twin}, rivalTargets([]*Group{group.Group})
+	if twin.proven(move.rivals) && (want == group.HealthCheck || sharesPassingTarget(twin, group.Group)) {
+		return true, false
+	}
+	trial, obstacle := p.trial(move)
+	switch {
+	case obstacle != "":
+		return false, true
+	case !trial.Config.Equal(listener.Config):
+		p.write(trial)
+	default:
+		p.awaitTwin(twin, want)
+	}
+	return false, false
+}
+
+func (p *planner) awaitTwin(twin *Group, want spec.HealthCheck) {
+	health, port := twin.Health, twin.Identity.ListenerPort
+	if health.JustAttached || health.Initial+health.Healthy > 0 {
+		p.wait(record.ReasonSwitching, "The new health check of port %d (%s) is being tried beside the old one.", port, describeCheck(want))
+		return
+	}
+	cause := "no target passes it"
+	if health.Unhealthy+health.Unused == 0 {
+		cause = "there is no target to try it on"
+	}
+	p.stall(reasonCheckFails, "Port %d keeps its old health check. The new one (%s) is tried beside it, but %s. "+
+		"Check that the targets answer it, with the proxy protocol header if that is on, or correct the healthcheck annotations.",
+		port, describeCheck(want), cause)
+	p.within(2 * p.Config.Timing.Poll.Std())
+}
+
+// sharesPassingTarget reports whether a target that passes on the twin is past its first checks in the group too.
+func sharesPassingTarget(twin, group *Group) bool {
+	return slices.ContainsFunc(twin.Health.Members, func(passing Member) bool {
+		return passing.Healthy && slices.ContainsFunc(group.Health.Members, func(member Member) bool {
+			return member.ID == passing.ID && !member.Initial
+		})
+	})
+}
+
+// checksClosedPort spots the health check node port of a Service that has left policy Local. That check
+// is about to fail on every node, sooner than a twin could pass.
+func (p *planner) checksClosedPort(group *Group) bool {
+	port, service := group.HealthCheck.Port, p.Record.Service
+	open := port == service.HealthCheckNodePort || slices.Contains(p.Spec.NodePorts[group.Identity.Backend], port) ||
+		slices.ContainsFunc(service.Backends, func(backend events.Backend) bool { return backend.HealthCheckNodePort == port })
+	return group.Identity.TargetType == spec.TargetInstance && port >= firstNodePort && !open
+}
+
+func (p *planner) hasWantedTwin(balancer string, port int32) bool {
+	return find(p.state.Groups, func(g *Group) bool {
+		return g.Twin && g.Wanted && g.Balancer == balancer && g.Identity.ListenerPort == port
+	}) != nil
+}
+
+// equalButForTwins also overlooks what a twin brings with it: stickiness, and weights scaled up for a trickle.
+func (p *planner) equalButForTwins(have, final ListenerConfig) bool {
+	others := slices.DeleteFunc(slices.Clone(have.Forwards), func(forward Forward) bool {
+		group := p.state.GroupByARN(forward.ARN)
+		return group != nil && group.Twin
+	})
+	if len(others) == len(have.Forwards) {
+		return have.Equal(final)
+	}
+	have.Forwards, have.Sticky = others, final.Sticky
+	scaled := final
+	scaled.Forwards = slices.Clone(final.Forwards)
+	scaleUp(scaled.Forwards)
+	return have.Equal(final) || have.Equal(scaled)
+}
+
+// watchCheck takes an untried check back if no target passes it.
+func (p *planner) watchCheck(group *wantedGroup) {
+	if group.FormerCheck == nil || p.Hopeful || !p.readHealth([]*Group{group.Group}) {
+		return
+	}
+	switch former, health := spec.HealthCheck(*group.FormerCheck), group.Health; {
+	case health.Healthy > 0 || health.Initial+health.Unhealthy == 0 || former == group.HealthCheck:
+		group.FormerCheck = nil
+	case health.Initial > 0:
+		p.wait(record.ReasonSwitching, "The new health check of port %d (%s) could not be tried beside the old one. "+
+			"It is taken back if no target passes it.", group.Identity.ListenerPort, describeCheck(group.HealthCheck))
+	default:
+		group.CheckFailedFor = p.Record.InputHash()
+		p.write(ModifyHealthCheck{Group: group.Group, HealthCheck: former})
+	}
+}
+
+func describeCheck(check spec.HealthCheck) string {
+	port := "the traffic port"
+	if check.Port != 0 {
+		port = fmt.Sprintf("port %d", check.Port)
+	}
+	return strings.TrimSpace(check.Protocol+" "+check.Path) + " on " + port
+}

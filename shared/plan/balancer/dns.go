@@ -1,0 +1,83 @@
+package balancer
+
+import "strings"
+
+// AWS keeps a zone in an NLB's DNS answer only while every target group has a healthy target there, and answers
+// with all zones if none qualifies. A group that has no healthy target yet would so send the clients of every
+// port to zones where they have none either. It is kept out of that decision until it gets traffic.
+
+const (
+	keyDNSCount      = "target_group_health.dns_failover.minimum_healthy_targets.count"
+	keyDNSPercentage = "target_group_health.dns_failover.minimum_healthy_targets.percentage"
+	thresholdOff     = "off"
+)
+
+// outOfDNS returns the attributes with DNS failover turned off.
+func outOfDNS(attributes map[string]string) map[string]string {
+	attributes = copyOf(attributes)
+	attributes[keyDNSCount] = thresholdOff
+	if _, stated := attributes[keyDNSPercentage]; stated {
+		attributes[keyDNSPercentage] = thresholdOff
+	}
+	return attributes
+}
+
+// attributesFor returns the attributes that the group is to have at present. The group may not exist yet.
+func (p *planner) attributesFor(b *Balancer, group *wantedGroup) map[string]string {
+	var out bool
+	switch {
+	case group.Group != nil && group.Carrying:
+		out = !p.Hopeful && group.isOutOfDNS() && p.awaitsFirstChecks(group.Group)
+	case group.weight == 0:
+		out = true
+	default:
+		out = !p.Hopeful && p.hasClients(b) && (group.Group == nil || !group.TakingOver)
+	}
+	if out {
+		return outOfDNS(group.want.Attributes)
+	}
+	return group.want.Attributes
+}
+
+// isOutOfDNS reports whether we, and not the Service, have turned the group's DNS failover off.
+func (g *wantedGroup) isOutOfDNS() bool {
+	return g.Settings[keyDNSCount] == thresholdOff && g.want.Attributes[keyDNSCount] != thresholdOff && g.isMarked(keyDNSCount)
+}
+
+func (p *planner) hasClients(b *Balancer) bool {
+	published := p.Record.Status.Ingress
+	return len(b.Listeners) > 0 &&
+		(strings.EqualFold(b.DNSName, p.Record.Service.Hostname) || published != nil && published.Hostname == b.DNSName)
+}
+
+// awaitsFirstChecks is for a group that got traffic without a trial, as that of a new port does.
+func (p *planner) awaitsFirstChecks(group *Group) bool {
+	switch {
+	case !p.rulesOpen(group):
+		p.Awaits = true
+		p.within(p.Config.Timing.SlowRetry.Std())
+	case !p.readHealth([]*Group{group}):
+	case group.Health.JustAttached || group.Health.Initial > group.Health.Healthy:
+		p.within(p.Config.Timing.Poll.Std())
+	default:
+		return false
+	}
+	return true
+}
+
+// rejoinDNS has healthy groups count for DNS before they take over, and reports whether all do.
+func (p *planner) rejoinDNS(groups []*Group) (rejoined bool) {
+	rejoined = true
+	for _, group := range groups {
+		wanted := p.groups.find(group)
+		if wanted == nil || group.Health.Healthy == 0 || wanted.configured && !wanted.isOutOfDNS() {
+			continue
+		}
+		// Otherwise this round has the group's writes already.
+		if wanted.configured {
+			p.configure(group.subject(), wanted.want.Attributes, nil)
+		}
+		group.TakingOver, rejoined = true, false
+	}
+	return rejoined
+}
