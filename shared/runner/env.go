@@ -44,6 +44,8 @@ type Env struct {
 	Log   *slog.Logger
 	// Metrics receives lines in CloudWatch's embedded metric format. It may be nil.
 	Metrics io.Writer
+
+	known knownIDs
 }
 
 // Stack is an Env together with the cluster that it is bound to.

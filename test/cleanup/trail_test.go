@@ -1,10 +1,16 @@
 package cleanup
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
 	"time"
+
+	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
+	"nlbsync.dev/nlbsync/shared/runner"
+	"nlbsync.dev/nlbsync/shared/topology"
+	"nlbsync.dev/nlbsync/shared/worker/cleanup"
 )
 
 // User agents as CloudTrail records them.
@@ -103,4 +109,45 @@ func TestCloudTrailRecordsThatNeedNoRepairCostNoCall(t *testing.T) {
 		w.mustNotHaveCalled("")
 		w.MustHaveNoDeadLetters()
 	})
+}
+
+func TestOthersChangesShareOneReadOfTheRecordsAMinute(t *testing.T) {
+	w := serving(t, ip)
+	w.Sweep = false
+	w.Run(time.Minute)
+	queries := 0
+	warm := runner.Handler{Worker: cleanup.Worker{}, Env: w.EnvWith(string(topology.Cleanup),
+		func(_ context.Context, call simcall.Call, perform func() error) error {
+			if call.Action == "Query" {
+				queries++
+			}
+			return perform()
+		})}
+	hear := func(body string) {
+		_, err := warm.Invoke(ctx, []byte(body))
+		w.Must(err)
+	}
+	theirs := trail("RegisterTargets", sdk, `{"targetGroupArn":%q,"targets":[{"id":"i-1"}]}`, w.group("web").ARN+"0")
+	hear(theirs)
+	oneRead := queries
+	for range 50 {
+		w.Run(time.Second)
+		hear(theirs)
+	}
+	if queries != oneRead {
+		t.Errorf("51 changes to others' resources took %d queries, and one took %d", queries, oneRead)
+	}
+
+	repairs := func(drift string) {
+		want, body := w.Describe(), trailOf[drift](w)
+		drifts[drift](w)
+		hear(body)
+		w.Run(10 * time.Second)
+		w.MustEqual(want)
+	}
+	repairs("node rule revoked")
+	repairs("listener deleted")
+	// The instance does not know the listener that the repair made, until its read has expired.
+	w.Run(time.Minute)
+	repairs("listener deleted")
 }

@@ -32,11 +32,13 @@ func hearAudit(ctx context.Context, stack runner.Stack, envelope events.Envelope
 	if call.ErrorCode != "" || slices.Contains(strings.Fields(call.UserAgent), "app/"+runner.AppID) {
 		return nil
 	}
-	items, err := stack.Table.Records(ctx)
+	mentioned := texts(call.RequestParameters)
+	// The rule matches everyone's changes in the Region, and few are to our resources.
+	items, err := stack.RecordsIfNamed(ctx, mentioned)
 	if err != nil {
 		return err
 	}
-	named := func(id string) bool { return mentions(call.RequestParameters, id) }
+	named := func(id string) bool { return slices.Contains(mentioned, id) }
 	nodeRules := false
 	for _, item := range items {
 		nodeRules = nodeRules || slices.ContainsFunc(item.Value.Rules.Granted.Groups(), named)
@@ -53,15 +55,19 @@ func hearAudit(ctx context.Context, stack runner.Stack, envelope events.Envelope
 	return nil
 }
 
-// mentions reports whether the text is a value anywhere in decoded JSON.
-func mentions(value any, text string) bool {
+// texts lists the string values anywhere in decoded JSON.
+func texts(value any) (all []string) {
 	switch value := value.(type) {
-	case []any:
-		return slices.ContainsFunc(value, func(inner any) bool { return mentions(inner, text) })
+	case string:
+		return []string{value}
 	case map[string]any:
-		return mentions(slices.Collect(maps.Values(value)), text)
+		return texts(slices.Collect(maps.Values(value)))
+	case []any:
+		for _, inner := range value {
+			all = append(all, texts(inner)...)
+		}
 	}
-	return value == text
+	return all
 }
 
 // Resync has every worker compare a Service with AWS now.
