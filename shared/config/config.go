@@ -2,12 +2,12 @@
 package config
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
-	"strings"
 	"time"
 )
 
@@ -109,13 +109,21 @@ func Default() Config {
 	}
 }
 
-// Parse reads the value of EnvVar over the defaults.
+// Parse reads the value of EnvVar over the defaults. It ignores unknown keys, since a deployment changes a function's
+// settings before its code, and synthesis has refused misspelt ones. Only an unknown guardrail is an error: it must
+// not pass as none.
 func Parse(text string) (Config, error) {
 	config := Default()
-	decoder := json.NewDecoder(strings.NewReader(text))
-	// A misspelt guardrail must not pass as no guardrail.
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&config); err != nil {
+	var raw struct {
+		Guardrails json.RawMessage `json:"guardrails"`
+	}
+	err := cmp.Or(json.Unmarshal([]byte(text), &config), json.Unmarshal([]byte(text), &raw))
+	if err == nil && raw.Guardrails != nil {
+		strict := json.NewDecoder(bytes.NewReader(raw.Guardrails))
+		strict.DisallowUnknownFields()
+		err = strict.Decode(&Guardrails{})
+	}
+	if err != nil {
 		return Config{}, fmt.Errorf("%s must hold the stack's settings as JSON: %w", EnvVar, err)
 	}
 	return config, config.Validate()

@@ -107,10 +107,17 @@ func TestReleasedEventsOpenAndAreWrittenBackWhole(t *testing.T) {
 	})
 }
 
-func TestReleasedSettingsOpen(t *testing.T) {
+// No key may be added either: 0.1.0's functions exit on an unknown one, and get new settings before new code.
+func TestReleasedSettingsAreWrittenBackTheSame(t *testing.T) {
 	eachRelease(t, func(t *testing.T, r release) {
-		if _, err := config.Parse(r.read(t, settingsFile)); err != nil {
-			t.Error(err)
+		released := r.read(t, settingsFile)
+		settings, err := config.Parse(released)
+		if err != nil {
+			t.Fatal(err)
+		}
+		again, err := json.Marshal(settings)
+		if diff := cmp.Diff(decode[any](t, released), decode[any](t, string(again))); err != nil || diff != "" {
+			t.Errorf("%v (-released +written back):\n%s", err, diff)
 		}
 	})
 }
