@@ -42,7 +42,7 @@ type targetGroup struct {
 	check      HealthCheck
 	attributes attributes
 	targets    map[targetKey]*target
-	perZone    map[string]int // registered targets; draining ones do not count
+	perZone    map[string]int // the targets that count toward the quotas
 
 	balancer     *balancer // nil while no listener names the group
 	inUseUntil   time.Time

@@ -166,16 +166,24 @@ func (s *Sim) registerTargets(in *elb.RegisterTargetsInput) (*elb.RegisterTarget
 		return nil, err
 	}
 	targets = slices.DeleteFunc(targets, func(t *target) bool { return g.registered(t.targetKey) != nil })
-	if limit := s.opts.Quotas.TargetsPerGroup; sum(g.perZone)+len(targets) > limit {
+	added := slices.DeleteFunc(slices.Clone(targets), func(t *target) bool {
+		return s.opts.Unsure.DrainingCounts && g.targets[t.targetKey] != nil
+	})
+	if limit := s.opts.Quotas.TargetsPerGroup; sum(g.perZone)+len(added) > limit {
 		return nil, refuse("TooManyTargets", "A target group may have at most %d targets", limit)
 	}
-	if lb := g.balancer; lb != nil && len(targets) > 0 {
-		if err := s.checkTargetQuotas(lb, slices.Collect(maps.Values(lb.targetGroups)), targets); err != nil {
+	if lb := g.balancer; lb != nil && len(added) > 0 {
+		if err := s.checkTargetQuotas(lb, slices.Collect(maps.Values(lb.targetGroups)), added); err != nil {
 			return nil, err
 		}
 	}
 	for _, t := range targets {
+		if old := g.targets[t.targetKey]; old != nil && s.opts.Unsure.DrainingKeepsServerID {
+			t.quicServerID = old.quicServerID
+		}
 		t.since, g.targets[t.targetKey] = s.now, t
+	}
+	for _, t := range added {
 		g.perZone[t.zone]++
 	}
 	return &elb.RegisterTargetsOutput{}, nil
@@ -239,12 +247,16 @@ func (s *Sim) deregisterTargets(in *elb.DeregisterTargetsInput) (*elb.Deregister
 		if t == nil {
 			continue
 		}
-		t.draining = true
-		g.perZone[t.zone]--
+		if t.draining = true; !s.opts.Unsure.DrainingCounts {
+			g.perZone[t.zone]--
+		}
 		s.after(delay, func() {
 			// A target registered again meanwhile is a new one, and stays.
-			if g.targets[t.targetKey] == t {
-				delete(g.targets, t.targetKey)
+			if g.targets[t.targetKey] != t {
+				return
+			}
+			if delete(g.targets, t.targetKey); s.opts.Unsure.DrainingCounts {
+				g.perZone[t.zone]--
 			}
 		})
 	}

@@ -144,6 +144,10 @@ type Unsure struct {
 	DualStackUDPNeedsSourceNAT bool
 	// WeightZeroUnused stops health checks of a group that has only weight 0.
 	WeightZeroUnused bool
+	// DrainingCounts has a target count toward the quotas until it has drained.
+	DrainingCounts bool
+	// DrainingKeepsServerID gives a target that is registered again while it drains its old QUIC server ID.
+	DrainingKeepsServerID bool
 	// TimeoutMustBeBelowInterval refuses a health check timeout equal to its interval.
 	TimeoutMustBeBelowInterval bool
 	// AuthorizeHalfApplies keeps the rules that came before a duplicate or over-quota one.

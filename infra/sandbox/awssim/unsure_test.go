@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
@@ -49,6 +50,21 @@ var unsureSwitches = map[string]struct {
 		w.is(w.deleteGroup(idle), "ResourceInUse")
 		return w.health(idle)
 	}},
+	"DrainingCounts": {",,", "TooManyTargets,,", func(w *world) string {
+		group, first, second := w.group(), targets("10.0.64.9"), targets("10.0.64.10")
+		w.is([]string{w.register(group, first...), w.deregister(group, first...)}, []string{ok, ok})
+		atOnce := w.register(group, second...)
+		w.advance(time.Minute)
+		return strings.Join([]string{atOnce, w.register(group, second...), w.register(group, second...)}, ",")
+	}},
+	"DrainingKeepsServerID": {"0x0000000000000002", "0x0000000000000001", func(w *world) string {
+		group, pod := w.group(speaking("QUIC")), targets("10.0.64.9")
+		pod[0].QuicServerId = new("0x0000000000000001")
+		w.is([]string{w.register(group, pod...), w.deregister(group, pod...)}, []string{ok, ok})
+		pod[0].QuicServerId = new("0x0000000000000002")
+		w.is(w.register(group, pod...), ok)
+		return w.sim.Snapshot().TargetGroups[0].Targets[0].QUICServerID
+	}},
 	"TimeoutMustBeBelowInterval": {ok, invalid, func(w *world) string {
 		return code(w.elb.ModifyTargetGroup(ctx, &elb.ModifyTargetGroupInput{TargetGroupArn: w.group(), HealthCheckIntervalSeconds: new(int32(10))}))
 	}},
@@ -82,6 +98,9 @@ func TestBothAnswersOfEveryUnsureSwitch(t *testing.T) {
 					t.Fatal("the switch has no test")
 				}
 				var opts awssim.Options
+				if strings.HasPrefix(field.Name, "Draining") {
+					opts.Delays.MaxDraining, opts.Quotas.TargetsPerGroup = time.Minute, 1
+				}
 				reflect.ValueOf(&opts.Unsure).Elem().FieldByIndex(field.Index).SetBool(on)
 				w := newWorld(t, opts)
 				w.is(c.try(w), pick(on, c.on, c.off))
