@@ -18,6 +18,9 @@ const (
 	Unsure Health = "unsure"
 )
 
+// promising reports whether a target serves, or may a moment after it was read.
+func (h Health) promising() bool { return h == Healthy || h == Initial || h == Unsure }
+
 // Options are the circumstances of a diff.
 type Options struct {
 	// Removable says whether a target is ours to remove. It matters in a multi-cluster group.
@@ -30,11 +33,11 @@ type Options struct {
 	MayHold bool
 }
 
-// Change is the plan for one group: register first, then deregister.
+// Change is the plan for one group.
 type Change struct {
 	Register   []Candidate
 	Deregister []Target
-	// Held are unwanted but healthy targets, without which the group would have none.
+	// Held are unwanted but healthy targets, without which the group or a zone would have none, or too few.
 	Held []Target
 	// Unexplained are the held addresses whose fate is unknown.
 	Unexplained []string
@@ -44,47 +47,69 @@ type Change struct {
 	Trying bool
 	// GivesUp means that targets leave which only the end of the hold allows to.
 	GivesUp bool
+	// Queued counts the wanted targets that a later step registers.
+	Queued int
+	// Advances means that new targets serve, and that more old ones make room.
+	Advances bool
+
+	// relieved are the useful targets in Deregister, which could stay a while.
+	relieved  []Target
+	rulesOpen bool
 }
 
 // Diff compares a roster with who is registered.
-func Diff(roster Roster, registered map[Target]Health, options Options) Change {
-	var change Change
+func Diff(roster Roster, registered Registered, options Options) Change {
+	change := Change{rulesOpen: options.RulesOpen}
 	wanted := make(map[Target]bool, len(roster.Wanted))
-	serving := false
+	// served holds the zones that have a healthy target to stay, and awaited those where one is being checked.
+	served, awaited := map[string]bool{}, map[string]bool{}
 	for _, candidate := range roster.Wanted {
 		wanted[candidate.Target] = true
-		health, present := registered[candidate.Target]
-		if !present || health == Draining || health == Unsure {
+		health := registered.Health[candidate.Target]
+		if !registered.Has(candidate.Target) || health == Unsure {
 			change.Register, health = append(change.Register, candidate), Initial
 		}
-		serving = serving || health == Healthy && options.RulesOpen
+		if health == Healthy && options.RulesOpen {
+			served[candidate.Endpoint.Zone] = true
+		} else if health == Initial && !candidate.Podless {
+			awaited[candidate.Endpoint.Zone] = true
+		}
 		change.Trying = change.Trying || health == Initial || health == Healthy
 	}
 	var unwanted []Target
-	for _, target := range slices.SortedFunc(maps.Keys(registered), Target.Compare) {
-		switch health := registered[target]; {
+	for _, target := range slices.SortedFunc(maps.Keys(registered.Health), Target.Compare) {
+		switch health := registered.Health[target]; {
 		case wanted[target]:
 		case health == Draining:
 			change.Leaving = true
 		case roster.Frozen && roster.present[target.ID].Address != "":
-			serving = serving || health == Healthy
+			if health == Healthy {
+				served[registered.Zones[target]] = true
+			}
 		case options.Removable(target):
 			unwanted, change.Leaving = append(unwanted, target), true
 		}
 	}
 	for _, target := range unwanted {
-		fate := roster.Fate(target.ID)
-		// One that is still being checked may pass a moment after it was read.
-		useful := options.Stirred || slices.Contains([]Health{Healthy, Initial, Unsure}, registered[target])
-		if needed := useful && !serving && fate != Gone; !needed || !options.MayHold {
-			change.GivesUp = change.GivesUp || needed
-			change.Deregister = append(change.Deregister, target)
+		fate, health, zone := roster.Fate(target.ID), registered.Health[target], registered.Zones[target]
+		useful := (options.Stirred || health.promising()) && fate != Gone
+		needed := useful && (len(served) == 0 || health == Healthy && awaited[zone] && !served[zone])
+		switch {
+		case !options.MayHold:
+			change.GivesUp = change.GivesUp || useful && len(served) == 0
+		case needed:
+			change.hold(target, fate)
 			continue
+		case useful:
+			change.relieved = append(change.relieved, target)
 		}
-		change.Held = append(change.Held, target)
-		if fate == Unknown {
-			change.Unexplained = append(change.Unexplained, target.ID)
-		}
+		change.Deregister = append(change.Deregister, target)
 	}
 	return change
+}
+
+func (c *Change) hold(target Target, fate Fate) {
+	if c.Held = append(c.Held, target); fate == Unknown {
+		c.Unexplained = append(c.Unexplained, target.ID)
+	}
 }

@@ -4,79 +4,107 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
-	"maps"
 	"slices"
-
-	"nlbsync.dev/nlbsync/shared/config"
 )
 
-// Fit trims the rosters of one NLB's groups to AWS's quotas, where a target counts
-// once per group, and returns how many targets it left out. Targets are ranked by
-// a hash, so one that comes or goes displaces one other at most. The seed makes
-// different Services choose different nodes.
-func Fit(rosters []*Roster, quotas config.Quotas, crossZone bool, seed string) (omitted int) {
-	total := quotas.TargetsPerLoadBalancer
-	if crossZone {
-		total = min(total, quotas.TargetsPerZone)
-	}
-	before := size(rosters)
-	if before <= min(total, quotas.TargetsPerZone, quotas.TargetsPerGroup) {
-		return 0
-	}
-	zones := map[string]bool{}
-	for _, roster := range rosters {
-		rank(roster.Wanted, seed)
-		for _, candidate := range roster.Wanted {
-			zones[candidate.Endpoint.Zone] = true
+// Claim is one group's call on its NLB's quota.
+type Claim struct {
+	Roster *Roster
+	Port   int32
+	// Serving means that the group has traffic.
+	Serving bool
+	// Sample means that one target in each zone is all that the group needs.
+	Sample bool
+}
+
+// The order in which candidates get room.
+const (
+	firstOfServingZone = iota
+	firstOfOtherZone
+	ordinary
+	beyondSample
+	inOtherZone
+)
+
+// Fit trims the rosters of one NLB's groups to the quota, and returns how many targets it left out.
+// Each group first gets a target in each of the NLB's zones. Then the ports take turns, and so do the
+// groups of a port. Targets are ranked by a hash, so one that comes or goes displaces one other in each
+// group at most. The seed makes different Services choose different nodes.
+func Fit(claims []Claim, quota Quota, zones []string, seed string) (omitted int) {
+	all, largest, sharers := NewRoom(quota), 0, map[int32]int{}
+	for _, claim := range claims {
+		all.AddAll(claim.Roster.Wanted)
+		if largest = max(largest, len(claim.Roster.Wanted)); !claim.Sample {
+			sharers[claim.Port]++
 		}
 	}
-	for _, zone := range slices.Sorted(maps.Keys(zones)) {
-		trim(rosters, quotas.TargetsPerZone, quotas.TargetsPerGroup, func(c Candidate) bool { return c.Endpoint.Zone == zone })
+	if !all.Overfull() && largest <= quota.PerGroup {
+		return 0
 	}
-	trim(rosters, total, quotas.TargetsPerGroup, func(Candidate) bool { return true })
-	for _, roster := range rosters {
-		roster.sort()
+	type bid struct {
+		Candidate
+		roster     *Roster
+		tier, turn int
 	}
-	return before - size(rosters)
+	var bids []bid
+	for _, claim := range claims {
+		rank(claim.Roster.Wanted, seed)
+		seen, turns := map[string]bool{}, map[int]int{}
+		for _, candidate := range claim.Roster.Wanted {
+			tier := claim.tier(candidate, zones, !seen[candidate.Endpoint.Zone])
+			seen[candidate.Endpoint.Zone] = true
+			bids = append(bids, bid{candidate, claim.Roster, tier, turns[tier]})
+			turns[tier] += max(sharers[claim.Port], 1)
+		}
+		claim.Roster.Wanted = nil
+	}
+	slices.SortStableFunc(bids, func(a, b bid) int { return cmp.Or(a.tier-b.tier, a.turn-b.turn) })
+	room := NewRoom(quota)
+	for _, bid := range bids {
+		if len(bid.roster.Wanted) < quota.PerGroup && room.Take(bid.Endpoint.Zone) {
+			bid.roster.Wanted = append(bid.roster.Wanted, bid.Candidate)
+		} else {
+			omitted++
+		}
+	}
+	for _, claim := range claims {
+		claim.Roster.sort()
+	}
+	return omitted
 }
 
-func size(rosters []*Roster) (count int) {
-	for _, roster := range rosters {
-		count += len(roster.Wanted)
+func (c Claim) tier(candidate Candidate, zones []string, firstOfZone bool) int {
+	switch zone := candidate.Endpoint.Zone; {
+	case zone != Everywhere && len(zones) > 0 && !slices.Contains(zones, zone):
+		return inOtherZone
+	case firstOfZone && c.Serving:
+		return firstOfServingZone
+	case firstOfZone:
+		return firstOfOtherZone
+	case c.Sample:
+		return beyondSample
 	}
-	return count
+	return ordinary
 }
 
+// rank puts the nodes that cannot pass their checks last.
 func rank(candidates []Candidate, seed string) {
 	scores := make(map[string]uint64, len(candidates))
 	for _, candidate := range candidates {
 		sum := sha256.Sum256([]byte(seed + "/" + candidate.ID))
 		scores[candidate.ID] = binary.BigEndian.Uint64(sum[:])
 	}
-	slices.SortStableFunc(candidates, func(a, b Candidate) int { return cmp.Compare(scores[a.ID], scores[b.ID]) })
+	slices.SortStableFunc(candidates, func(a, b Candidate) int {
+		return cmp.Or(falseFirst(a.Podless, b.Podless), cmp.Compare(scores[a.ID], scores[b.ID]))
+	})
 }
 
-// trim shares a budget among the rosters' counted targets. What a small roster
-// leaves unused goes to the larger ones.
-func trim(rosters []*Roster, budget, perRoster int, counted func(Candidate) bool) {
-	counts := map[*Roster]int{}
-	for _, roster := range rosters {
-		for _, candidate := range roster.Wanted {
-			if counted(candidate) {
-				counts[roster]++
-			}
-		}
+func falseFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case b:
+		return -1
 	}
-	bySize := slices.SortedStableFunc(slices.Values(rosters), func(a, b *Roster) int { return cmp.Compare(counts[a], counts[b]) })
-	for i, roster := range bySize {
-		allowed := min(counts[roster], perRoster, budget/(len(bySize)-i))
-		budget -= allowed
-		roster.Wanted = slices.DeleteFunc(roster.Wanted, func(c Candidate) bool {
-			if counted(c) {
-				allowed--
-				return allowed < 0
-			}
-			return false
-		})
-	}
+	return 1
 }

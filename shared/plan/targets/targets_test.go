@@ -33,7 +33,7 @@ func TestWhoLeavesAndWhoIsHeld(t *testing.T) {
 		"the hold has run out":               {Initial, true, false, all},
 	} {
 		registered := map[Target]Health{at(fresh): test.fresh, at(lingering): Healthy, at(gone): Healthy, at(unknown): Healthy}
-		change := Diff(roster, registered, Options{Removable: func(Target) bool { return true }, RulesOpen: test.rulesOpen, MayHold: test.mayHold})
+		change := Diff(roster, Registered{Health: registered}, Options{Removable: func(Target) bool { return true }, RulesOpen: test.rulesOpen, MayHold: test.mayHold})
 		if diff := cmp.Diff(test.leave, change.Deregister); diff != "" {
 			t.Errorf("%s:\n%s", name, diff)
 		}
@@ -52,14 +52,22 @@ func nodes(from, to int) *Roster {
 	return &roster
 }
 
+// fit gives each roster a port of its own.
+func fit(crossZone bool, rosters ...*Roster) (omitted int) {
+	var claims []Claim
+	for i, roster := range rosters {
+		claims = append(claims, Claim{Roster: roster, Port: int32(i), Serving: true})
+	}
+	return Fit(claims, QuotaOf(config.Default().Quotas, crossZone), nil, "a")
+}
+
 func TestFitSharesTheQuotaAndIsStable(t *testing.T) {
-	quotas := config.Default().Quotas
 	small, large := nodes(0, 20), nodes(0, 900)
-	if omitted := Fit([]*Roster{large, small}, quotas, true, "a"); omitted != 420 || len(small.Wanted) != 20 || len(large.Wanted) != 480 {
+	if omitted := fit(true, large, small); omitted != 420 || len(small.Wanted) != 20 || len(large.Wanted) != 480 {
 		t.Fatalf("omitted %d, leaving %d and %d", omitted, len(small.Wanted), len(large.Wanted))
 	}
 	after := nodes(1, 901)
-	Fit([]*Roster{after, nodes(0, 20)}, quotas, true, "a")
+	fit(true, after, nodes(0, 20))
 	if added := slices.DeleteFunc(after.Wanted, func(c Candidate) bool { return slices.Contains(large.Wanted, c) }); len(added) > 2 {
 		t.Errorf("replacing one node changed %d targets", len(added))
 	}
@@ -70,7 +78,7 @@ func TestFitKeepsEachZoneWithinItsQuota(t *testing.T) {
 	for range 5 {
 		rosters = append(rosters, nodes(0, 350))
 	}
-	Fit(rosters, config.Default().Quotas, false, "a")
+	fit(false, rosters...)
 	perZone := map[string]int{}
 	for _, roster := range rosters {
 		for _, candidate := range roster.Wanted {
@@ -78,6 +86,43 @@ func TestFitKeepsEachZoneWithinItsQuota(t *testing.T) {
 		}
 	}
 	if diff := cmp.Diff(map[string]int{"0": 500, "1": 500, "2": 500}, perZone); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestFitLeavesServingGroupsAllThatItCan(t *testing.T) {
+	quota := QuotaOf(config.Default().Quotas, true)
+	for name, test := range map[string]struct {
+		nodes  int
+		claims []Claim
+		want   []int
+	}{
+		"a successor shares with its own port": {250, []Claim{{Port: 80, Serving: true}, {Port: 80}, {Port: 81, Serving: true}}, []int{126, 126, 248}},
+		"a twin gets a target in each zone":    {500, []Claim{{Port: 80, Serving: true}, {Port: 80, Sample: true}}, []int{497, 3}},
+		"a twin gets what is left over":        {400, []Claim{{Port: 80, Serving: true}, {Port: 80, Sample: true}}, []int{400, 100}},
+	} {
+		for i := range test.claims {
+			test.claims[i].Roster = nodes(0, test.nodes)
+		}
+		Fit(test.claims, quota, nil, "a")
+		var got []int
+		for _, claim := range test.claims {
+			got = append(got, len(claim.Roster.Wanted))
+		}
+		if !slices.Equal(got, test.want) {
+			t.Errorf("%s: the groups get %v, want %v", name, got, test.want)
+		}
+	}
+}
+
+func TestFitPrefersNodesThatCanServe(t *testing.T) {
+	roster := nodes(0, 90)
+	for i := range roster.Wanted {
+		roster.Wanted[i].Podless = i >= 9
+	}
+	want := slices.DeleteFunc(slices.Clone(roster.Wanted), func(c Candidate) bool { return c.Podless || c.Endpoint.Zone == "2" })
+	Fit([]Claim{{Roster: roster}}, Quota{PerGroup: len(want), PerZone: 500, Total: 500}, []string{"0", "1"}, "a")
+	if diff := cmp.Diff(want, roster.Wanted); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -44,6 +44,8 @@ type Candidate struct {
 	Target
 	// Endpoint has only Instance and Zone set for a node.
 	Endpoint events.Endpoint
+	// Podless marks a node that is known to have no ready pod to send to.
+	Podless bool
 }
 
 // Fate is what is known about a registered target that is not wanted.
@@ -90,7 +92,7 @@ func (r Roster) Staying(registered map[Target]Health) []Candidate {
 	var kept []Candidate
 	for _, target := range slices.SortedFunc(maps.Keys(registered), Target.Compare) {
 		if endpoint, remains := r.present[target.ID]; remains && registered[target] != Draining {
-			kept = append(kept, Candidate{target, endpoint})
+			kept = append(kept, Candidate{Target: target, Endpoint: endpoint})
 		}
 	}
 	return kept
@@ -119,7 +121,7 @@ func Pods(id spec.Identity, backend events.BackendEndpoints) Roster {
 			}
 			roster.fates[address.String()], roster.present[address.String()] = Alive, endpoint
 			if port != 0 {
-				roster.Wanted = append(roster.Wanted, Candidate{Target{address.String(), port}, endpoint})
+				roster.Wanted = append(roster.Wanted, Candidate{Target: Target{address.String(), port}, Endpoint: endpoint})
 			} else if dropped && endpoint.GatedPod != "" {
 				roster.Stranded = append(roster.Stranded, endpoint)
 			}
@@ -169,7 +171,9 @@ func Nodes(id spec.Identity, nodes *events.Nodes, selector map[string]string) (R
 		}
 		roster.fates[node.Instance] = Alive
 		if Selects(selector, node) {
-			candidate := Candidate{Target{node.Instance, id.Port}, events.Endpoint{Instance: node.Instance, Zone: node.Zone}}
+			candidate := Candidate{
+				Target: Target{node.Instance, id.Port}, Endpoint: events.Endpoint{Instance: node.Instance, Zone: node.Zone},
+			}
 			byState[node.State] = append(byState[node.State], candidate)
 		}
 	}

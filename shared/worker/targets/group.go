@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"nlbsync.dev/nlbsync/events"
 	"nlbsync.dev/nlbsync/shared/plan/targets"
@@ -12,43 +13,50 @@ import (
 	"nlbsync.dev/nlbsync/shared/topology"
 )
 
-// keep brings one group in line with its roster.
-func (s *session) keep(ctx context.Context, g group) error {
+// hasWork reports whether the group may differ from its roster, or has pods that wait for their health.
+func (s *session) hasWork(g group) bool {
 	before, known := s.report.Groups[g.Name]
-	digest := s.digest(g)
-	s.warnOfZones(g)
-	s.explainEmpty(g)
 	gated := slices.ContainsFunc(g.roster.Wanted, func(c targets.Candidate) bool { return c.Endpoint.GatedPod != "" }) || len(g.roster.Stranded) > 0
-	if known && before.Digest == digest && !s.recheck && !gated {
-		return nil
-	}
-	registered, err := s.registered(ctx, g)
-	if err != nil {
-		return err
+	return !known || before.Digest != s.digest(g) || s.recheck || gated
+}
+
+// keep brings a group that has been read in line with its roster.
+func (s *session) keep(ctx context.Context, g group, registered registry) error {
+	before, known := s.report.Groups[g.Name]
+	if s.pass == nil && before.Queued > 0 {
+		return nil // the next step is no drift
 	}
 	filled, placed, err := s.needs(ctx, g, before, registered)
 	if err != nil {
 		return err
 	}
-	change := targets.Diff(*g.roster, registered.health, targets.Options{
+	change := targets.Diff(*g.roster, registered.Registered, targets.Options{
 		Removable: s.removable(g, before),
 		RulesOpen: !s.Now().Before(g.VerdictsFrom) && s.record.Acknowledges(g.Needs(g.balancer.NodeAccess, filled)),
 		Stirred:   s.stirred(g, before),
 		MayHold:   before.HeldSince.IsZero() || s.Now().Before(before.HeldSince.Add(s.Config.Timing.Hold.Std())),
 	})
+	s.step(g, &change, registered)
+	filled.Reissued = s.reissue(g, &change, registered, before.Reissued)
 	// Until the writes are through, the report must cover the old targets as well as the new.
 	interim := merge(filled, before)
 	interim.Refused, interim.HeldSince, interim.Added = before.Refused, before.HeldSince, s.added(before.Added, g.roster.Wanted, nil)
-	interim.Filling = !known || before.Filling
+	interim.Filling, interim.Queued, interim.Reissued = !known || before.Filling, before.Queued, before.Reissued
 	s.report.Groups[g.Name] = interim
 	if err := s.noteAhead(ctx, g, before, interim); err != nil {
 		return err
 	}
-	refused, complete, err := s.apply(ctx, g, change, registered, before.Refused)
+	done, err := s.apply(ctx, g, change, g.pool.tight || len(filled.Reissued) > 0, before.Refused)
 	if err != nil {
 		return err
 	}
-	filled.Added, filled.Refused = s.added(interim.Added, nil, change.Deregister), refused
+	filled.Added, filled.Refused = s.added(interim.Added, g.roster.Wanted, done.left), done.refused
+	filled.Queued = change.Queued + done.crowded
+	filled.Filling = g.parked || interim.Filling && !g.HasTraffic() && (done.crowded > 0 || s.lacksRoom(g))
+	// The hold's time is for new targets to turn healthy in, so it starts again with each step.
+	if change.Advances || done.crowded > 0 {
+		before.HeldSince = time.Time{}
+	}
 	s.reportHold(g, change, before, &filled)
 	// Targets that are held or draining, or whose group is unclear today, still need the rules that they had.
 	needed := breadth(filled)
@@ -56,14 +64,16 @@ func (s *session) keep(ctx context.Context, g group) error {
 		filled = merge(filled, before)
 	}
 	switch {
-	case !complete || !placed:
+	case !done.complete || !placed:
 		s.outcome.Retry = true
+	case filled.Queued > 0 || filled.Filling && !g.parked:
+		s.awaitRoom(g, filled)
 	case breadth(filled) > needed && g.balancer.ManagesRules():
 		s.awaitDraining(change)
-	case registered.doubtful:
-		s.outcome.Within(s.Config.Timing.StaleFor.Std()) // someone may have undone the call
+	case registered.doubtful || len(filled.Reissued) > 0:
+		s.outcome.Within(s.Config.Timing.StaleFor.Std()) // a later read shows what came of the call
 	case len(change.Held) == 0:
-		filled.Digest = digest
+		filled.Digest = s.digest(g)
 	}
 	s.report.Groups[g.Name] = filled
 	s.awaitGates(g, registered)
@@ -82,7 +92,7 @@ func (s *session) digest(g group) string {
 	var text strings.Builder
 	for _, candidate := range g.roster.Wanted {
 		text.WriteString(candidate.String())
-		text.WriteString(candidate.Endpoint.Instance + candidate.Endpoint.Interface)
+		text.WriteString(candidate.Endpoint.Instance + candidate.Endpoint.Interface + candidate.Endpoint.QUICServerID)
 		if s.nodes != nil && candidate.Endpoint.Address == "" {
 			text.WriteString(s.nodes.Placements[candidate.ID].SecurityGroup)
 		}
@@ -90,6 +100,9 @@ func (s *session) digest(g group) string {
 	}
 	if g.roster.Frozen {
 		text.WriteString(s.endpoints.Hash)
+	}
+	if g.parked {
+		text.WriteString("parked")
 	}
 	return events.Digest([]any{text.String(), s.shared(), g.balancer.ManagesRules()})
 }
@@ -109,16 +122,16 @@ func (s *session) removable(g group, before record.Filled) func(targets.Target) 
 }
 
 // added updates the list of this cluster's targets in a multi-cluster group.
-func (s *session) added(before []string, wanted []targets.Candidate, leaving []targets.Target) []string {
+func (s *session) added(before []string, wanted []targets.Candidate, left []targets.Target) []string {
 	if !s.shared() {
 		return nil
 	}
 	list := slices.Clone(before)
+	for _, target := range left {
+		list = slices.DeleteFunc(list, func(entry string) bool { return entry == target.String() })
+	}
 	for _, candidate := range wanted {
 		list = append(list, candidate.String())
-	}
-	for _, target := range leaving {
-		list = slices.DeleteFunc(list, func(entry string) bool { return entry == target.String() })
 	}
 	slices.Sort(list)
 	return slices.Compact(list)
@@ -171,7 +184,7 @@ func (s *session) awaitGates(g group, registered registry) {
 		return
 	}
 	for _, candidate := range g.roster.Wanted {
-		health := registered.health[candidate.Target]
+		health := registered.Health[candidate.Target]
 		counts := g.HasTraffic() || g.Wanted && health != targets.Unused
 		if pod := candidate.Endpoint.GatedPod; pod != "" && health != targets.Healthy && counts {
 			s.awaited[pod] = true
@@ -181,7 +194,7 @@ func (s *session) awaitGates(g group, registered registry) {
 		return
 	}
 	serving := map[string]bool{}
-	for target, health := range registered.health {
+	for target, health := range registered.Health {
 		serving[target.ID] = serving[target.ID] || health == targets.Healthy
 	}
 	for _, endpoint := range g.roster.Stranded {

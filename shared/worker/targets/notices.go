@@ -40,6 +40,17 @@ func (s *session) reportHold(g group, change targets.Change, before record.Fille
 	}
 }
 
+// awaitRoom tells of targets that wait for others to leave, and looks again.
+func (s *session) awaitRoom(g group, filled record.Filled) {
+	s.outcome.Within(s.Config.Timing.Poll.Std())
+	if !filled.HeldSince.IsZero() {
+		s.outcome.Note += " AWS's quota has no room for both, so they change in steps."
+	} else if s.outcome.Note == "" {
+		s.outcome.Note = fmt.Sprintf("New targets of port %d wait for room under AWS's quota, until old ones have drained.",
+			g.Identity.ListenerPort)
+	}
+}
+
 // explainEmpty warns of what a typo would cause. A Service without pods is common, and only gets a note.
 func (s *session) explainEmpty(g group) {
 	if !g.Wanted || g.isRetired() || len(g.roster.Wanted) > 0 || s.record.Service == nil {

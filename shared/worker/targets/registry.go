@@ -16,7 +16,9 @@ import (
 	"nlbsync.dev/nlbsync/shared/cloud"
 	"nlbsync.dev/nlbsync/shared/plan/targets"
 	"nlbsync.dev/nlbsync/shared/record"
+	"nlbsync.dev/nlbsync/shared/runner"
 	"nlbsync.dev/nlbsync/shared/spec"
+	"nlbsync.dev/nlbsync/shared/topology"
 )
 
 // batchSize is below the sizes at which users have seen RegisterTargets fail.
@@ -24,8 +26,10 @@ const batchSize = 200
 
 const anyZone = "all"
 
-// registry is who is in a group.
+// registry is who is in a group. The pass's own calls keep it up to date.
 type registry struct {
+	targets.Registered
+	// health is Registered.Health.
 	health map[targets.Target]targets.Health
 	// described is what names each target in a call.
 	described map[targets.Target]types.TargetDescription
@@ -33,29 +37,75 @@ type registry struct {
 	doubtful bool
 }
 
-func (s *session) registered(ctx context.Context, g group) (registry, error) {
-	found, err := s.Cloud.TargetHealth(ctx, g.ID)
-	known := registry{health: make(map[targets.Target]targets.Health, len(found)), described: make(map[targets.Target]types.TargetDescription, len(found))}
+// readAll reads the groups that this pass has not read yet. One that is missing holds up no other.
+func (s *session) readAll(ctx context.Context, groups []group) error {
+	for _, g := range groups {
+		if _, read := s.reads[g.Name]; read || s.missing[g.Name] != nil {
+			continue
+		}
+		found, err := s.Cloud.TargetHealth(ctx, g.ID)
+		switch {
+		case cloud.KindOf(err) == cloud.Missing:
+			s.missing[g.Name] = err
+		case err != nil:
+			return err
+		default:
+			s.reads[g.Name] = s.registryOf(g, found)
+		}
+	}
+	return nil
+}
+
+func (s *session) registryOf(g group, found []types.TargetHealthDescription) registry {
+	known := registry{described: make(map[targets.Target]types.TargetDescription, len(found))}
+	known.Health, known.Zones = make(map[targets.Target]targets.Health, len(found)), map[targets.Target]string{}
+	known.health = known.Health
+	zones := map[string]string{}
+	if s.nodes != nil && g.Identity.TargetType == spec.TargetInstance {
+		for _, node := range s.nodes.Data.Nodes {
+			zones[node.Instance] = node.Zone
+		}
+	}
 	for _, entry := range found {
 		target := targets.NewTarget(aws.ToString(entry.Target.Id), aws.ToInt32(entry.Target.Port))
-		known.health[target] = targets.Health(entry.TargetHealth.State)
+		known.Health[target] = targets.Health(entry.TargetHealth.State)
 		description := types.TargetDescription{Id: entry.Target.Id, Port: entry.Target.Port, QuicServerId: entry.Target.QuicServerId}
-		if aws.ToString(entry.Target.AvailabilityZone) == anyZone {
+		if zone := aws.ToString(entry.Target.AvailabilityZone); zone == anyZone {
 			description.AvailabilityZone = entry.Target.AvailabilityZone
+		} else if zone != "" {
+			zones[target.ID] = zone
 		}
 		known.described[target] = description
 	}
 	if s.pass != nil {
-		known.doubtful = targets.Correct(known.health, s.pass.Recent.History(record.Subject(g.ID)))
+		known.doubtful = targets.Correct(known.Health, s.pass.Recent.History(record.Subject(g.ID)))
 	}
-	// The answer may not show yet that the NLB has left a zone.
+	for target := range known.Health {
+		known.Zones[target] = zones[target.ID]
+	}
 	for _, candidate := range g.roster.Wanted {
+		known.Zones[candidate.Target] = candidate.Endpoint.Zone
+		// The answer may not show yet that the NLB has left a zone.
 		inAnyZone := known.described[candidate.Target].AvailabilityZone != nil
-		if g.lacksZoneOf(candidate) && !inAnyZone && known.health[candidate.Target] == targets.Healthy {
-			known.health[candidate.Target] = targets.Unused
+		if g.lacksZoneOf(candidate) && !inAnyZone && known.Health[candidate.Target] == targets.Healthy {
+			known.Health[candidate.Target] = targets.Unused
 		}
 	}
-	return known, err
+	return known
+}
+
+// reissue adds to the change the targets that have another pod's QUIC server ID.
+func (s *session) reissue(g group, change *targets.Change, registered registry, tried []string) []string {
+	if !strings.Contains(g.Identity.Protocol, spec.QUIC) {
+		return nil
+	}
+	ids := map[targets.Target]string{}
+	for target, description := range registered.described {
+		ids[target] = aws.ToString(description.QuicServerId)
+	}
+	calls := s.RecentOf(s.record, topology.Targets).History(record.Subject(g.ID))
+	recent := func(target targets.Target) bool { return calls[target.String()] != nil }
+	return change.Reissue(*g.roster, registered.Registered, ids, recent, tried)
 }
 
 // Bad targets must not use up the account's 20 tokens for registration.
@@ -64,52 +114,39 @@ const (
 	maxRetried = 3
 )
 
-// apply registers, then deregisters. It returns the targets that AWS refuses, and whether nothing is left to do.
-func (s *session) apply(ctx context.Context, g group, change targets.Change, registered registry, suspects []string) (refused []string, complete bool, err error) {
-	var joining, leaving []types.TargetDescription
-	doubtful := map[string]types.TargetDescription{}
-	for _, candidate := range change.Register {
-		description, err := s.describe(ctx, g, candidate)
-		if err != nil {
-			return nil, false, err
-		}
-		if slices.Contains(suspects, candidate.String()) {
-			doubtful[candidate.String()] = description
-		} else {
-			joining = append(joining, description)
-		}
-	}
-	for _, target := range change.Deregister {
-		description, shown := registered.described[target]
-		if !shown {
-			if description, err = s.describe(ctx, g, targets.Candidate{Target: target}); err != nil {
-				return nil, false, err
-			}
-		}
-		leaving = append(leaving, description)
-	}
-	in := &sender{session: s, group: g, verb: "register", effect: targets.Joined, call: func(batch []types.TargetDescription) error {
-		return cloud.Send(ctx, s.Cloud.ELB.RegisterTargets, &elb.RegisterTargetsInput{TargetGroupArn: &g.ID, Targets: batch})
-	}}
-	out := &sender{session: s, group: g, verb: "deregister", effect: targets.Left, call: func(batch []types.TargetDescription) error {
-		return cloud.Send(ctx, s.Cloud.ELB.DeregisterTargets, &elb.DeregisterTargetsInput{TargetGroupArn: &g.ID, Targets: batch})
-	}}
+// result is what came of a change's calls.
+type result struct {
+	// refused are the wanted targets that AWS refuses, and left those that it has deregistered.
+	refused []string
+	left    []targets.Target
+	// crowded counts the targets for which there was no room yet.
+	crowded int
+	// complete means that AWS refused nothing.
+	complete bool
+}
+
+// apply registers, then deregisters, unless the new targets need the old ones' place.
+func (s *session) apply(ctx context.Context, g group, change targets.Change, leaveFirst bool, suspects []string) (result, error) {
+	in := &sender{session: s, group: g, verb: "register", effect: targets.Joined}
+	out := &sender{session: s, group: g, verb: "deregister", effect: targets.Left}
+	var done result
 	// Whatever goes wrong with registering, a dead pod's address must still leave.
-	if err := errors.Join(in.send(joining), out.send(leaving)); err != nil {
-		return nil, false, err
+	var errs [2]error
+	if leaveFirst {
+		errs[0] = out.deregister(ctx, change.Deregister)
 	}
-	if in.unfinished && (len(leaving) > 0 || in.splits == maxSplits) {
-		s.outcome.Within(time.Second) // there may be room under the quota now, or more to try
+	if errors.Is(errs[0], runner.ErrSuperseded) {
+		return done, errs[0]
 	}
-	// Those refused before are tried a few at a time, in turn.
-	suspects = slices.DeleteFunc(slices.Clone(suspects), func(name string) bool { return doubtful[name].Id == nil })
-	turn := min(len(suspects), maxRetried)
-	for _, name := range suspects[:turn] {
-		if err := in.send([]types.TargetDescription{doubtful[name]}); err != nil {
-			return nil, false, err
-		}
+	done.crowded, done.refused, errs[1] = in.register(ctx, change.Register, suspects)
+	if !leaveFirst {
+		errs[0] = out.deregister(ctx, change.Deregister)
 	}
-	return slices.Concat(suspects[turn:], in.refused), !in.unfinished && !out.unfinished && turn == len(suspects), nil
+	if in.full || in.unfinished && in.splits == maxSplits {
+		s.outcome.Within(time.Second) // there is a limit to plan by now, or more to try
+	}
+	done.left, done.complete = out.sent, !in.unfinished && !out.unfinished
+	return done, errors.Join(errs[:]...)
 }
 
 // sender makes the calls for one direction.
@@ -117,41 +154,112 @@ type sender struct {
 	*session
 	group        group
 	verb, effect string
-	call         func([]types.TargetDescription) error
 
 	splits     int
+	sent       []targets.Target
 	refused    []string
 	unfinished bool
+	// full means that AWS has refused a call for want of room, so no more are made.
+	full bool
 }
 
-func (s *sender) send(all []types.TargetDescription) error {
+func (s *sender) deregister(ctx context.Context, leaving []targets.Target) error {
+	if len(leaving) > 0 && s.pass != nil {
+		if err := s.pass.Confirm(ctx); err != nil {
+			return err
+		}
+	}
+	candidates := make([]targets.Candidate, len(leaving))
+	for i, target := range leaving {
+		candidates[i].Target = target
+	}
+	return s.send(ctx, candidates)
+}
+
+// register returns how many targets found no room, and those that AWS refuses, as it did the suspects before.
+func (s *sender) register(ctx context.Context, candidates []targets.Candidate, suspects []string) (crowded int, refused []string, err error) {
+	admitted := s.admit(s.group, candidates)
+	var joining []targets.Candidate
+	doubtful := map[string]targets.Candidate{}
+	for _, candidate := range admitted {
+		if slices.Contains(suspects, candidate.String()) {
+			doubtful[candidate.String()] = candidate
+		} else {
+			joining = append(joining, candidate)
+		}
+	}
+	if err := s.send(ctx, joining); err != nil {
+		return 0, nil, err
+	}
+	// Those refused before are tried a few at a time, in turn.
+	suspects = slices.DeleteFunc(slices.Clone(suspects), func(name string) bool { return doubtful[name].ID == "" })
+	turn := min(len(suspects), maxRetried)
+	for _, name := range suspects[:turn] {
+		if err := s.send(ctx, []targets.Candidate{doubtful[name]}); err != nil {
+			return 0, nil, err
+		}
+	}
+	s.unfinished = s.unfinished || turn < len(suspects)
+	if crowded = len(candidates) - len(admitted); s.full {
+		registered := s.reads[s.group.Name]
+		unsent := slices.DeleteFunc(admitted, func(c targets.Candidate) bool { return registered.Has(c.Target) })
+		crowded += len(unsent)
+		err, s.full = s.learnLimit(ctx, s, unsent), true
+	}
+	return crowded, slices.Concat(suspects[turn:], s.refused), err
+}
+
+func (s *sender) send(ctx context.Context, candidates []targets.Candidate) (err error) {
+	all := make([]types.TargetDescription, len(candidates))
+	for i, candidate := range candidates {
+		var shown bool
+		if all[i], shown = s.reads[s.group.Name].described[candidate.Target]; shown && s.effect == targets.Left {
+			continue
+		}
+		if all[i], err = s.describe(ctx, s.group, candidate); err != nil {
+			return err
+		}
+	}
 	for batch := range slices.Chunk(all, batchSize) {
-		if err := s.attempt(batch); err != nil {
+		if err := s.attempt(ctx, batch); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *sender) attempt(batch []types.TargetDescription) (err error) {
+func (s *sender) call(ctx context.Context, batch []types.TargetDescription) error {
+	if s.effect == targets.Left {
+		return cloud.Send(ctx, s.Cloud.ELB.DeregisterTargets, &elb.DeregisterTargetsInput{TargetGroupArn: &s.group.ID, Targets: batch})
+	}
+	return cloud.Send(ctx, s.Cloud.ELB.RegisterTargets, &elb.RegisterTargetsInput{TargetGroupArn: &s.group.ID, Targets: batch})
+}
+
+func (s *sender) attempt(ctx context.Context, batch []types.TargetDescription) (err error) {
+	if s.full {
+		return nil
+	}
 	if s.pass != nil {
-		err = s.call(batch)
+		err = s.call(ctx, batch)
 		s.note(batch, err)
 	}
 	badTarget := cloud.Code(err) == "InvalidTarget" || cloud.Code(err) == "ValidationError"
 	switch {
 	case err == nil:
-		s.outcome.Did = append(s.outcome.Did, fmt.Sprintf("%s %s in target group %s", s.verb, summarize(batch), s.group.Name))
+		s.succeeded(batch)
 		return nil
 	case cloud.KindOf(err) != cloud.Refused:
 		return err
+	case cloud.Code(err) == "TooManyTargets" && s.effect == targets.Joined:
+		s.full = true
+		return nil
 	case badTarget && len(batch) > 1 && (s.splits < maxSplits || len(s.refused) == 0):
 		// One bad target fails its whole call, so the batch is halved until it stands alone.
 		s.splits = min(s.splits+1, maxSplits)
-		if err := s.attempt(batch[:len(batch)/2]); err != nil {
+		if err := s.attempt(ctx, batch[:len(batch)/2]); err != nil {
 			return err
 		}
-		return s.attempt(batch[len(batch)/2:])
+		return s.attempt(ctx, batch[len(batch)/2:])
 	case badTarget && len(batch) == 1:
 		s.refused = append(s.refused, summarize(batch))
 	}
@@ -162,6 +270,18 @@ func (s *sender) attempt(batch []types.TargetDescription) (err error) {
 	}
 	s.warn("TargetRefused", "%s", notice.Message)
 	return nil
+}
+
+func (s *sender) succeeded(batch []types.TargetDescription) {
+	s.outcome.Did = append(s.outcome.Did, fmt.Sprintf("%s %s in target group %s", s.verb, summarize(batch), s.group.Name))
+	health := targets.Initial
+	if s.effect == targets.Left {
+		health = targets.Draining
+	}
+	for _, description := range batch {
+		target := targets.NewTarget(*description.Id, *description.Port)
+		s.sent, s.reads[s.group.Name].Health[target] = append(s.sent, target), health
+	}
 }
 
 func (s *sender) note(batch []types.TargetDescription, err error) {

@@ -2,11 +2,10 @@
 package targets
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
 	"nlbsync.dev/nlbsync/events"
 	"nlbsync.dev/nlbsync/shared/cloud"
@@ -95,6 +94,9 @@ type session struct {
 	nodes     *record.NodeView
 	placer    *placer
 	vpcBlocks []string
+	// reads and missing hold, by name, what came of reading each group.
+	reads   map[string]registry
+	missing map[string]error
 
 	report     record.Targets
 	outcome    runner.Outcome
@@ -104,7 +106,10 @@ type session struct {
 }
 
 func newSession(stack runner.Stack, r *record.Record) *session {
-	return &session{Stack: stack, record: r, placer: newPlacer(stack), awaited: map[string]bool{}}
+	return &session{
+		Stack: stack, record: r, placer: newPlacer(stack),
+		awaited: map[string]bool{}, reads: map[string]registry{}, missing: map[string]error{},
+	}
 }
 
 // group is a target group with its roster.
@@ -112,10 +117,14 @@ type group struct {
 	record.Group
 	balancer *record.Balancer
 	roster   *targets.Roster
+	pool     *pool
+	// parked means that the group has left its listener, and that the NLB has no room to take it back.
+	parked bool
 }
 
 func (s *session) run(ctx context.Context) error {
 	s.report.Groups, s.report.ClearedPods = map[string]record.Filled{}, s.record.Targets.ClearedPods
+	s.report.Limits = s.record.Targets.Limits
 	var existing []record.Group
 	for _, g := range s.record.Resources.Groups {
 		if g.ID != "" && s.record.Resources.Balancer(g.Balancer) != nil {
@@ -129,13 +138,13 @@ func (s *session) run(ctx context.Context) error {
 		return err
 	}
 	groups := s.rosters(existing)
+	s.shareQuotas(groups)
+	if err := s.keepAll(ctx, groups); err != nil {
+		return err
+	}
 	var missing error
 	for _, g := range groups {
-		if err := s.keep(ctx, g); cloud.KindOf(err) == cloud.Missing {
-			missing = err // the other groups still need their targets
-		} else if err != nil {
-			return err
-		}
+		missing = cmp.Or(missing, s.missing[g.Name])
 	}
 	if missing == nil {
 		s.clearGates(len(groups) == len(existing))
@@ -143,6 +152,39 @@ func (s *session) run(ctx context.Context) error {
 	slices.Sort(s.report.Asked)
 	s.report.Asked = slices.Compact(s.report.Asked)
 	return missing
+}
+
+// keepAll reads before it writes, since the groups of an NLB make room for each other.
+func (s *session) keepAll(ctx context.Context, groups []group) error {
+	busy := slices.DeleteFunc(slices.Clone(groups), func(g group) bool { return !s.hasWork(g) })
+	if err := s.readAll(ctx, busy); err != nil {
+		return err
+	}
+	for _, g := range busy {
+		if err := s.measure(ctx, g); err != nil {
+			return err
+		}
+	}
+	// Those that have traffic shrink before a new one grows.
+	for _, serving := range []bool{true, false} {
+		for _, g := range groups {
+			if g.HasTraffic() != serving {
+				continue
+			}
+			s.warnOfZones(g)
+			s.explainEmpty(g)
+			registered, read := s.reads[g.Name]
+			if !read {
+				continue
+			}
+			if err := s.keep(ctx, g, registered); cloud.KindOf(err) == cloud.Missing {
+				s.missing[g.Name] = err // the other groups still need their targets
+			} else if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func (s *session) load(ctx context.Context) error {
@@ -171,7 +213,6 @@ func (s *session) load(ctx context.Context) error {
 
 // rosters leaves out the groups whose input is unknown: they keep the targets that they have.
 func (s *session) rosters(existing []record.Group) (groups []group) {
-	pools := map[string][]*targets.Roster{}
 	for _, g := range existing {
 		if g.Disowned {
 			continue
@@ -184,17 +225,7 @@ func (s *session) rosters(existing []record.Group) (groups []group) {
 			}
 			continue
 		}
-		groups = append(groups, group{g, s.record.Resources.Balancer(g.Balancer), &roster})
-		// Groups on their way out do not squeeze the wanted ones, which end as a fresh create's would.
-		pool := fmt.Sprint(g.Balancer, " ", g.Wanted)
-		pools[pool] = append(pools[pool], &roster)
-	}
-	for _, pool := range slices.Sorted(maps.Keys(pools)) {
-		name, _, _ := strings.Cut(pool, " ")
-		if omitted := targets.Fit(pools[pool], s.Config.Quotas, s.record.Resources.Balancer(name).CrossZone, string(s.record.Key)); omitted > 0 {
-			s.warn("TargetQuota", "The Service has more targets than AWS's quotas allow a load balancer, where each counts once per port, "+
-				"so a stable subset is registered. Use fewer ports or pods, select nodes with target-node-labels, or raise the quotas and tell the stack.")
-		}
+		groups = append(groups, group{Group: g, balancer: s.record.Resources.Balancer(g.Balancer), roster: &roster})
 	}
 	return groups
 }

@@ -1,0 +1,127 @@
+package targets
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+)
+
+// steps is how many parts a move takes where old and new targets do not fit side by side.
+const steps = 4
+
+// Registered is who is in a group.
+type Registered struct {
+	Health map[Target]Health
+	// Zones covers the wanted targets as well.
+	Zones map[Target]string
+}
+
+// Has reports whether the target is in the group, or may be, and is not on its way out.
+func (r Registered) Has(target Target) bool {
+	health, present := r.Health[target]
+	return present && health != Draining
+}
+
+// Step limits a change to what fits in the room, which counts the NLB's other groups, and adds the targets
+// that the group will have. Old targets make way for a quarter of each zone at a time, and the next quarter
+// follows as those turn healthy. The last healthy target of a zone stays until it has a successor there.
+func (c *Change) Step(roster Roster, registered Registered, room *Room) {
+	old := c.oldTargets(registered)
+	chosen, served := map[Target]bool{}, map[string]bool{}
+	keep := func(target Target) {
+		chosen[target] = true
+		room.Add(registered.Zones[target], 1)
+	}
+	take := func(target Target) bool {
+		if !chosen[target] && len(chosen) < room.PerGroup && room.Take(registered.Zones[target]) {
+			chosen[target] = true
+		}
+		return chosen[target]
+	}
+	wantedIn, oldIn, onTrial := map[string]int{}, map[string]int{}, map[string]int{}
+	var unproven []Candidate
+	for _, candidate := range roster.Wanted {
+		zone := candidate.Endpoint.Zone
+		if wantedIn[zone]++; registered.Health[candidate.Target] != Healthy {
+			unproven = append(unproven, candidate)
+			continue
+		}
+		if keep(candidate.Target); c.rulesOpen {
+			served[zone] = true
+		} else {
+			onTrial[zone]++
+		}
+	}
+	serving := len(served) > 0
+	for _, target := range old {
+		zone := registered.Zones[target]
+		// With no successor to wait for, an old target is needed only by the port as a whole.
+		if oldIn[zone]++; !served[zone] && (wantedIn[zone] > 0 || len(served) == 0) {
+			keep(target)
+			served[zone] = true
+		}
+	}
+	slices.SortStableFunc(unproven, func(a, b Candidate) int {
+		return cmp.Or(falseFirst(!registered.Has(a.Target), !registered.Has(b.Target)), falseFirst(a.Podless, b.Podless))
+	})
+	for _, candidate := range unproven {
+		zone, health := candidate.Endpoint.Zone, registered.Health[candidate.Target]
+		// Once the new targets are known to work, those that have failed hold up no others.
+		if failed := registered.Has(candidate.Target) && !health.promising(); failed && serving {
+			take(candidate.Target)
+		} else if onTrial[zone]*steps < max(wantedIn[zone], oldIn[zone]) && take(candidate.Target) {
+			onTrial[zone]++
+		}
+	}
+	for _, target := range old {
+		take(target)
+	}
+	for _, candidate := range unproven {
+		if take(candidate.Target) {
+			continue
+		}
+		if c.Queued++; registered.Has(candidate.Target) {
+			c.Deregister, c.Leaving = append(c.Deregister, candidate.Target), true
+		}
+	}
+	c.Register = slices.DeleteFunc(c.Register, func(candidate Candidate) bool { return !chosen[candidate.Target] })
+	c.Trying = len(c.Register) > 0 || slices.ContainsFunc(roster.Wanted, func(candidate Candidate) bool {
+		return chosen[candidate.Target] && registered.Health[candidate.Target].promising()
+	})
+	c.settleOld(roster, old, chosen, registered, room)
+	c.Advances = c.Advances && serving
+}
+
+// oldTargets lists the unwanted targets that are worth keeping: the healthy ones first, from each zone in turn.
+func (c *Change) oldTargets(registered Registered) []Target {
+	turns, inZone := map[Target]int{}, map[string]int{}
+	for _, target := range slices.Concat(c.Held, c.relieved) {
+		turns[target] = inZone[registered.Zones[target]]
+		inZone[registered.Zones[target]]++
+	}
+	return slices.SortedFunc(maps.Keys(turns), func(a, b Target) int {
+		return cmp.Or(falseFirst(registered.Health[a] != Healthy, registered.Health[b] != Healthy),
+			turns[a]-turns[b], a.Compare(b))
+	})
+}
+
+// settleOld holds the chosen old targets while new ones are queued, and deregisters the others.
+func (c *Change) settleOld(roster Roster, old []Target, chosen map[Target]bool, registered Registered, room *Room) {
+	relieved := map[Target]bool{}
+	for _, target := range c.relieved {
+		relieved[target] = true
+	}
+	c.Deregister = slices.DeleteFunc(c.Deregister, func(target Target) bool { return relieved[target] })
+	c.Held, c.Unexplained = nil, nil
+	for _, target := range old {
+		switch {
+		case !chosen[target]:
+			c.Deregister, c.Advances = append(c.Deregister, target), true
+		case c.Queued > 0 || !relieved[target]:
+			c.hold(target, roster.Fate(target.ID))
+		default:
+			c.Deregister = append(c.Deregister, target)
+			room.Add(registered.Zones[target], -1)
+		}
+	}
+}
