@@ -66,6 +66,8 @@ type Item[T any] struct {
 	address  address
 	revision int64
 	blank    func() *T
+	// stored is the item as last read or written.
+	stored map[string]types.AttributeValue
 }
 
 // Exists reports whether the table held the item.
@@ -83,7 +85,18 @@ func (i *Item[T]) Reload(ctx context.Context) error {
 // Update applies change and writes the result. If another writer came first, it
 // reads again and repeats, so change must depend on nothing but its argument. The
 // winner may be our own write whose reply was lost, so change must also bear repeating.
+//
+// After a failure, Value is again what was last read or written.
 func (i *Item[T]) Update(ctx context.Context, change func(*T) error) error {
+	err := i.update(ctx, change)
+	if err != nil {
+		// Otherwise the next Update would write this one's change, unknown to its caller.
+		_ = i.decode(i.stored) // it has been decoded or encoded before
+	}
+	return err
+}
+
+func (i *Item[T]) update(ctx context.Context, change func(*T) error) error {
 	for range maxAttempts {
 		if err := change(i.Value); errors.Is(err, ErrUnchanged) {
 			return nil
@@ -154,12 +167,12 @@ func (i *Item[T]) put(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("writing %s: %w", i.address.sort, err)
 	}
-	i.revision = revision
+	i.revision, i.stored = revision, attributes
 	return nil
 }
 
 func (i *Item[T]) decode(attributes map[string]types.AttributeValue) (err error) {
-	i.Value, i.revision = i.blank(), numberOf(attributes[attrRevision])
+	i.Value, i.revision, i.stored = i.blank(), numberOf(attributes[attrRevision]), attributes
 	if len(attributes) == 0 {
 		return nil
 	}

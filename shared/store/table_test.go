@@ -270,3 +270,18 @@ func TestUnreadableItemIsAnErrorAndNeverABlank(t *testing.T) {
 		})
 	}
 }
+
+func TestAFailedUpdateLeavesTheValueAsItWas(t *testing.T) {
+	r, failure := newRig(t), errors.New("throttled")
+	item := r.read(web)
+	r.must(item.Update(ctx, note("kept")))
+	r.around = func(simcall.Call, func() error) error { return failure }
+	unwritten := item.Update(ctx, note("unwritten"))
+	r.around = nil
+	refused := item.Update(ctx, func(value *record.Record) error { return errors.Join(note("refused")(value), failure) })
+	if !errors.Is(unwritten, failure) || !errors.Is(refused, failure) {
+		t.Fatalf("got %v and %v", unwritten, refused)
+	}
+	r.must(item.Update(ctx, note("next")))
+	r.mustHold("kept", "next")
+}
