@@ -66,6 +66,16 @@ type Ticket struct {
 	Queued   bool    `json:"queued,omitempty"`
 }
 
+// Paid is what the ticket has taken from the buckets so far. It may be nil.
+func (t *Ticket) Paid() (paid Cost) {
+	for bucket := range bucketCount {
+		if t != nil && (bucket < t.Bucket || bucket == t.Bucket && t.Queued) {
+			paid[bucket] = t.Cost[bucket]
+		}
+	}
+	return paid
+}
+
 // Advance moves the ticket on, and returns how long it must wait. Zero admits the pass.
 func (s *State) Advance(ticket *Ticket, share float64, now time.Time) time.Duration {
 	s.refill(share, now)

@@ -88,11 +88,13 @@ func (s Stack) change(ctx context.Context, item *RecordItem, inline topology.Nam
 	// Both accumulate over attempts: an attempt that seemed to lose may have been written.
 	var woken []topology.Name
 	statusChanged := false
+	var abandoned []*pace.Ticket
 	err = item.Update(ctx, func(r *record.Record) error {
-		before := map[topology.Name]int64{}
+		before := map[topology.Name]record.Work{}
 		for worker, work := range r.Work {
-			before[worker] = work.Wanted
+			before[worker] = *work
 		}
+		abandoned = nil
 		reliance := r.Reliance()
 		if err := change(r); err != nil {
 			return err
@@ -103,8 +105,11 @@ func (s Stack) change(ctx context.Context, item *RecordItem, inline topology.Nam
 		statusChanged = r.RefreshStatus(s.Now()) || statusChanged
 		for worker, work := range r.Work {
 			work.Recent = s.RecentOf(r, worker)
-			if work.Wanted != before[worker] && worker != inline {
+			if work.Wanted != before[worker].Wanted && worker != inline {
 				woken = append(woken, worker)
+			}
+			if ticket := before[worker].Ticket; ticket != nil && work.Ticket == nil {
+				abandoned = append(abandoned, ticket)
 			}
 		}
 		return nil
@@ -121,6 +126,9 @@ func (s Stack) change(ctx context.Context, item *RecordItem, inline topology.Nam
 	}
 	if statusChanged && !saysNothingNew(item.Value) {
 		errs = append(errs, s.PublishStatus(ctx, item.Value))
+	}
+	for _, ticket := range abandoned {
+		s.refund(ctx, ticket, nil)
 	}
 	return written, errors.Join(errs...)
 }
@@ -167,7 +175,7 @@ func (e *Env) enqueue(ctx context.Context, function topology.Name, body string, 
 		DelaySeconds: int32(math.Ceil(min(max(delay, 0), maxDelay).Seconds())),
 	})
 	if err != nil {
-		return fmt.Errorf("waking %s: %w", function, err)
+		return unsent(fmt.Errorf("waking %s: %w", function, err))
 	}
 	return nil
 }
@@ -199,5 +207,5 @@ func (e *Env) Publish(ctx context.Context, batch ...events.Event) error {
 			return err
 		}
 	}
-	return errors.Join(e.Bus.Publish(ctx, envelopes)...)
+	return unsent(errors.Join(e.Bus.Publish(ctx, envelopes)...))
 }

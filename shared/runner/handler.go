@@ -35,7 +35,7 @@ func (h Handler) Invoke(ctx context.Context, payload json.RawMessage) (lambdaeve
 	}
 	run := h.begin(ctx)
 	defer run.report()
-	return lambdaevents.SQSEventResponse{BatchItemFailures: []lambdaevents.SQSBatchItemFailure{}}, run.handle(ctx, payload, false)
+	return lambdaevents.SQSEventResponse{BatchItemFailures: []lambdaevents.SQSBatchItemFailure{}}, run.handle(ctx, &delivery{body: payload})
 }
 
 // HandleBatch fails only the messages that it could not deal with, so a bad one holds up no other.
@@ -44,13 +44,15 @@ func (h Handler) HandleBatch(ctx context.Context, batch lambdaevents.SQSEvent) l
 	defer run.report()
 	response := lambdaevents.SQSEventResponse{BatchItemFailures: []lambdaevents.SQSBatchItemFailure{}}
 	for _, message := range batch.Records {
-		err := cloud.ErrOutOfTime
+		repeated := message.Attributes["ApproximateReceiveCount"] != "1" || asksForResend(message.Body)
+		d, err := &delivery{body: []byte(message.Body), resend: repeated}, cloud.ErrOutOfTime
 		if !cloud.OutOfTime(ctx) {
-			err = run.handle(ctx, []byte(message.Body), message.Attributes["ApproximateReceiveCount"] != "1")
+			err = run.handle(ctx, d)
 		}
 		// A fresh copy has a fresh receive count, which keeps mere waiting out of the dead-letter queue.
+		// It resends only what is owed: if every copy sent wakes, they would multiply.
 		if isCongestion(err) {
-			err = h.Env.enqueue(ctx, h.Worker.Name(), message.Body, time.Second)
+			err = h.Env.enqueue(ctx, h.Worker.Name(), withResend(message.Body, d.resend || errors.Is(err, errUnsent)), time.Second)
 		}
 		if err != nil {
 			h.Env.Log.ErrorContext(ctx, "message failed", "messageID", message.MessageId, "error", err)
@@ -86,9 +88,16 @@ func (h Handler) begin(ctx context.Context) *invocation {
 	return run
 }
 
-func (run *invocation) handle(ctx context.Context, body []byte, redelivered bool) error {
+// delivery is one message.
+type delivery struct {
+	body []byte
+	// resend holds until the wakes and the status that an earlier delivery may owe have been sent.
+	resend bool
+}
+
+func (run *invocation) handle(ctx context.Context, d *delivery) error {
 	var envelope events.Envelope
-	if err := json.Unmarshal(body, &envelope); err != nil {
+	if err := json.Unmarshal(d.body, &envelope); err != nil {
 		return fmt.Errorf("not an EventBridge event: %w", err)
 	}
 	binding, err := run.Env.Table.Binding(ctx)
@@ -115,10 +124,11 @@ func (run *invocation) handle(ctx context.Context, body []byte, redelivered bool
 	if err != nil || item == nil {
 		return err
 	}
-	if redelivered {
+	if d.resend {
 		if err := stack.resend(ctx, item.Value); err != nil {
 			return err
 		}
+		d.resend = false
 	}
 	return run.work(ctx, stack, item, news)
 }

@@ -2,7 +2,6 @@ package runner
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -146,15 +145,4 @@ func (s Stack) wantJob(function topology.Name, event events.Event) func(*record.
 		r.Want(function, pace.Background, s.Now())
 		return nil
 	}
-}
-
-// resend repeats what an earlier delivery may have died before sending.
-func (s Stack) resend(ctx context.Context, r *record.Record) error {
-	errs := []error{s.PublishStatus(ctx, r)}
-	for _, function := range topology.Functions {
-		if work := r.Work[function.Name]; work.Pending() {
-			errs = append(errs, s.Wake(ctx, function.Name, r, max(work.DueAt.Sub(s.Now()), work.Lease.Until.Sub(s.Now()))))
-		}
-	}
-	return errors.Join(errs...)
 }

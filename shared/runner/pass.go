@@ -40,6 +40,10 @@ type Pass struct {
 	wanted int64
 	drift  bool
 	lane   pace.Lane
+	// ticket is the one that the record held when the lease was taken.
+	ticket *pace.Ticket
+	// unannounced are the records whose change failed, perhaps after it was written.
+	unannounced []*RecordItem
 }
 
 // Outcome is what a pass leaves behind.

@@ -39,10 +39,12 @@ func (p *Pass) release(ctx context.Context, outcome Outcome, meter cloud.Meter) 
 		}
 		return nil
 	})
-	if work := p.item.Value.Work[p.worker]; work.Pending() && work.Lease.Owner == "" {
-		err = errors.Join(err, p.Wake(ctx, p.worker, p.item.Value, work.DueAt.Sub(p.Now())))
+	if err != nil {
+		p.unannounced = append(p.unannounced, p.item)
+	} else if work := p.item.Value.Work[p.worker]; work.Pending() && work.Lease.Owner == "" {
+		err = p.Wake(ctx, p.worker, p.item.Value, work.DueAt.Sub(p.Now()))
 	}
-	return err
+	return unsent(errors.Join(err, p.announce(ctx)))
 }
 
 func (p *Pass) finish(r *record.Record, outcome Outcome) {

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"nlbsync.dev/nlbsync/shared/cloud"
-	"nlbsync.dev/nlbsync/shared/pace"
 	"nlbsync.dev/nlbsync/shared/record"
 	"nlbsync.dev/nlbsync/shared/store"
 	"nlbsync.dev/nlbsync/shared/topology"
@@ -48,15 +47,17 @@ func (run *invocation) work(ctx context.Context, stack Stack, item *RecordItem, 
 	if cloud.OutOfTime(passCtx) {
 		return cloud.ErrOutOfTime
 	}
+	held := work.Ticket
 	ticket, wait, err := run.admit(ctx, stack, item.Value)
 	if err != nil {
 		return err
 	}
 	if wait > 0 {
-		return stack.postpone(ctx, item, name, ticket, wait)
+		return stack.postpone(ctx, item, name, held, ticket, wait)
 	}
 	pass, err := stack.acquire(ctx, item, name, max(leaseMargin, stack.Config.Timing.StaleFor.Std()-run.reserve))
 	if pass == nil {
+		stack.refund(ctx, ticket, held)
 		return err
 	}
 	var meter cloud.Meter
@@ -66,10 +67,9 @@ func (run *invocation) work(ctx context.Context, stack Stack, item *RecordItem, 
 	}
 	run.count(meter, outcome)
 	pass.log(ctx, meter, outcome)
-	if err := pass.release(ctx, outcome, meter); err != nil {
-		return err
-	}
-	return stack.settle(ctx, pass.lane, ticket, meter.Cost)
+	err = pass.release(ctx, outcome, meter)
+	pass.settle(ctx, held, ticket, meter.Cost)
+	return err
 }
 
 // MayWork holds back a record whose input may be stale or another cluster's. The
@@ -113,7 +113,7 @@ func (s Stack) acquire(ctx context.Context, item *RecordItem, name topology.Name
 		// A lease that was never given up, or a failure, may have left work half done.
 		pass.Recheck = work.Recheck || work.Lease.Owner != "" || work.Failures > 0
 		pass.wanted, pass.drift, pass.lane = work.Wanted, work.Drift, work.Lane
-		pass.Queued = work.Ticket != nil
+		pass.ticket, pass.Queued = work.Ticket, work.Ticket != nil
 		work.Lease, work.Ticket, work.Recheck, work.Drift = pass.lease, nil, false, false
 		return nil
 	})
@@ -123,84 +123,4 @@ func (s Stack) acquire(ctx context.Context, item *RecordItem, name topology.Name
 	pass.Record, pass.Recent = item.Value.Snapshot(), s.RecentOf(item.Value, name)
 	pass.Log = s.Log.With("service", item.Value.Key, "job", item.Value.Job, "changeID", item.Value.ChangeID)
 	return pass, nil
-}
-
-// A Service may spend one call a second per worker, and save up for a burst.
-const (
-	flapBurst   = time.Minute
-	flapPassCap = 10 * time.Second
-)
-
-// admit returns how long the pass must wait for its share of AWS's rates.
-func (run *invocation) admit(ctx context.Context, s Stack, r *record.Record) (*pace.Ticket, time.Duration, error) {
-	if s.Config.RateShare == 0 || s.paused(r).Blocker != nil {
-		return nil, 0, nil
-	}
-	work := r.Work[run.Worker.Name()]
-	start := work.Ticket
-	if start == nil {
-		start = &pace.Ticket{Lane: work.Lane, Cost: run.Worker.Demand(s, r)}
-		if start.Cost == (pace.Cost{}) {
-			return nil, 0, nil
-		}
-		if wait := work.BusyUntil.Sub(s.Now().Add(flapBurst)); wait > clockSlack {
-			return nil, wait, nil
-		}
-		// A pass that failed has had its turn, and the back of the line may be hours away. It is charged afterwards.
-		if work.Failures > 0 && work.Failures <= quietFailures && (work.Blocker == nil || !work.Blocker.Stalled) {
-			return nil, 0, nil
-		}
-	}
-	buckets, err := s.Table.Pace(ctx)
-	if err != nil {
-		return nil, 0, err
-	}
-	var ticket pace.Ticket
-	var wait time.Duration
-	err = buckets.Update(ctx, func(state *pace.State) error {
-		ticket = *start
-		wait = state.Advance(&ticket, s.Config.RateShare, s.Now())
-		// Only a new place in line is worth a write: the refill follows from the clock.
-		return onlyIf(!start.Queued || ticket.Position != start.Position || ticket.Bucket != start.Bucket && start.Bucket != pace.Any)
-	})
-	return &ticket, wait, err
-}
-
-func (s Stack) settle(ctx context.Context, lane pace.Lane, ticket *pace.Ticket, used pace.Cost) error {
-	var paid pace.Cost
-	if ticket != nil {
-		lane, paid = ticket.Lane, ticket.Cost
-	}
-	if s.Config.RateShare == 0 || paid == used {
-		return nil
-	}
-	buckets, err := s.Table.Pace(ctx)
-	if err != nil {
-		return err
-	}
-	return buckets.Update(ctx, func(state *pace.State) error {
-		state.Settle(lane, paid, used, s.Config.RateShare, s.Now())
-		return nil
-	})
-}
-
-// postpone keeps the ticket in the record and sets a timer.
-func (s Stack) postpone(ctx context.Context, item *RecordItem, name topology.Name, ticket *pace.Ticket, wait time.Duration) error {
-	const worthTelling = 30 * time.Second
-	wait = min(wait, maxDelay)
-	written, err := s.change(ctx, item, name, func(r *record.Record) error {
-		work := r.Work[name]
-		if !work.Pending() || work.Lease.Held(s.Now()) || ticket != nil && work.Lane > ticket.Lane {
-			return store.ErrUnchanged
-		}
-		work.Ticket, work.DueAt = ticket, s.Now().Add(wait)
-		if wait > worthTelling && work.Blocker == nil && r.Status.ReadyFor != r.InputHash() {
-			work.Blocker = record.Waiting(record.ReasonReconciling, "The change is waiting its turn within AWS's request rates.")
-		}
-		return nil
-	})
-	if err != nil || !written {
-		return err
-	}
-	return s.Wake(ctx, name, item.Value, wait)
 }
