@@ -180,7 +180,7 @@ func (s *session) awaitDraining(change targets.Change) {
 // way out counts for as long as it has the traffic, or a rollout would end the last
 // pod that it can reach. One that AWS does not check, for want of traffic, does not.
 func (s *session) awaitGates(g group, registered registry) {
-	if g.isRetired() {
+	if g.isRetired() || g.Twin {
 		return
 	}
 	for _, candidate := range g.roster.Wanted {
