@@ -210,7 +210,7 @@ func (s *Sim) checkTargetQuotas(lb *balancer, groups []*targetGroup, added []*ta
 		for zone, n := range g.perZone {
 			perZone[zone] += n
 		}
-		spansZones = spansZones || g.attributes.on(crossZone) || g.attributes[crossZone] == inheritCrossZone && lb.attributes.on(crossZone)
+		spansZones = spansZones || g.spansZones(lb)
 	}
 	for _, t := range added {
 		perZone[t.zone]++

@@ -148,6 +148,8 @@ type Unsure struct {
 	DrainingCounts bool
 	// DrainingKeepsServerID gives a target that is registered again while it drains its old QUIC server ID.
 	DrainingKeepsServerID bool
+	// WeightZeroSparesDNS leaves a group of weight 0 out when a zone's place in DNS is decided.
+	WeightZeroSparesDNS bool
 	// TimeoutMustBeBelowInterval refuses a health check timeout equal to its interval.
 	TimeoutMustBeBelowInterval bool
 	// AuthorizeHalfApplies keeps the rules that came before a duplicate or over-quota one.

@@ -65,6 +65,11 @@ var unsureSwitches = map[string]struct {
 		w.is(w.register(group, pod...), ok)
 		return w.sim.Snapshot().TargetGroups[0].Targets[0].QUICServerID
 	}},
+	"WeightZeroSparesDNS": {"abc", "a", func(w *world) string {
+		lb, listener, serving := w.servingInOneZone()
+		w.is(w.reroute(listener, forward([]*string{serving, w.group()}, 1, 0)), ok)
+		return w.zonesInDNS(lb)
+	}},
 	"TimeoutMustBeBelowInterval": {ok, invalid, func(w *world) string {
 		return code(w.elb.ModifyTargetGroup(ctx, &elb.ModifyTargetGroupInput{TargetGroupArn: w.group(), HealthCheckIntervalSeconds: new(int32(10))}))
 	}},
