@@ -31,7 +31,10 @@ func (s Scope) indirectGrants(function topology.Name) []indirectGrant {
 	case topology.Targets:
 		return append(grants,
 			indirectGrant{allow("NeededToRegister", ec2("DescribeInstances", "DescribeInternetGateways", "DescribeSubnets"), anything),
-				"the ELB User Guide lists it as required of whoever calls RegisterTargets"})
+				"the ELB User Guide lists it as required of whoever calls RegisterTargets"},
+			indirectGrant{allow("NeededToRegisterIPv6", ec2("DescribeVpcPeeringConnections"), anything),
+				"users of other controllers report that RegisterTargets on an IPv6 group is denied without it"},
+		)
 	}
 	return grants
 }

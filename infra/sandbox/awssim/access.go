@@ -45,6 +45,7 @@ func (s *Sim) access(a *action, in any) []simcall.Access {
 		z.on("*")
 	case a.service == elbService:
 		z.elbWrite(in)
+		z.readIndirectly(in)
 	default:
 		z.ec2Write(in)
 	}

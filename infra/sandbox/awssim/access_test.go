@@ -58,11 +58,15 @@ func TestELBAccess(t *testing.T) {
 	w.is(w.accessOf(func() { group = w.group(func(in *groupInput) { in.Tags = tags("owner", "us") }) }), []simcall.Access{
 		decision(elbAction+"CreateTargetGroup", elbARN+"targetgroup/r002/*", requested, "us", tagKeys, "owner"),
 		decision(elbAction+"AddTags", elbARN+"targetgroup/r002/*", requested, "us", tagKeys, "owner", elbAction+"CreateAction", "CreateTargetGroup"),
+		decision("ec2:DescribeInternetGateways", "*"), decision("ec2:DescribeVpcs", "*"),
 	})
 	w.is(w.accessOf(func() { listener = w.listen(lb, "TCP", 80, group) }),
 		[]simcall.Access{decision(elbAction+"CreateListener", *lb, held, "us", elbAction+"ListenerProtocol", "TCP")})
 	w.is(w.accessOf(func() { w.reroute(listener, forward([]*string{group})) }), []simcall.Access{decision(elbAction+"ModifyListener", *listener)})
-	w.is(w.accessOf(func() { w.register(group, targets("10.0.64.9")...) }), []simcall.Access{decision(elbAction+"RegisterTargets", *group, held, "us")})
+	w.is(w.accessOf(func() { w.register(group, targets("10.0.64.9")...) }), []simcall.Access{
+		decision(elbAction+"RegisterTargets", *group, held, "us"), decision("ec2:DescribeInstances", "*"),
+		decision("ec2:DescribeInternetGateways", "*"), decision("ec2:DescribeSubnets", "*"), decision("ec2:DescribeVpcs", "*"),
+	})
 	w.is(w.accessOf(func() { w.addTags(tags("owner", "them"), *lb) }),
 		[]simcall.Access{decision(elbAction+"AddTags", *lb, held, "us", requested, "them", tagKeys, "owner")})
 	w.is(w.accessOf(func() {
@@ -70,6 +74,14 @@ func TestELBAccess(t *testing.T) {
 	}),
 		[]simcall.Access{decision(elbAction+"RemoveTags", *lb, held, "them", tagKeys, "k")})
 	w.is(w.accessOf(func() { w.tagsOf(lb) }), []simcall.Access{decision(elbAction+"DescribeTags", "*")})
+}
+
+func TestRegisteringIPv6TargetsAlsoReadsPeerings(t *testing.T) {
+	w := plainWorld(t)
+	address := must(w.sim.AssignPodAddress(w.sim.LaunchInstance(w.Zones[0].PrivateSubnet, w.NodeSecurityGroup).ID, true))
+	group := w.group(func(in *groupInput) { in.IpAddressType = "ipv6" })
+	access := w.accessOf(func() { w.register(group, targets(address)...) })
+	w.is(access[len(access)-1], decision("ec2:DescribeVpcPeeringConnections", "*"))
 }
 
 func TestEC2Access(t *testing.T) {

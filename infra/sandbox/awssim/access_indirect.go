@@ -1,0 +1,27 @@
+package awssim
+
+import elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+
+// indirectReads are the EC2 calls that ELB makes with its caller's rights, by the User Guide's page on API permissions.
+var indirectReads = map[string][]string{
+	"CreateLoadBalancer": {
+		"DescribeAccountAttributes", "DescribeAddresses", "DescribeInternetGateways", "DescribeSecurityGroups",
+		"DescribeSubnets", "DescribeVpcs",
+	},
+	"CreateTargetGroup": {"DescribeInternetGateways", "DescribeVpcs"},
+	"RegisterTargets":   {"DescribeInstances", "DescribeInternetGateways", "DescribeSubnets", "DescribeVpcs"},
+	"SetIpAddressType":  {"DescribeSubnets"},
+	"SetSubnets":        {"DescribeSubnets"},
+}
+
+func (z *authorization) readIndirectly(in any) {
+	for _, read := range indirectReads[z.action.name] {
+		z.decide("ec2:"+read, "*")
+	}
+	// The guide leaves this one out. Users are denied without it, and AmazonEKSLoadBalancingPolicy grants it.
+	if register, ok := in.(*elb.RegisterTargetsInput); ok {
+		if group := z.sim.targetGroups[val(register.TargetGroupArn)]; group != nil && group.ipv6 {
+			z.decide("ec2:DescribeVpcPeeringConnections", "*")
+		}
+	}
+}
