@@ -66,21 +66,27 @@ func (c *Controller) addFunctions(binaries, configJSON string) {
 	}
 	for _, function := range topology.Functions {
 		name := topology.Queue(c.props.Cluster, function.Name)
-		lambda := awslambda.NewFunction(c.Construct, &function.ID, &awslambda.FunctionProps{
+		props := &awslambda.FunctionProps{
 			FunctionName: &name, Description: &function.Description,
 			Runtime: awslambda.Runtime_PROVIDED_AL2023(), Architecture: architecture, Handler: jsii.String("bootstrap"),
 			Code:       awslambda.Code_FromAsset(jsii.String(filepath.Join(binaries, string(function.Name))), nil),
 			MemorySize: jsii.Number(function.MemoryMiB), Timeout: duration(topology.Timeout),
 			Role: c.roles[function.Name], LogGroup: c.addLogGroup(function),
 			Environment: &map[string]*string{config.EnvVar: &configJSON},
+		}
+		if !c.props.OmitRecursiveLoop {
 			// Waiting is a chain of delayed messages, which Lambda would cut after about 16.
-			RecursiveLoop: awslambda.RecursiveLoop_ALLOW,
-		})
+			props.RecursiveLoop = awslambda.RecursiveLoop_ALLOW
+		}
+		if c.props.ReserveConcurrency {
+			props.ReservedConcurrentExecutions = jsii.Number(function.Concurrency)
+		}
+		lambda := awslambda.NewFunction(c.Construct, &function.ID, props)
 		queue := c.addQueue(queueProps{
 			id: function.ID, name: name, visibility: topology.VisibilityTimeout,
 			rules: c.functionRules(function), principals: senders,
 		})
-		// The mapping limits concurrency: a reserved limit would throttle receives, which count towards dead-lettering.
+		// The mapping limits concurrency: a lower reservation would throttle receives, which count towards dead-lettering.
 		lambda.AddEventSourceMapping(jsii.String("Mapping"), &awslambda.EventSourceMappingOptions{
 			EventSourceArn: queue.main.QueueArn(), BatchSize: jsii.Number(function.BatchSize),
 			MaxConcurrency: jsii.Number(function.Concurrency), ReportBatchItemFailures: jsii.Bool(true),

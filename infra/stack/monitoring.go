@@ -62,7 +62,7 @@ func (c *Controller) queueMetrics() (ages, deadLetters []cloudwatch.IMetric) {
 	return ages, deadLetters
 }
 
-// worst is the highest of the metrics. SQS reports nothing for a queue that has been idle for hours.
+// worst is the highest of the metrics. AWS reports nothing for a queue or function that is idle.
 func worst(metrics []cloudwatch.IMetric) cloudwatch.IMetric {
 	using := map[string]cloudwatch.IMetric{}
 	var terms []string
@@ -91,6 +91,8 @@ func (c *Controller) addMonitoring() {
 	for _, a := range []alarm{
 		{name: "DeadLetters", meaning: "A message could not be delivered or processed", metric: worst(deadLetters), threshold: 1, periods: 1},
 		{name: "QueueAge", meaning: "A queue is not being drained", metric: worst(ages), threshold: maxQueueAge.Seconds(), periods: 2},
+		{name: "LambdaThrottles", meaning: "Lambda has refused invocations for lack of concurrency",
+			metric: worst(c.lambdaMetrics("Throttles", "Sum")), threshold: 1, periods: 1},
 		{name: "InventorySilence", meaning: "No complete inventory has arrived from the cluster",
 			metric: c.clusterMetric(topology.MetricInventories, "Sum"), threshold: 1, periods: 2, onSilence: true},
 		{name: "FailingServices", meaning: "A Service has not been Ready for 15 minutes",
@@ -147,6 +149,9 @@ func (c *Controller) addDashboard(ages, deadLetters []cloudwatch.IMetric) {
 			graph("ELBv2 and EC2 reads", c.functionMetrics(topology.MetricReads)...),
 			graph("ELBv2 and EC2 writes", c.functionMetrics(topology.MetricWrites)...),
 			graph("Throttled calls", c.functionMetrics(topology.MetricThrottles)...),
+		}, {
+			graph("Concurrent invocations", c.lambdaMetrics("ConcurrentExecutions", "Maximum")...),
+			graph("Throttled invocations", c.lambdaMetrics("Throttles", "Sum")...),
 		}},
 	})
 }

@@ -14,6 +14,9 @@ import (
 // deadLetterRetention is the longest that SQS offers.
 const deadLetterRetention = 14 * 24 * time.Hour
 
+// maxMessageBytes is SQS's limit and its present default. A large event needs more than the former default, 256 KiB.
+const maxMessageBytes = 1 << 20
+
 type queue struct {
 	name       string
 	main, dead awssqs.Queue
@@ -33,10 +36,12 @@ func (c *Controller) addQueue(props queueProps) queue {
 	// EventBridge cannot send to a queue under SQS's KMS key, but can with SQS's own encryption.
 	q.dead = awssqs.NewQueue(c.Construct, jsii.String(props.id+"DeadLetters"), &awssqs.QueueProps{
 		QueueName: &deadName, Encryption: awssqs.QueueEncryption_SQS_MANAGED, RetentionPeriod: duration(deadLetterRetention),
+		MaxMessageSizeBytes: jsii.Number(maxMessageBytes),
 	})
 	q.main = awssqs.NewQueue(c.Construct, jsii.String(props.id+"Queue"), &awssqs.QueueProps{
 		QueueName: &props.name, Encryption: awssqs.QueueEncryption_SQS_MANAGED, VisibilityTimeout: duration(props.visibility),
-		DeadLetterQueue: &awssqs.DeadLetterQueue{Queue: q.dead, MaxReceiveCount: jsii.Number(topology.MaxReceiveCount)},
+		DeadLetterQueue:     &awssqs.DeadLetterQueue{Queue: q.dead, MaxReceiveCount: jsii.Number(topology.MaxReceiveCount)},
+		MaxMessageSizeBytes: jsii.Number(maxMessageBytes),
 	})
 	senders := policy.Senders{Principals: props.principals}
 	for _, r := range props.rules {

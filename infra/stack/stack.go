@@ -131,7 +131,8 @@ func (c *Controller) addTable() {
 		TimeToLiveAttribute:              jsii.String(topology.TTLAttribute),
 		BillingMode:                      awsdynamodb.BillingMode_PAY_PER_REQUEST,
 		PointInTimeRecoverySpecification: &awsdynamodb.PointInTimeRecoverySpecification{PointInTimeRecoveryEnabled: jsii.Bool(true)},
-		RemovalPolicy:                    awscdk.RemovalPolicy_RETAIN,
+		// A first deployment that rolls back takes its empty table with it.
+		RemovalPolicy: awscdk.RemovalPolicy_RETAIN_ON_UPDATE_OR_DELETE,
 	})
 }
 

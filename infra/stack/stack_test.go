@@ -30,6 +30,7 @@ func TestFunctionsFollowTheTopology(t *testing.T) {
 		Runtime, RecursiveLoop string
 		Architectures          []string
 		Timeout, MemorySize    int
+		Reserved               *int `json:"ReservedConcurrentExecutions"`
 	}
 	type mapping struct {
 		FunctionName          struct{ Ref string }
@@ -45,14 +46,17 @@ func TestFunctionsFollowTheTopology(t *testing.T) {
 	}
 	same(t, "functions", len(functions), len(topology.Functions))
 	for _, f := range topology.Functions {
-		same(t, f.ID, functions[f.ID], function{"provided.al2023", "Allow", []string{"arm64"}, 60, f.MemoryMiB})
+		same(t, f.ID, functions[f.ID], function{"provided.al2023", "Allow", []string{"arm64"}, 60, f.MemoryMiB, nil})
 		same(t, f.ID+"'s role", decode[struct{ Role getAtt }](t, in.Resources[f.ID].Properties).Role.Path[0], policy.RoleID(f))
 		m := mappings[f.ID]
 		same(t, f.ID+"'s queue", in.queueName(t, m.EventSourceArn), topology.Queue("prod", f.Name))
 		same(t, f.ID+"'s batch and concurrency", []int{m.BatchSize, m.ScalingConfig.MaximumConcurrency}, []int{f.BatchSize, f.Concurrency})
 		same(t, f.ID+"'s responses", m.FunctionResponseTypes, []string{"ReportBatchItemFailures"})
 	}
-	same(t, "architecture", ofType[function](t, load(t, fullStack), "AWS::Lambda::Function")["Tags"].Architectures, []string{"x86_64"})
+	chosen := ofType[function](t, load(t, fullStack), "AWS::Lambda::Function")
+	for _, f := range topology.Functions {
+		same(t, f.ID, chosen[f.ID], function{"provided.al2023", "", []string{"x86_64"}, 60, f.MemoryMiB, &f.Concurrency})
+	}
 }
 
 func TestFunctionsAndCLIGetTheSameConfig(t *testing.T) {
@@ -87,11 +91,13 @@ func TestQueuesAreEncryptedAndHaveDeadLetterQueues(t *testing.T) {
 		QueueName            string
 		SqsManagedSseEnabled bool
 		VisibilityTimeout    int
+		MaximumMessageSize   int
 		RedrivePolicy        struct{ DeadLetterTargetArn getAtt }
 	}](t, in, "AWS::SQS::Queue")
 	same(t, "queues", len(queues), 12)
 	for _, q := range queues {
 		same(t, q.QueueName+" is encrypted", q.SqsManagedSseEnabled, true)
+		same(t, q.QueueName+"'s largest message", q.MaximumMessageSize, 1<<20)
 		if strings.HasSuffix(q.QueueName, "-dlq") {
 			continue
 		}
@@ -165,7 +171,8 @@ func TestAuditRuleExcludesEveryFunctionAndFitsEventBridge(t *testing.T) {
 
 func TestTableOutlivesTheStackAndLogsExpire(t *testing.T) {
 	in := load(t, fullStack)
-	same(t, "the table's deletion policy", in.Resources[policy.TableID].DeletionPolicy, "Retain")
+	same(t, "the table's deletion policy", in.Resources[policy.TableID].DeletionPolicy, "RetainExceptOnCreate")
+	same(t, "the table's replacement policy", in.Resources[policy.TableID].UpdateReplacePolicy, "Retain")
 	table := decode[struct {
 		TableName                        string
 		PointInTimeRecoverySpecification struct{ PointInTimeRecoveryEnabled bool }
@@ -196,7 +203,7 @@ func TestAlarmsNotifyAndHaveRunbookEntries(t *testing.T) {
 	}
 	same(t, "alarms", missingData, map[string]string{
 		"DeadLetters": "notBreaching", "QueueAge": "notBreaching", "InventorySilence": "breaching",
-		"FailingServices": "notBreaching", "OrphanCap": "notBreaching",
+		"FailingServices": "notBreaching", "OrphanCap": "notBreaching", "LambdaThrottles": "notBreaching",
 	})
 }
 

@@ -26,6 +26,7 @@ func fullProps() stack.Props {
 	props := stack.DefaultProps(scope.Cluster, scope.VPC)
 	props.Architecture, props.CloudTrail, props.LogRetentionDays = settings.X86, true, 90
 	props.OIDCIssuer, props.ImageRepository = "https://oidc.example.com/id/1", "registry.example.com/forwarder"
+	props.ReserveConcurrency, props.OmitRecursiveLoop = true, true
 	props.Operators, props.AlarmTopic = []string{operator}, topic
 	props.Guardrails.InternetFacingNamespaces = []string{}
 	props.Guardrails.DefaultTags = map[string]string{"team": "plateforme réseau"}
@@ -41,8 +42,8 @@ var (
 )
 
 type resource[P any] struct {
-	Type, DeletionPolicy string
-	Properties           P
+	Type, DeletionPolicy, UpdateReplacePolicy string
+	Properties                                P
 }
 
 type template struct {

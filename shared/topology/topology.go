@@ -26,7 +26,7 @@ const (
 // Function is one Lambda function, fed by one standard queue with a dead-letter queue.
 type Function struct {
 	Name Name
-	// ID is the CloudFormation logical ID, which `sam local invoke` takes.
+	// ID is the CloudFormation logical ID.
 	ID          string
 	Description string
 	// Events are the forwarder's events that a rule sends to the queue.

@@ -29,6 +29,10 @@ type Settings struct {
 	// CloudTrail turns other people's changes into immediate repairs. It needs a trail that is logging.
 	CloudTrail       bool `json:"cloudTrail"`
 	LogRetentionDays int  `json:"logRetentionDays"`
+	// ReserveConcurrency keeps other functions from using ours up. An account with a low quota cannot reserve any.
+	ReserveConcurrency bool `json:"reserveConcurrency"`
+	// OmitRecursiveLoop is for Regions where Lambda has no loop detection, and so no way to turn it off.
+	OmitRecursiveLoop bool `json:"omitRecursiveLoop"`
 }
 
 // Default returns everything but the cluster and the VPC.
