@@ -104,10 +104,9 @@ func (p *Plan) refusal() error {
 	return errors.New(p.Refusals[0])
 }
 
-// Values of names.TagAdoption. `adopt --all` comes back to an unfinished one.
 const (
-	unfinished = "unfinished"
-	finished   = "finished"
+	unfinished = names.AdoptionUnfinished
+	finished   = names.AdoptionFinished
 )
 
 // TagKeptFor, followed by a released NLB's name, is on each node rule that it needs.

@@ -87,27 +87,49 @@ func (s *survey) names() (found []record.Found) {
 }
 
 func (s *survey) refuseBlocked(future loadbalancer.Preview) {
-	cause := future.Replaces
-	if cause == "" && future.Blocker.Reason == "ReplacementRequired" {
-		cause, _, _ = strings.Cut(future.Blocker.Message, ", and ")
-	} else if cause == "" {
+	if !future.Conflict.Exists() {
 		s.refuse("%s", future.Blocker.Message)
 		return
 	}
-	fix := "Make the Service say what the load balancer is now."
-	var subnets, elasticIPs []string
-	for _, mapping := range future.Before.Balancer(s.nlb.name).Mappings {
-		if subnets = append(subnets, mapping.Subnet); mapping.ElasticIP != "" {
-			elasticIPs = append(elasticIPs, mapping.ElasticIP)
+	s.refuse("The Service asks for a new load balancer, with a new DNS name: %s. %s",
+		future.Conflict, adviceOn(future.Conflict.Property, future.Before.Balancer(s.nlb.name)))
+}
+
+// adviceOn says how to make the Service agree with the live load balancer.
+func adviceOn(property balancer.Fixed, live *balancer.Balancer) string {
+	set := func(name, value string) string { return fmt.Sprintf("%s%s: %q", annotationPrefix, name, value) }
+	each := func(field func(balancer.Mapping) string) string {
+		var values []string
+		for _, mapping := range live.Mappings {
+			values = append(values, field(mapping))
 		}
+		return strings.Join(filter(values, func(value string) bool { return value != "" }), ",")
 	}
+	subnets := set("subnets", each(func(m balancer.Mapping) string { return m.Subnet }))
+	elasticIPs := each(func(m balancer.Mapping) string { return m.ElasticIP })
 	switch {
-	case len(s.nlb.SecurityGroups) == 0 && strings.Contains(cause, "security groups"):
-		fix = "It has none: set the annotation " + annotationPrefix + `disable-nlb-sg: "true", and name no security-groups.`
-	case len(elasticIPs) > 0 && strings.Contains(cause, "address"):
-		fix = fmt.Sprintf("Set the annotations %ssubnets: %q and %[1]seip-allocations: %[3]q.", annotationPrefix, strings.Join(subnets, ","), strings.Join(elasticIPs, ","))
+	case property == balancer.FixedScheme:
+		return "Set the annotation " + set("scheme", live.Scheme) + "."
+	case property == balancer.FixedName:
+		return "Set the annotation " + set("name", live.Name) + ", or remove it."
+	case property == balancer.FixedSecurityGroups && len(live.SecurityGroups) == 0:
+		return "It has none: set the annotation " + set("disable-nlb-sg", "true") + ", and name no security-groups."
+	case property == balancer.FixedSecurityGroups:
+		return "It has some: remove the annotation " + annotationPrefix + "disable-nlb-sg."
+	case property == balancer.FixedAddressType && live.DualStack:
+		return "Set the annotation " + set("ip-address-type", "dualstack") + "."
+	case property == balancer.FixedAddressType:
+		return "Set the annotation " + set("ip-address-type", spec.IPv4) + "."
+	case property == balancer.FixedSubnet:
+		return "Set the annotation " + subnets + "."
+	case property == balancer.FixedIPv4Address && elasticIPs != "":
+		return "Set the annotations " + subnets + " and " + set("eip-allocations", elasticIPs) + "."
+	case property == balancer.FixedIPv4Address:
+		return "Remove the annotations " + annotationPrefix + "eip-allocations and private-ipv4-addresses."
+	case property == balancer.FixedIPv6Address:
+		return "Set the annotation " + set("ipv6-addresses", each(func(m balancer.Mapping) string { return m.IPv6 })) + "."
 	}
-	s.refuse("The Service asks for a new load balancer, with a new DNS name: %s. %s", cause, fix)
+	return "Make the Service say what the load balancer is now."
 }
 
 func (s *survey) describeWrites(future loadbalancer.Preview) {

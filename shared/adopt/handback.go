@@ -97,7 +97,8 @@ func (d *departure) admit(ctx context.Context, group string, need record.Rule, t
 
 func ourKeys(tags map[string]string) []string {
 	return filter(slices.Sorted(maps.Keys(tags)), func(key string) bool {
-		return strings.HasPrefix(key, names.TagPrefix) && !strings.HasPrefix(key, TagKeptFor)
+		return strings.HasPrefix(key, names.TagPrefix) && !strings.HasPrefix(key, TagKeptFor) &&
+			!strings.HasPrefix(key, names.TagAllow)
 	})
 }
 

@@ -24,10 +24,27 @@ const (
 	TagDeletion = TagPrefix + "deletion-policy"
 	// TagAdoption is on an NLB that another controller made, and says how far its adoption has come.
 	TagAdoption = TagPrefix + "adoption"
+	// TagKept, followed by a number from 1, holds the live values that an adoption kept.
+	TagKept = TagPrefix + "adopted-"
+	// TagAllow, followed by a cluster's name, is set by the owner of a target group and never by us.
+	// It lists the namespaces that may forward to the group, separated by spaces.
+	TagAllow = TagPrefix + "allow/"
 	// TagUserKeys, with the suffixes 1 and 2, marks which user tags we set.
 	TagUserKeys = TagPrefix + "tags-"
 	// TagSettings, with the suffixes 1 and 2, marks which attributes and certificates we set.
 	TagSettings = TagPrefix + "settings-"
+)
+
+// AllNamespaces, in TagAllow, stands for every namespace. No namespace can have this name.
+const AllNamespaces = "_all"
+
+// Values of TagAdoption.
+const (
+	// AdoptionUnfinished is what `adopt --all` comes back to.
+	AdoptionUnfinished = "unfinished"
+	AdoptionFinished   = "finished"
+	// AdoptionInherited is on a public NLB that replaces one that was adopted as public.
+	AdoptionInherited = "inherited"
 )
 
 // Values of TagDeletion.

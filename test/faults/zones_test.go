@@ -101,7 +101,7 @@ func usersGroup(w *World) (arn *string) {
 	node := w.AddNodeIn("outsider", w.Network.Zones[0].PrivateSubnet)
 	w.Kube.DeleteNode(node.Name)
 	w.Foreign(func() {
-		arn = spareGroup(w, nil)
+		arn = spareGroup(w, map[string]string{"nlbsync.dev/allow/" + Cluster: Namespace})
 		w.Must(cloud.Send(background, w.ELB.RegisterTargets, &elb.RegisterTargetsInput{TargetGroupArn: arn, Targets: Described([]awssim.Target{{ID: node.ID, Port: 10256}})}))
 		w.Must(cloud.Send(background, w.EC2.AuthorizeSecurityGroupIngress, &ec2.AuthorizeSecurityGroupIngressInput{
 			GroupId: &w.Network.NodeSecurityGroup, IpProtocol: new("-1"), CidrIp: new("10.0.0.0/8"),

@@ -125,6 +125,7 @@ func (w *world) addTargetGroup(app string) (arn string) {
 	w.Foreign(func() {
 		arn = *call(w, w.ELB.CreateTargetGroup, &elb.CreateTargetGroupInput{
 			Name: &app, VpcId: &w.Network.VPCID, Protocol: "TCP", Port: new(int32(8080)), TargetType: "ip",
+			Tags: cloud.ELBTags(map[string]string{consentTag: harness.Namespace}),
 		}).TargetGroups[0].TargetGroupArn
 		w.register(arn, w.addresses(app)...)
 	})

@@ -73,7 +73,7 @@ func TestRemovingTheSchemeDoesNotSlipPastTheGuardrail(t *testing.T) {
 	w := serve(t, annotations{"scheme": "internet-facing"})
 	w.Config.Guardrails.InternetFacingNamespaces = []string{}
 	w.try(annotations{"scheme": ""}, ports(tcp(80, 8080), tcp(22, 2222)))
-	w.refuses(refused, "internet-facing")
+	w.refuses("ReplacementRequired", "still public")
 	w.try(annotations{"scheme": "internal", allowReplacement: "true"})
 	w.converge()
 	equal(w, "scheme", w.nlb().Scheme, "internal")

@@ -47,13 +47,6 @@ func TestAPublicBalancerThatShouldBeInternalOpensNoNewPort(t *testing.T) {
 	same(w, "reached", w.reached(80), w.addresses(web)...)
 }
 
-func TestRemovingTheSchemeKeepsTheBalancer(t *testing.T) {
-	w := serve(t, annotations{"scheme": "internet-facing", allowReplacement: "true"})
-	w.customised = true
-	w.change(annotations{"scheme": ""})
-	w.MustHaveEvent(web, "SchemeKept", "internet-facing")
-}
-
 func TestReplacementIsBuiltBesideTheOldAndOverlaps(t *testing.T) {
 	w := newWorld(t, options{AWS: awssim.Options{Delays: awssim.RealisticDelays()}})
 	w.customised = true

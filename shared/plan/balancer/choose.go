@@ -25,21 +25,24 @@ type target struct {
 	narrowing *SetSubnets
 }
 
-// conflict is why an NLB cannot be changed to suit the spec.
-type conflict struct {
-	cause string
-	// freezes means that the rest of the edit could expose more than the user means to.
-	freezes bool
-}
-
 // choose finds the NLB to change, or the name for a new one. It returns nil while
 // it needs a read, and when the spec cannot be served.
 func (p *planner) choose() *target {
+	if want := p.pick(); want != nil && p.checkConsent(want) && p.closeRetained(want) {
+		return want
+	}
+	return nil
+}
+
+func (p *planner) pick() *target {
 	serving := p.serving()
 	if serving != nil && p.invisible(record.KindBalancer, serving.Named, serving.Observed) {
 		return nil
 	}
-	want := &target{scheme: cmp.Or(p.Spec.Scheme, spec.Internal), hasGroups: !p.Spec.Access.NoSecurityGroups}
+	want := &target{scheme: p.chooseScheme(serving), hasGroups: !p.Spec.Access.NoSecurityGroups}
+	if want.scheme == "" {
+		return nil
+	}
 	if serving != nil {
 		p.inherit(want, serving)
 	}
@@ -67,13 +70,20 @@ func (p *planner) choose() *target {
 	switch {
 	case !placed:
 		return nil
-	case obstacle.cause == "":
+	case !obstacle.Exists():
 		return want
-	case !p.Controls.AllowReplacement:
-		return p.refuseReplacement(want, serving, obstacle, "a new load balancer has a new DNS name. Undo that edit, or set the "+
-			`annotation nlbsync.dev/allow-replacement: "true" to build a new one beside `+serving.Name)
 	}
-	return p.replacement(want, serving, obstacle)
+	if p.Conflict = obstacle; p.Controls.AllowReplacement {
+		return p.replacement(want, serving, obstacle)
+	}
+	switch found, known := p.goBack(want, serving); {
+	case !known:
+		return nil
+	case found:
+		p.Replaces = obstacle.String()
+		return want
+	}
+	return p.refuseReplacement(want, serving, obstacle, p.replacementAdvice(serving, obstacle))
 }
 
 // reject adds to the problems of a Service whose references the account does not bear out. The account may yet change.
@@ -108,12 +118,7 @@ func (p *planner) serving() *Balancer {
 
 // inherit keeps what the Service does not state, since changing it would cost the DNS name.
 func (p *planner) inherit(want *target, live *Balancer) {
-	if p.Spec.Scheme == "" && live.Scheme != want.scheme {
-		want.scheme = live.Scheme
-		p.warn("SchemeKept", "The Service states no scheme, so its load balancer stays %s; a new one would be internal. "+
-			"State it in the annotation service.beta.kubernetes.io/aws-load-balancer-scheme.", live.Scheme)
-	}
-	adopted := live.Tags[names.TagAdoption] != ""
+	adopted := live.Tags[names.TagAdoption] != "" && live.Tags[names.TagAdoption] != names.AdoptionInherited
 	if adopted && want.hasGroups && len(live.SecurityGroups) == 0 && len(p.Spec.Access.SecurityGroups) == 0 && !p.Controls.AllowReplacement {
 		want.hasGroups = false
 		p.warn("NoSecurityGroups", "The load balancer was made without security groups and can never have one, so source ranges are "+
@@ -122,35 +127,37 @@ func (p *planner) inherit(want *target, live *Balancer) {
 }
 
 // fits tries the spec on an existing NLB, and makes that the target if nothing conflicts.
-func (p *planner) fits(want *target, live *Balancer) (obstacle conflict, placed bool) {
+func (p *planner) fits(want *target, live *Balancer) (obstacle Conflict, placed bool) {
 	switch {
 	case want.scheme != live.Scheme:
-		return conflict{fmt.Sprintf("its scheme from %s to %s", live.Scheme, want.scheme), want.scheme == spec.Internal}, true
+		change := fmt.Sprintf("its scheme from %s to %s", live.Scheme, want.scheme)
+		return Conflict{FixedScheme, change, want.scheme == spec.Internal}, true
 	case want.hasGroups != (len(live.SecurityGroups) > 0):
-		return conflict{"whether it has security groups", true}, true
+		return Conflict{FixedSecurityGroups, "whether it has security groups", true}, true
 	case p.Spec.Name != "" && !strings.EqualFold(p.Spec.Name, live.Name):
-		return conflict{cause: fmt.Sprintf("its name from %q to %q", live.Name, p.Spec.Name)}, true
+		return Conflict{Property: FixedName, change: fmt.Sprintf("its name from %q to %q", live.Name, p.Spec.Name)}, true
 	case p.Spec.DualStack != live.DualStack && live.hasUDP():
 		// A UDP port's groups must be of the NLB's address type, so neither can change first.
-		return conflict{"its IP address type, while it has a UDP port,", true}, true
+		return Conflict{FixedAddressType, "its IP address type, while it has a UDP port,", true}, true
 	}
 	if wanted, stated := p.Spec.Attributes[keySecondaryIPs]; stated {
 		if !p.readSettings(live.subject(), p.balancerSettings(want)) {
-			return conflict{}, false
+			return Conflict{}, false
 		}
 		if have := live.Settings[keySecondaryIPs]; isFewer(wanted, have) {
-			return conflict{cause: fmt.Sprintf("its %s from %s down to %s", keySecondaryIPs, have, wanted)}, true
+			change := fmt.Sprintf("its %s from %s down to %s", keySecondaryIPs, have, wanted)
+			return Conflict{Property: FixedSecondaryIPs, change: change}, true
 		}
 	}
 	mappings, placed := p.place(want.scheme, live)
 	if !placed {
-		return conflict{}, false
+		return Conflict{}, false
 	}
-	if cause := immovable(live, mappings); cause != "" {
-		return conflict{cause: cause}, true
+	if obstacle := immovable(live, mappings); obstacle.Exists() {
+		return obstacle, true
 	}
 	want.Balancer, want.mappings = live, mappings
-	return conflict{}, true
+	return Conflict{}, true
 }
 
 func (b *Balancer) hasUDP() bool {
@@ -158,26 +165,26 @@ func (b *Balancer) hasUDP() bool {
 }
 
 // refuseReplacement says what a new NLB waits for, and returns the live one if the rest of the edit may be applied to it.
-func (p *planner) refuseReplacement(want *target, live *Balancer, obstacle conflict, advice string) *target {
-	const message = "AWS cannot change %s in place, and %s. %s"
+func (p *planner) refuseReplacement(want *target, live *Balancer, obstacle Conflict, advice string) *target {
+	const message = "%s, and %s. %s"
 	if obstacle.freezes || want.hasGroups != (len(live.SecurityGroups) > 0) || p.forbiddenAmong(live.Mappings) != "" {
-		p.stall("ReplacementRequired", message, obstacle.cause, advice, "The load balancer keeps serving as it was.")
+		p.stall("ReplacementRequired", message, obstacle, advice, "The load balancer keeps serving as it was.")
 		return nil
 	}
-	p.stall("ReplacementRequired", message, obstacle.cause, advice, "The present load balancer keeps its subnets and addresses, and gets the rest of the edit.")
+	p.stall("ReplacementRequired", message, obstacle, advice, "The present load balancer keeps its subnets and addresses, and gets the rest of the edit.")
 	want.Balancer, want.scheme, want.mappings = live, live.Scheme, live.Mappings
 	return want
 }
 
-func (p *planner) replacement(want *target, serving *Balancer, obstacle conflict) *target {
-	p.Replaces = "AWS cannot change " + obstacle.cause + " in place"
+func (p *planner) replacement(want *target, serving *Balancer, obstacle Conflict) *target {
+	p.Replaces = obstacle.String()
 	for _, other := range p.state.Balancers {
 		if other == serving || !other.Exists {
 			continue
 		}
 		if obstacle, placed := p.fits(want, other); !placed {
 			return nil
-		} else if obstacle.cause == "" {
+		} else if !obstacle.Exists() {
 			return want
 		}
 	}
@@ -262,6 +269,9 @@ func (p *planner) resolveUserGroups(want *target) bool {
 		case p.managerOf(ids[0]) != "":
 			p.reject("InvalidSpec", "%s: %q is the group that nlbsync manages for %.320q, and goes when that needs it no more. Name a group of your own.",
 				annotationGroups, reference, p.managerOf(ids[0]))
+		case p.isSharedGroupOfAnother(ids[0]):
+			p.reject("InvalidSpec", "%s: %q is the group by which another cluster's nodes admit its load balancers. "+
+				"Name a group of your own.", annotationGroups, reference)
 		case allowed != nil && !slices.Contains(allowed, ids[0]):
 			p.reject("GuardrailRefused", "%s: the stack does not allow %q. Use one of %q, or have it added to the stack's guardrails.", annotationGroups, reference, allowed)
 		default:
@@ -274,6 +284,11 @@ func (p *planner) resolveUserGroups(want *target) bool {
 // managerOf returns the Service whose managed security group the user has named, if any.
 func (p *planner) managerOf(id string) string {
 	return p.state.Taken[record.Found{Kind: record.KindSecurityGroup, Name: id}][names.TagService]
+}
+
+func (p *planner) isSharedGroupOfAnother(id string) bool {
+	cluster := p.state.Taken[record.Found{Kind: record.KindSecurityGroup, Name: id}][names.TagCluster]
+	return cluster != "" && cluster != p.Owner.Cluster
 }
 
 // resolveExternal checks the target groups that actions name by ARN.

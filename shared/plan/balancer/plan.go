@@ -42,6 +42,8 @@ type Plan struct {
 	Retained bool
 	// Replaces, if set, says why the Service gets a new NLB.
 	Replaces string
+	// Conflict is what the serving NLB cannot be changed to, whether or not it may be replaced.
+	Conflict Conflict
 
 	Blocker  *record.Blocker
 	Warnings []events.Notice

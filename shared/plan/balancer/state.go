@@ -64,6 +64,8 @@ type Balancer struct {
 	record.Balancer
 	Observed
 	Scheme string
+	// CreatedAt is zero until AWS has described it.
+	CreatedAt time.Time
 	// Failure is AWS's reason, if the NLB is in the failed state.
 	Failure        string
 	DualStack      bool

@@ -306,17 +306,18 @@ func inZone(mappings []Mapping, zone string) (Mapping, bool) {
 
 // immovable names a change within one zone. AWS would have the zone removed and
 // added again, which cuts its connections.
-func immovable(live *Balancer, want []Mapping) string {
+func immovable(live *Balancer, want []Mapping) Conflict {
 	for _, wanted := range want {
 		switch present, mapped := inZone(live.Mappings, wanted.Zone); {
 		case !mapped:
 		case present.Subnet != wanted.Subnet:
-			return fmt.Sprintf("its subnet in %s from %s to %s", wanted.Zone, present.Subnet, wanted.Subnet)
+			change := fmt.Sprintf("its subnet in %s from %s to %s", wanted.Zone, present.Subnet, wanted.Subnet)
+			return Conflict{Property: FixedSubnet, change: change}
 		case present.ElasticIP != wanted.ElasticIP || wanted.PrivateIPv4 != "" && present.PrivateIPv4 != wanted.PrivateIPv4:
-			return "its address in " + wanted.Subnet
+			return Conflict{Property: FixedIPv4Address, change: "its address in " + wanted.Subnet}
 		case live.DualStack && wanted.IPv6 != "" && present.IPv6 != wanted.IPv6:
-			return "its IPv6 address in " + wanted.Subnet
+			return Conflict{Property: FixedIPv6Address, change: "its IPv6 address in " + wanted.Subnet}
 		}
 	}
-	return ""
+	return Conflict{}
 }

@@ -191,6 +191,7 @@ func (s *session) lookUpBalancer(ctx context.Context, name record.Found) (err er
 
 func describeBalancer(b *balancer.Balancer, described *types.LoadBalancer) {
 	b.Exists, b.Unpolled, b.DNSName, b.Scheme = true, false, aws.ToString(described.DNSName), string(described.Scheme)
+	b.CreatedAt = aws.ToTime(described.CreatedTime)
 	b.DualStack = described.IpAddressType == types.IpAddressTypeDualstack
 	b.SourceNAT = described.EnablePrefixForIpv6SourceNat == types.EnablePrefixForIpv6SourceNatEnumOn
 	b.SecurityGroups = slices.Sorted(slices.Values(described.SecurityGroups))

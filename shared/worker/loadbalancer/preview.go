@@ -26,6 +26,8 @@ type Preview struct {
 	Resources record.Resources
 	// Replaces, if set, says why the Service would get a new NLB.
 	Replaces string
+	// Conflict is what the present NLB cannot be changed to, whether or not it may be replaced.
+	Conflict balancer.Conflict
 	Retained bool
 	Blocker  *record.Blocker
 	Warnings []events.Notice
@@ -60,6 +62,7 @@ func Plan(ctx context.Context, stack runner.Stack, r *record.Record) (Preview, e
 		preview.Tags = run.tagDrift(*next.Resources.Tagging)
 	}
 	preview.Writes, preview.Resources, preview.Replaces, preview.Retained = run.done, next.Resources, run.replaces, plan.Retained
+	preview.Conflict = run.conflict
 	preview.Blocker, preview.Warnings = plan.Blocker, append(preview.Warnings, plan.Warnings...)
 	return preview, nil
 }

@@ -38,6 +38,7 @@ type session struct {
 	state      *balancer.State
 	accepted   bool
 	replaces   string
+	conflict   balancer.Conflict
 	done       []balancer.Write
 	did        []string
 	happenings []events.Happening
@@ -57,6 +58,9 @@ func (s *session) next() balancer.Plan {
 		Record: s.record, Now: s.now, Hopeful: s.hopeful, Thrifty: s.pass != nil && s.pass.Queued,
 	}, s.state)
 	s.accepted = s.accepted || plan.Accepted
+	if plan.Conflict.Exists() {
+		s.conflict = plan.Conflict
+	}
 	if plan.Replaces != "" && plan.Accepted {
 		s.replaces = plan.Replaces
 	}

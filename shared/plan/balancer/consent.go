@@ -1,0 +1,90 @@
+package balancer
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"nlbsync.dev/nlbsync/shared/names"
+	"nlbsync.dev/nlbsync/shared/record"
+	"nlbsync.dev/nlbsync/shared/spec"
+)
+
+// consents reports whether the owner of a target group, or of the stack, lets the Service forward to it.
+func (p *planner) consents(group *Group) bool {
+	allowed := strings.Fields(group.Tags[names.TagAllow+p.Owner.Cluster])
+	return slices.Contains(allowed, p.namespace()) || slices.Contains(allowed, names.AllNamespaces) ||
+		slices.Contains(p.Config.Guardrails.TargetGroupARNs, group.ID)
+}
+
+// checkConsent reports whether the NLB may forward to the groups that actions name by ARN.
+// Without consent, a listener keeps what it has and gains nothing.
+func (p *planner) checkConsent(want *target) (allowed bool) {
+	allowed = true
+	for _, listener := range p.Spec.Listeners {
+		for _, forward := range listener.Forwards {
+			if forward.Group != nil || p.consents(p.state.External[forward.ARN]) {
+				continue
+			}
+			lack := fmt.Sprintf("The action on port %d names the target group %q, whose owner has not consented",
+				listener.Port, forward.ARN)
+			fix := fmt.Sprintf("Have the owner add %q to its tag %s%s, or have it listed in the stack's "+
+				"guardrails.targetGroupARNs.", p.namespace(), names.TagAllow, p.Owner.Cluster)
+			if gain := p.gain(want, listener, forward); gain != "" {
+				p.reject("ConsentRequired", "%s, so %s. %s", lack, gain, fix)
+				allowed = false
+			} else {
+				p.warn("ConsentMissing", "%s. The port keeps forwarding to it, but cannot open it any wider. %s", lack, fix)
+			}
+		}
+	}
+	return allowed
+}
+
+// gain words the refusal of what a forward would add to the live listener. It is empty if that is nothing.
+func (p *planner) gain(want *target, listener spec.Listener, forward spec.Forward) string {
+	var weight int32
+	attached := false
+	if live := want.Listener(listener.Port); live != nil && !live.Foreign {
+		weight, attached = live.Config.weightOf(forward.ARN)
+	}
+	switch {
+	case !attached:
+		return "no new listener or load balancer may forward to it"
+	case weight == 0 && forward.Weight > 0:
+		return "its weight must stay 0"
+	case forward.Weight > 0 && p.admitsMore(want, listener):
+		return "the port may admit no further clients"
+	}
+	return ""
+}
+
+// admitsMore compares whom the spec admits to a port with what the record says. A rebuilt record says nothing.
+func (p *planner) admitsMore(want *target, listener spec.Listener) bool {
+	access := p.Spec.Access
+	unattached := func(id string) bool { return !slices.Contains(want.SecurityGroups, id) }
+	if p.Spec.DualStack && !want.DualStack || slices.ContainsFunc(want.userGroups, unattached) {
+		return true
+	}
+	var admitted []record.Rule
+	port := []spec.Listener{listener}
+	if !want.hasGroups {
+		// An internal NLB without source ranges admits the VPC, which the record does not spell out.
+		if want.NodeAccess == nil || len(want.NodeAccess.Clients) == 0 ||
+			slices.Contains(want.NodeAccess.Clients, record.PeerVPC4) && !access.Restricted {
+			return false
+		}
+		admitted = p.rulesFor(port, want.NodeAccess.Clients)
+	}
+	for _, group := range p.state.SecurityGroups {
+		if group.Exists && group.Balancer == want.Name {
+			if group.Ingress == nil {
+				return false
+			}
+			admitted = append(admitted, group.Ingress...)
+		}
+	}
+	asked := slices.DeleteFunc(p.rulesFor(port, slices.Concat(access.SourceRanges, access.PrefixLists)),
+		func(rule record.Rule) bool { return strings.HasPrefix(rule.Protocol, "icmp") })
+	return len(within(asked, admitted)) < len(asked)
+}
