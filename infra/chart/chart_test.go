@@ -131,6 +131,8 @@ func (c cluster) testDeployment(t *testing.T) {
 }
 
 func (c cluster) testInjection(t *testing.T) {
+	_, policy, _ := strings.Cut(c.mustHelm(t, "get", "manifest", "nlbsync", "--namespace", namespace), "admissionregistration.k8s.io/")
+	t.Logf("Kubernetes %s got the policy as %s", must(c.Client.Discovery().ServerVersion()), strings.Fields(policy)[0])
 	c.createNamespace(t, "gated", map[string]string{"nlbsync.dev/readiness-gate-inject": "enabled"})
 	type gates = []corev1.PodReadinessGate
 	ours, other := corev1.PodReadinessGate{ConditionType: names.ReadinessGate}, corev1.PodReadinessGate{ConditionType: "example.com/other"}

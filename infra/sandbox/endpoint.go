@@ -73,6 +73,7 @@ func (s *Sandbox) handler() http.Handler {
 		w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(append([]awssim.LoggedCall{}, s.AWS.Calls()...)) // The reader may have left.
 	})
+	mux.HandleFunc("GET /2016-08-19/account-settings", serveAccountSettings)
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		if !msgsim.Handles(r) {
 			queryServices.ServeHTTP(w, r)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -81,16 +82,34 @@ func (e *examination) run(ctx context.Context) error {
 	}{
 		{"binding", e.checkStack}, {"forwarder", e.checkForwarder}, {"round trip", e.checkRoundTrip}, {"services", e.checkServices},
 		{"subnets", e.checkSubnets}, {"node groups", e.checkNodeGroups}, {"dead letters", e.checkDeadLetters}, {"quotas", e.checkQuotas},
+		{"concurrency", e.ifAllowed(e.checkConcurrency)},
+		{"gates", e.ifAllowed(e.checkInjection)}, {"gates", e.ifAllowed(e.checkGates)},
 	} {
 		e.check = check.name
 		e.app.progress("Checking: " + check.name)
 		if err := check.run(ctx); ctx.Err() != nil {
 			return ctx.Err()
 		} else if err != nil {
-			e.report(broken, "%s", strings.ReplaceAll(explain(err), "\n", ". "))
+			e.reportError(broken, err)
 		}
 	}
 	return nil
+}
+
+func (e *examination) reportError(result health, err error) {
+	e.report(result, "%s", strings.ReplaceAll(explain(err), "\n", ". "))
+}
+
+// ifAllowed wraps a check that needs wider rights than the others. Lacking them says nothing of the installation.
+func (e *examination) ifAllowed(check func(context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) error {
+		err := check(ctx)
+		if isDenied(err) || apierrors.IsForbidden(err) {
+			e.reportError(doubtful, err)
+			return nil
+		}
+		return err
+	}
 }
 
 func (e *examination) print() {
