@@ -72,7 +72,7 @@ var (
 		form: single(nlbName), unset: "Generated",
 		does: "The NLB's name. A change replaces the NLB.", differs: "LBC ignores a change. " + notInCCM})
 	annScheme = declare(sectionLoadBalancer, awsPrefix+"scheme", annotation{
-		form: single(oneOf(Internal, InternetFacing)), unset: "The live NLB's, else `internal`",
+		form: single(oneOf(Internal, InternetFacing)), unset: "`internal`, unless the NLB was adopted as public",
 		does: "Who can reach the NLB. A change replaces it.", differs: "LBC replaces the NLB unasked. CCM ignores the key and defaults to internet-facing."})
 	annInternal = declare(sectionLoadBalancer, awsPrefix+"internal", annotation{
 		form:    form{wants: boolean.wants, read: readInternal},
@@ -126,7 +126,9 @@ var (
 		does: "The ports that use TLS. `*` is every TCP port that has no UDP twin.",
 		idle: "there is no certificate, so these ports do not use TLS; set " + awsStem + "ssl-cert", differs: "LBC refuses `*`. CCM ignores an unknown port; we refuse it."})
 	annTLSPolicy = declare(sectionListeners, awsPrefix+"ssl-negotiation-policy", annotation{
-		form: single(tlsPolicy), unset: "`" + DefaultTLSPolicy + "`", does: "The TLS versions and ciphers.", idle: onlyTLS, differs: "CCM leaves the default to AWS."})
+		form: single(tlsPolicy), unset: "`" + DefaultTLSPolicy + "`", idle: onlyTLS,
+		does:    "The TLS versions and ciphers. The default admits TLS 1.2 and 1.3; [older listeners](#tls-policies) keep theirs.",
+		differs: "Both default to a policy that admits TLS 1.0."})
 	annALPN = declare(sectionListeners, awsPrefix+"alpn-policy", annotation{
 		form: single(oneOf(NoALPN, "HTTP1Only", "HTTP2Only", "HTTP2Optional", "HTTP2Preferred")), unset: "`None`",
 		does: "The ALPN policy of TLS listeners.", idle: onlyTLS, differs: notInCCM})
@@ -234,7 +236,8 @@ var (
 	annOverlap = declare(sectionControls, ourPrefix+"replacement-overlap", annotation{
 		form: single(duration), unset: "`15m`", does: "How long a replaced NLB keeps serving after the hostname changes."})
 	annZonePolicy = declare(sectionControls, ourPrefix+"zone-policy", annotation{
-		form: single(oneOf("Keep", zonesExpand)), unset: "`Keep`", does: "`Expand` lets [discovery](#subnet-discovery) add zones to a live NLB.",
+		form: single(oneOf(zonesFollow, zonesKeep, zonesExpand)), unset: "`Follow`",
+		does: "Which zones [discovery](#subnet-discovery) adds to a live NLB: those with targets, none, or all.",
 		idle: "it applies to discovered subnets; add the zone to " + awsStem + "subnets instead"})
 )
 

@@ -17,20 +17,21 @@ const (
 )
 
 const (
-	attrCrossZone         = "load_balancing.cross_zone.enabled"
-	attrLogs              = "access_logs.s3.enabled"
-	attrLogBucket         = "access_logs.s3.bucket"
-	attrLogPrefix         = "access_logs.s3.prefix"
-	attrDenyGateway       = "ipv6.deny_all_igw_traffic"
-	attrDrainDelay        = "deregistration_delay.timeout_seconds"
-	attrCloseAfterDrain   = "deregistration_delay.connection_termination.enabled"
-	attrPreserveClientIP  = "preserve_client_ip.enabled"
-	attrProxyProtocol     = "proxy_protocol_v2.enabled"
-	attrSticky            = "stickiness.enabled"
-	attrStickyType        = "stickiness.type"
-	attrCloseUnhealthy    = "target_health_state.unhealthy.connection_termination.enabled"
-	attrUnhealthyDraining = "target_health_state.unhealthy.draining_interval_seconds"
-	attrIdleTimeout       = "tcp.idle_timeout.seconds"
+	attrCrossZone          = "load_balancing.cross_zone.enabled"
+	attrLogs               = "access_logs.s3.enabled"
+	attrLogBucket          = "access_logs.s3.bucket"
+	attrLogPrefix          = "access_logs.s3.prefix"
+	attrDenyGateway        = "ipv6.deny_all_igw_traffic"
+	attrDeletionProtection = "deletion_protection.enabled"
+	attrDrainDelay         = "deregistration_delay.timeout_seconds"
+	attrCloseAfterDrain    = "deregistration_delay.connection_termination.enabled"
+	attrPreserveClientIP   = "preserve_client_ip.enabled"
+	attrProxyProtocol      = "proxy_protocol_v2.enabled"
+	attrSticky             = "stickiness.enabled"
+	attrStickyType         = "stickiness.type"
+	attrCloseUnhealthy     = "target_health_state.unhealthy.connection_termination.enabled"
+	attrUnhealthyDraining  = "target_health_state.unhealthy.draining_interval_seconds"
+	attrIdleTimeout        = "tcp.idle_timeout.seconds"
 )
 
 // attribute is one key that NLBs support.
@@ -47,13 +48,13 @@ var (
 
 var attributes = [...]map[string]attribute{
 	LoadBalancerAttribute: {
-		attrCrossZone:                 {boolean, "false"},
-		attrLogs:                      {boolean, "false"},
-		attrLogBucket:                 {bucketName, ""},
-		attrLogPrefix:                 {printable, ""},
-		attrDenyGateway:               {boolean, ""},
-		"deletion_protection.enabled": {boolean, "false"},
-		"zonal_shift.config.enabled":  {boolean, "false"},
+		attrCrossZone:                {boolean, "false"},
+		attrLogs:                     {boolean, "false"},
+		attrLogBucket:                {bucketName, ""},
+		attrLogPrefix:                {printable, ""},
+		attrDenyGateway:              {boolean, ""},
+		attrDeletionProtection:       {boolean, "false"},
+		"zonal_shift.config.enabled": {boolean, "false"},
 		"dns_record.client_routing_policy": {
 			oneOf("any_availability_zone", "partial_availability_zone_affinity", "availability_zone_affinity"), "any_availability_zone"},
 		"secondary_ips.auto_assigned.per_subnet": {integer(0, 7), "0"},

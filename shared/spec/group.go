@@ -141,7 +141,7 @@ func (p *parser) targetPort(r groupRequest) (number int32, name string) {
 }
 
 func (p *parser) groupAttributes(r groupRequest) map[string]string {
-	set := map[string]string{}
+	set := p.keptGroupAttributes(r)
 	if p.svc.SessionAffinity == "ClientIP" {
 		set[attrSticky], set[attrStickyType] = "true", "source_ip"
 	}

@@ -16,9 +16,9 @@ const (
 	MaxGroupsPerAction = 5
 )
 
-// What a TLS listener has unless the Service says otherwise.
+// What a new TLS listener has unless the Service says otherwise.
 const (
-	DefaultTLSPolicy = "ELBSecurityPolicy-2016-08"
+	DefaultTLSPolicy = "ELBSecurityPolicy-TLS13-1-2-2021-06"
 	NoALPN           = "None"
 )
 
@@ -52,8 +52,8 @@ func (p *parser) readListeners() {
 		if listener.Protocol == TLS {
 			p.use(annCertificates)
 			listener.Certificates = certificates
-			listener.TLSPolicy = p.use(annTLSPolicy).or(DefaultTLSPolicy)
-			listener.ALPN = p.use(annALPN).or(NoALPN)
+			listener.TLSPolicy = p.useForPort(annTLSPolicy, port.number).or("")
+			listener.ALPN = p.useForPort(annALPN, port.number).or(NoALPN)
 		}
 		p.readListenerAttributes(&listener, port)
 		p.readForwards(&listener, port)

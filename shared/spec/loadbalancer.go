@@ -8,7 +8,9 @@ import (
 
 const (
 	dualStack   = "dualstack"
+	zonesFollow = "Follow"
 	zonesExpand = "Expand"
+	zonesKeep   = "Keep"
 )
 
 var (
@@ -136,9 +138,10 @@ func (p *parser) readPlacement() {
 		Subnets: subnets, ElasticIPs: elastic.list(), PrivateIPv4: sortedSet(private.list()), IPv6: sortedSet(ipv6.list()),
 		SourceNAT: nat.is("on"), SourceNATPrefixes: prefixes.list(),
 	}
-	p.allow(annZonePolicy, "Keep")
+	p.allow(annZonePolicy, zonesKeep)
 	if len(subnets) == 0 {
 		p.spec.Placement.AddZones = p.use(annZonePolicy).is(zonesExpand)
+		p.spec.Placement.KeepZones = p.use(annZonePolicy).is(zonesKeep)
 	}
 	p.checkOnePerSubnet(len(subnets), elastic, private, ipv6, prefixes)
 

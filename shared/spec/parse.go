@@ -24,13 +24,17 @@ type parser struct {
 }
 
 // Parse reads a Service under a stack's guardrails, and reports all its problems at once.
-func Parse(svc *events.Service, rails config.Guardrails) Result {
+func Parse(svc *events.Service, rails config.Guardrails) Result { return ParseAdopted(svc, rails, nil) }
+
+// ParseAdopted is Parse with the values that an adoption kept in place of the defaults.
+func ParseAdopted(svc *events.Service, rails config.Guardrails, kept Kept) Result {
 	_, name := svc.Key.Split()
 	p := &parser{svc: svc, rails: rails, values: map[slot]*value{}, unreadable: map[*annotation]bool{}}
 	p.self = events.Backend{Name: name, Ports: svc.Ports, IPFamilies: svc.IPFamilies,
 		ExternalTrafficPolicy: svc.ExternalTrafficPolicy, HealthCheckNodePort: svc.HealthCheckNodePort}
 
 	p.readAnnotations()
+	p.readKept(kept)
 	p.readLoadBalancer()
 	p.readPlacement()
 	p.readTags()
@@ -39,6 +43,7 @@ func Parse(svc *events.Service, rails config.Guardrails) Result {
 	if len(p.problems) > 0 {
 		return Result{Problems: p.problems, Warnings: p.warnings}
 	}
+	p.finishKept()
 	// Only now is it certain which values had no say.
 	p.warnOfIdleValues()
 	p.warnOfHairpin()

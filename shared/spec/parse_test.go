@@ -116,7 +116,7 @@ var listenerReadings = []reading{
 	{"TLS by port name, and to the backend", set{"ssl-cert": certA, "ssl-ports": "https", "backend-protocol": "SSL"}, nil, protocols, []string{"TCP>TCP", "TLS>TLS"}},
 	{"a space leaves no port in plain text", set{"ssl-cert": certA, "ssl-ports": "443, 80"}, nil, protocols, []string{"TLS>TCP", "TLS>TCP"}},
 	{"the first certificate is the default", set{"ssl-cert": certB + ", " + certA + "," + certC + "," + certB}, nil,
-		tlsSettings, []string{"ELBSecurityPolicy-2016-08", "None", certB, certC, certA}},
+		tlsSettings, []string{"", "None", certB, certC, certA}},
 	{"policies", set{"ssl-cert": certA, "ssl-negotiation-policy": "elbsecuritypolicy-tls13-1-2-res-2021-06", "alpn-policy": "http2preferred"}, nil,
 		tlsSettings, []string{"ELBSecurityPolicy-TLS13-1-2-Res-2021-06", "HTTP2Preferred", certA}},
 	{"no TLS settings without TLS", set{"ssl-negotiation-policy": "x", "alpn-policy": "HTTP1Only"}, nil, tlsSettings, []string{"", ""}},

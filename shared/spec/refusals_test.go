@@ -91,7 +91,7 @@ var refusals = append([]refusal{
 	bad("nlbsync.dev/deletion-policy", "Keep", "Delete or Retain"),
 	bad("nlbsync.dev/allow-replacement", "please", "true or false"),
 	bad("nlbsync.dev/replacement-overlap", "-1m", "duration"),
-	bad("nlbsync.dev/zone-policy", "All", "Keep or Expand"),
+	bad("nlbsync.dev/zone-policy", "All", "Follow, Keep or Expand"),
 
 	{set{"nlb-target-type": "pod"}, ports(port("", TCP, 80, "", 0)), "nlb-target-type", "instance or ip"},
 	{set{"scheme": "internet-facing", "internal": "true"}, nil, "internal", "remove one of the two"},

@@ -67,6 +67,8 @@ type Spec struct {
 	Listeners []Listener
 	// NodePorts lists the node ports of the Service and of each weighted backend, by name.
 	NodePorts map[string][]int32
+	// Kept is what still holds of the values that an adoption kept.
+	Kept Kept `json:",omitempty"`
 }
 
 // Placement says which subnets and addresses the NLB has.
@@ -79,8 +81,9 @@ type Placement struct {
 	IPv6              []string
 	SourceNAT         bool
 	SourceNATPrefixes []string
-	// AddZones lets discovery add zones to a live NLB.
-	AddZones bool
+	// AddZones lets discovery add every zone to a live NLB, and KeepZones none. Otherwise it adds those with targets.
+	AddZones  bool
+	KeepZones bool `json:",omitempty"`
 }
 
 // Access says who may connect.
@@ -104,9 +107,10 @@ type Listener struct {
 	Protocol string
 	// Certificates starts with the default one. The TLS fields are empty on other protocols.
 	Certificates []string
-	TLSPolicy    string
-	ALPN         string
-	Attributes   map[string]string
+	// TLSPolicy is empty when the Service names none.
+	TLSPolicy  string
+	ALPN       string
+	Attributes map[string]string
 	// Forwards has one entry of weight 1 unless the port has a weighted action.
 	Forwards []Forward
 	// Sticky is the action's target group stickiness.

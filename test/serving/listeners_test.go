@@ -13,7 +13,7 @@ import (
 )
 
 func TestTLSComesAndGoesOnTheSameListener(t *testing.T) {
-	const modern = "ELBSecurityPolicy-TLS13-1-2-2021-06"
+	const modern = tls13
 	w := serve(t, nil, tcp(80, 8080), tcp(443, 8443))
 	arn := w.listener(443).ARN
 	check := func(want ...string) {
@@ -27,13 +27,13 @@ func TestTLSComesAndGoesOnTheSameListener(t *testing.T) {
 	equal(w, "port 80", w.listener(80).Protocol, "TCP")
 	same(w, "rules", w.clientRules(), "tcp 80-80 from 0.0.0.0/0", "tcp 443-443 from 0.0.0.0/0")
 	w.change(annotations{"ssl-cert": list(cert(3), cert(1)), "ssl-negotiation-policy": "", "alpn-policy": "", "ssl-ports": "*"})
-	check("TLS", "ELBSecurityPolicy-2016-08", cert(3), cert(1))
+	check("TLS", tls12, cert(3), cert(1))
 	equal(w, "ALPN", w.listener(443).ALPNPolicy, "None")
 	equal(w, "port 80", w.listener(80).Protocol, "TLS")
 	w.change(annotations{"ssl-cert": "", "ssl-ports": ""})
 	check("TCP", "", "")
 	w.change(annotations{"ssl-cert": cert(4)})
-	check("TLS", "ELBSecurityPolicy-2016-08", cert(4))
+	check("TLS", tls12, cert(4))
 	w.MustLeaveNothing()
 }
 

@@ -41,6 +41,9 @@ func (p *planner) ensureListener(b *Balancer, want spec.Listener, groups wantedG
 		settings[KeyCertificate+arn] = Attached
 	}
 	have := b.Listener(want.Port)
+	if !p.claimTLSPolicy(b, have, want, settings) {
+		return false
+	}
 	switch {
 	case have == nil:
 		p.write(CreateListener{Balancer: b, Port: want.Port, Config: final, Tags: p.creationTags("", settings)})
@@ -78,7 +81,7 @@ func (l *Listener) subject(b *Balancer) Subject {
 // finalConfig is what a fresh create would give the listener. It reports false
 // while a group is missing, or is new and lacks its attributes.
 func finalConfig(b *Balancer, want spec.Listener, groups wantedGroups) (ListenerConfig, bool) {
-	config := ListenerConfig{Protocol: want.Protocol, TLSPolicy: want.TLSPolicy, ALPN: want.ALPN, Sticky: want.Sticky}
+	config := ListenerConfig{Protocol: want.Protocol, TLSPolicy: tlsPolicy(b.Listener(want.Port), want), ALPN: want.ALPN, Sticky: want.Sticky}
 	if len(want.Certificates) > 0 {
 		config.Certificate = want.Certificates[0]
 	}

@@ -26,6 +26,8 @@ const (
 	PrivateLink
 	Certificates
 	DroppedCertificates
+	// markOnly is for what is set by other means, and only marked here.
+	markOnly
 )
 
 // Keys of the settings that are not attributes. Their hashes are stored in tags.
@@ -63,6 +65,8 @@ func classOf(key, value string) SettingClass {
 		return Capacity
 	case key == keyPrivateLink:
 		return PrivateLink
+	case key == keyTLSPolicy:
+		return markOnly
 	case !strings.HasPrefix(key, KeyCertificate):
 		return Attributes
 	case value == Detached:
@@ -186,6 +190,9 @@ func (s Subject) present() map[string]string {
 	have := copyOf(s.Settings)
 	if s.Balancer != nil {
 		have[keyPrivateLink] = s.Balancer.PrivateLink
+	}
+	if s.Kind == spec.ListenerAttribute {
+		have[keyTLSPolicy] = managed
 	}
 	return have
 }

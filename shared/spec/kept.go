@@ -1,0 +1,215 @@
+package spec
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"nlbsync.dev/nlbsync/events"
+)
+
+// Kept holds the live values of an adopted load balancer that its Service does not state. They stand in for
+// the defaults. A key is an annotation's short name, or that of an attributes annotation followed by a dot and
+// an attribute. It ends in a dot and a port if it is for one port. Tags and the table store these keys.
+type Kept map[string]string
+
+// keptProbeFor names the targets for which the kept protocol, port, path and codes of a health check were meant.
+const keptProbeFor = "healthcheck-for"
+
+var (
+	probeAnnotations = []*annotation{annCheckProtocol, annCheckPort, annCheckPath, annCheckCodes}
+	keptAnnotations  = append([]*annotation{
+		annTargetType, annAddressType, annSourceNAT, annBackendProtocol, annNodeRules, annPrivateLink, annZonePolicy,
+		annTLSPolicy, annALPN, annCheckInterval, annCheckTimeout, annCheckHealthy, annCheckUnhealthy,
+	}, probeAnnotations...)
+	attributeAnnotations = [...]*annotation{
+		LoadBalancerAttribute: annAttributes,
+		TargetGroupAttribute:  annGroupAttributes,
+		ListenerAttribute:     annListenerAttributes,
+	}
+)
+
+func (a *annotation) keptName() string { return shortName(a.key) }
+
+func keptAttributeName(kind AttributeKind, key string) string {
+	return attributeAnnotations[kind].keptName() + "." + key
+}
+
+// at prefers the value for one port to the value for all.
+func (k Kept) at(name string, port int32) (string, bool) {
+	if text, ok := k[name+"."+portText(port)]; ok {
+		return text, true
+	}
+	text, ok := k[name]
+	return text, ok
+}
+
+// Lines describes the values for a reader, as "name: value" in order.
+func (k Kept) Lines() (lines []string) {
+	for _, key := range sortedKeys(k) {
+		if key != keptProbeFor {
+			lines = append(lines, key+": "+quote(k[key]))
+		}
+	}
+	return lines
+}
+
+// drop ends a value for one port, or with an empty port for all.
+func (k Kept) drop(name, port string) {
+	maps.DeleteFunc(k, func(key, _ string) bool {
+		rest, named := strings.CutPrefix(key, name+".")
+		return port == "" && (key == name || named && numberOf(rest) != 0) || named && rest == port
+	})
+}
+
+// probeTargets says what decides which health checks can work.
+func probeTargets(targetType string, svc *events.Service) string {
+	if targetType == TargetInstance && svc.ExternalTrafficPolicy == "Local" {
+		return targetType + "-local"
+	}
+	return targetType
+}
+
+// readKept ends the values that the Service states, and reads the others as if they were annotations.
+func (p *parser) readKept(kept Kept) {
+	if len(kept) == 0 {
+		return
+	}
+	kept = maps.Clone(kept)
+	p.dropStated(kept)
+	if len(kept) > 0 {
+		p.spec.Kept = kept
+	}
+	for _, a := range keptAnnotations {
+		switch {
+		case a == annCheckTimeout: // keepTimeout has it
+		case a == annSourceNAT && !p.peek(annAddressType).is(dualStack):
+		case slices.Contains(probeAnnotations, a):
+			p.keepProbe(a)
+		default:
+			p.assume(slot{annotation: a}, kept[a.keptName()])
+			for _, port := range p.svc.Ports {
+				p.assume(slot{a, portText(port.Port)}, kept[a.keptName()+"."+portText(port.Port)])
+			}
+		}
+	}
+}
+
+func (p *parser) dropStated(kept Kept) {
+	for _, where := range p.slots {
+		_, port, _ := strings.Cut(where.at, "-")
+		if where.suffix != listenerSuffix {
+			port = where.at
+		}
+		kept.drop(where.keptName(), port)
+		if kind := slices.Index(attributeAnnotations[:], where.annotation); kind >= 0 {
+			for key := range p.values[where].entries() {
+				kept.drop(keptAttributeName(AttributeKind(kind), key), port)
+			}
+		}
+	}
+	// These state a value under another name.
+	for name, stated := range map[string]bool{
+		annTargetType.keptName():                                   p.peek(annType).is(typeNLBIP),
+		keptAttributeName(LoadBalancerAttribute, attrCrossZone):    p.peek(annCrossZone) != nil,
+		keptAttributeName(LoadBalancerAttribute, attrLogs):         p.peek(annAccessLog) != nil,
+		keptAttributeName(LoadBalancerAttribute, attrLogBucket):    p.peek(annAccessLogBucket) != nil,
+		keptAttributeName(LoadBalancerAttribute, attrLogPrefix):    p.peek(annAccessLogPrefix) != nil,
+		keptAttributeName(TargetGroupAttribute, attrSticky):        p.svc.SessionAffinity == "ClientIP",
+		keptAttributeName(TargetGroupAttribute, attrProxyProtocol): p.peek(annProxyProtocol) != nil || p.peek(annProxyPorts) != nil,
+	} {
+		if stated {
+			kept.drop(name, "")
+		}
+	}
+}
+
+// assume fills an empty slot. The value is never reported as having no effect, since no one wrote it.
+func (p *parser) assume(where slot, text string) {
+	if text == "" || p.values[where] != nil {
+		return
+	}
+	if v := where.read(where.key, text); v != nil && len(v.faults) == 0 {
+		p.values[where] = v
+	}
+}
+
+// keepProbe applies only to the kind of targets that it was made for, and to a UDP port only if it was that port's.
+func (p *parser) keepProbe(a *annotation) {
+	kept, targetType := p.spec.Kept, p.peek(annTargetType).or(TargetInstance)
+	if p.peek(annType).is(typeNLBIP) {
+		targetType = TargetIP
+	}
+	if kept[keptProbeFor] != probeTargets(targetType, p.svc) {
+		return
+	}
+	for _, port := range p.svc.Ports {
+		text := kept[a.keptName()+"."+portText(port.Port)]
+		if protocolOf(port) == TCP {
+			text, _ = kept.at(a.keptName(), port.Port)
+		}
+		p.assume(slot{a, portText(port.Port)}, text)
+	}
+}
+
+func (k Kept) attributes(kind AttributeKind, port int32) map[string]string {
+	set := map[string]string{}
+	for key := range attributes[kind] {
+		if text, ok := k.at(keptAttributeName(kind, key), port); ok {
+			set[key] = text
+		}
+	}
+	return set
+}
+
+// keptGroupAttributes leaves out what AWS would refuse on this port.
+func (p *parser) keptGroupAttributes(r groupRequest) map[string]string {
+	set := p.spec.Kept.attributes(TargetGroupAttribute, r.listener.Port)
+	if carriesUDP(r.protocol) {
+		delete(set, attrPreserveClientIP)
+	}
+	if r.listener.Protocol == TLS {
+		delete(set, attrSticky)
+	}
+	if len(set) > 0 && p.attributeSource(r, attrCloseUnhealthy).entries()[attrCloseUnhealthy] == "true" ||
+		set[attrCloseUnhealthy] == "" && !carriesUDP(r.protocol) {
+		delete(set, attrUnhealthyDraining)
+	}
+	return set
+}
+
+// finishKept adds the values on which nothing else in the spec depends.
+func (p *parser) finishKept() {
+	kept := p.spec.Kept
+	if len(kept) == 0 {
+		return
+	}
+	balancer := kept.attributes(LoadBalancerAttribute, 0)
+	if !p.spec.DualStack {
+		delete(balancer, attrDenyGateway)
+	}
+	p.spec.Attributes = overlay(balancer, p.spec.Attributes)
+	for i, listener := range p.spec.Listeners {
+		if listener.Protocol != TLS && carriesTCP(listener.Protocol) {
+			p.spec.Listeners[i].Attributes = overlay(kept.attributes(ListenerAttribute, listener.Port), listener.Attributes)
+		}
+		for _, forward := range listener.Forwards {
+			if forward.Group != nil {
+				p.keepTimeout(&forward.Group.HealthCheck, listener.Port)
+			}
+		}
+	}
+}
+
+// keepTimeout lets it equal the interval, unlike a stated one: the live group shows that AWS accepts that.
+func (p *parser) keepTimeout(check *HealthCheck, port int32) {
+	text, _ := p.spec.Kept.at(annCheckTimeout.keptName(), port)
+	if timeout := numberOf(text); timeout > 0 && timeout <= check.Interval && p.useForPort(annCheckTimeout, port) == nil {
+		check.Timeout = timeout
+	}
+}
+
+func overlay(below, above map[string]string) map[string]string {
+	maps.Copy(below, above)
+	return nilIfEmpty(below)
+}

@@ -1,0 +1,195 @@
+package spec
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/config"
+)
+
+// Live is a load balancer as another controller left it.
+type Live struct {
+	Scheme               string
+	DualStack, SourceNAT bool
+	PrivateLinkRules     string
+	Attributes           map[string]string
+	// LacksZones means that the VPC has zones that it is not in, so someone may have chosen its subnets.
+	LacksZones bool
+	// ManagedNodeRules means that its controller admitted it on the nodes.
+	ManagedNodeRules bool
+	// Listeners hold all their attributes, as do their groups. Groups that actions name by ARN are left out.
+	Listeners []Listener
+}
+
+// Keep returns the live values that the Service does not state and would not get by default.
+func Keep(svc *events.Service, rails config.Guardrails, live Live) Kept {
+	kept := Kept{}
+	kept.noteBalancer(live)
+	kept.noteListeners(live.Listeners)
+	kept.noteGroups(svc, live.Listeners)
+	want := ParseAdopted(svc, rails, kept).Spec
+	if want == nil {
+		return kept
+	}
+	kept, want.Kept = want.Kept, nil
+	// The probe's targets go last, since it has no effect without them.
+	keys := append(slices.DeleteFunc(sortedKeys(kept), func(key string) bool { return key == keptProbeFor }), keptProbeFor)
+	for _, key := range keys {
+		without := maps.Clone(kept)
+		delete(without, key)
+		if other := ParseAdopted(svc, rails, without).Spec; other != nil {
+			if other.Kept = nil; reflect.DeepEqual(other, want) {
+				kept = without
+			}
+		}
+	}
+	return nilIfEmpty(kept)
+}
+
+func (k Kept) noteBalancer(live Live) {
+	note := func(a *annotation, text string, differs bool) {
+		if differs {
+			k[a.keptName()] = text
+		}
+	}
+	note(annAddressType, dualStack, live.DualStack)
+	note(annSourceNAT, "on", live.SourceNAT)
+	note(annPrivateLink, "off", live.PrivateLinkRules == "off")
+	note(annZonePolicy, zonesKeep, live.LacksZones)
+	note(annNodeRules, "true", live.ManagedNodeRules)
+	for key, text := range live.Attributes {
+		unset, known := LoadBalancerDefault(key, live.Scheme)
+		switch {
+		case !known || text == unset:
+		// These stay on the NLB, but are not enforced: the first is for people to turn off, and the second opens.
+		case key == attrDeletionProtection, key == attrDenyGateway && text == "false":
+		case (key == attrLogBucket || key == attrLogPrefix) && live.Attributes[attrLogs] != "true":
+		default:
+			k[keptAttributeName(LoadBalancerAttribute, key)] = text
+		}
+	}
+}
+
+// byPort holds the live values of one setting. A port has several if it has several target groups.
+type byPort map[int32][]string
+
+func (b byPort) add(port int32, text string) { b[port] = append(b[port], text) }
+
+// common returns the value that all ports have, if there is one.
+func (b byPort) common() (text string, agreed bool) {
+	all := sortedSet(slices.Concat(slices.Collect(maps.Values(b))...))
+	if len(all) != 1 {
+		return "", false
+	}
+	return all[0], true
+}
+
+// note keeps a value that all ports have for new ports too, if it may spread. Any other is kept for its own port.
+func (k Kept) note(name string, values byPort, spreads bool) {
+	if text, agreed := values.common(); agreed && spreads && text != "" {
+		k[name] = text
+		return
+	}
+	for port := range values {
+		if text, agreed := (byPort{port: values[port]}).common(); agreed && text != "" {
+			k[name+"."+portText(port)] = text
+		}
+	}
+}
+
+// noteAttributes takes each resource's attributes, and what AWS would have given it.
+func (k Kept) noteAttributes(kind AttributeKind, resources []Group) {
+	for key := range attributes[kind] {
+		values, differs := byPort{}, byPort{}
+		for _, resource := range resources {
+			text, port := resource.Attributes[key], resource.Identity.ListenerPort
+			values.add(port, text)
+			if unset, _ := AttributeDefault(kind, key, resource.Identity); text != unset {
+				differs[port] = nil
+			}
+		}
+		_, agreed := values.common()
+		for port := range differs {
+			differs[port] = values[port]
+		}
+		k.note(keptAttributeName(kind, key), differs, agreed)
+	}
+}
+
+func (k Kept) noteListeners(listeners []Listener) {
+	policies, alpn, backends := byPort{}, byPort{}, byPort{}
+	var adjustable []Group
+	for _, listener := range listeners {
+		if listener.Protocol == TLS {
+			policies.add(listener.Port, listener.TLSPolicy)
+			alpn.add(listener.Port, listener.ALPN)
+			for _, forward := range listener.Forwards {
+				backends.add(listener.Port, forward.Group.Identity.Protocol)
+			}
+		} else if carriesTCP(listener.Protocol) {
+			adjustable = append(adjustable, Group{Identity: Identity{ListenerPort: listener.Port}, Attributes: listener.Attributes})
+		}
+	}
+	// A new port gets no policy that admits versions before TLS 1.2.
+	policy, _ := policies.common()
+	k.note(annTLSPolicy.keptName(), policies, strings.Contains(policy, "-1-2-") || strings.Contains(policy, "-1-3-"))
+	k.note(annALPN.keptName(), alpn, true)
+	if protocol, _ := backends.common(); protocol == TLS {
+		k[annBackendProtocol.keptName()] = "ssl"
+	}
+	k.noteAttributes(ListenerAttribute, adjustable)
+}
+
+func (k Kept) noteGroups(svc *events.Service, listeners []Listener) {
+	var groups []Group
+	types, checks, allTCP := byPort{}, map[*annotation]byPort{}, true
+	for _, listener := range listeners {
+		allTCP = allTCP && carriesTCP(listener.Protocol)
+		for _, forward := range listener.Forwards {
+			group := *forward.Group
+			group.Identity.ListenerPort = listener.Port
+			groups = append(groups, group)
+			types.add(listener.Port, group.Identity.TargetType)
+			for a, text := range checkValues(svc, group) {
+				if checks[a] == nil {
+					checks[a] = byPort{}
+				}
+				checks[a].add(listener.Port, text)
+			}
+		}
+	}
+	if targetType, agreed := types.common(); agreed {
+		k[annTargetType.keptName()], k[keptProbeFor] = targetType, probeTargets(targetType, svc)
+	}
+	for a, values := range checks {
+		k.note(a.keptName(), values, allTCP || !slices.Contains(probeAnnotations, a))
+	}
+	k.noteAttributes(TargetGroupAttribute, groups)
+}
+
+// checkValues writes a health check as annotations. An empty value is not worth keeping.
+func checkValues(svc *events.Service, group Group) map[*annotation]string {
+	check := group.HealthCheck
+	values := map[*annotation]string{
+		annCheckInterval: portText(check.Interval), annCheckTimeout: portText(check.Timeout),
+		annCheckHealthy: portText(check.HealthyThreshold), annCheckUnhealthy: portText(check.UnhealthyThreshold),
+		annCheckProtocol: check.Protocol, annCheckPort: portText(check.Port),
+		annCheckPath: check.Path, annCheckCodes: check.SuccessCodes,
+	}
+	ofKubeProxy := check.Port != 0 && check.Port == svc.HealthCheckNodePort && group.Identity.TargetType == TargetInstance
+	switch {
+	// These cannot pass: TCP on a UDP port, and a proxy header sent to kube-proxy.
+	case check.Port == 0 && !carriesTCP(group.Identity.Protocol), ofKubeProxy && group.Attributes[attrProxyProtocol] == "true":
+		for _, a := range probeAnnotations {
+			values[a] = ""
+		}
+	case ofKubeProxy:
+		values[annCheckPort] = "" // the default follows the Service to another number
+	case check.Port == 0 || check.Port == group.Identity.Port:
+		values[annCheckPort] = trafficPort
+	}
+	return values
+}
