@@ -106,6 +106,8 @@ type Group struct {
 	FormerCheck *HealthCheck `json:"formerCheck,omitempty"`
 	// CheckFailedFor is the hash of the input whose health check was taken back.
 	CheckFailedFor string `json:"checkFailedFor,omitempty"`
+	// Uncheckable is spec.Group's: targets that fail the check are taken to serve.
+	Uncheckable bool `json:"uncheckable,omitempty"`
 	// VerdictsFrom is when targets that fail a changed health check no longer show as healthy.
 	VerdictsFrom time.Time `json:"verdictsFrom,omitzero"`
 

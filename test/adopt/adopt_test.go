@@ -34,7 +34,7 @@ func oneTargetPort(service *corev1.Service) {
 }
 
 func udp(service *corev1.Service) {
-	service.Spec.Ports = []corev1.ServicePort{harness.UDP(53, 5353), harness.TCP(443, 8443)}
+	service.Spec.Ports = []corev1.ServicePort{harness.UDP(53, 5353), harness.TCP(443, 5353)}
 }
 
 func tcpAndUDP(service *corev1.Service) {
