@@ -28,11 +28,13 @@ image: ## Build the forwarder's image into dist (PUSH=REPOSITORY also pushes it)
 dist: ## Build the release archives and their checksums (RELEASE=1.2.3, PLATFORMS=linux/amd64,linux/arm64)
 	go run ./infra/release dist -version "$(RELEASE)" -platforms "$(PLATFORMS)"
 
+# The pinned moto comes first. Without micromamba, any moto_server on PATH will do.
 test-moto: $(CDK) ## Deploy the stack to moto, and test the bus, queues and store there
-	@export PATH="$$PATH:$(MOTO_DIR)/bin"; \
-	if ! command -v moto_server >/dev/null; then \
-		command -v micromamba >/dev/null || { echo "Put moto_server or micromamba on PATH: pip install 'moto[server]'" >&2; exit 1; }; \
+	@export PATH="$(MOTO_DIR)/bin:$$PATH"; \
+	if [ ! -x "$(MOTO_DIR)/bin/moto_server" ] && command -v micromamba >/dev/null; then \
 		echo "Installing moto $(MOTO_VERSION) into $(MOTO_DIR)"; \
-		micromamba create -q -y -p "$(MOTO_DIR)" -c conda-forge moto=$(MOTO_VERSION) flask flask-cors jsonpath-ng || exit 1; \
+		micromamba create -q -y -p "$(MOTO_DIR)" --override-channels -c conda-forge \
+			moto=$(MOTO_VERSION) flask flask-cors jsonpath-ng || exit 1; \
 	fi; \
-	go test -tags moto -count=1 -v ./test/moto
+	command -v moto_server >/dev/null || { echo "Put moto_server or micromamba on PATH: pip install 'moto[server]'" >&2; exit 1; }; \
+	$(TEST_ENV) go test -tags moto -count=1 -v ./test/moto
