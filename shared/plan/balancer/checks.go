@@ -23,13 +23,8 @@ const (
 // changeCheck moves the group toward that health check. It reports whether the proxy protocol, whose header
 // goes into HTTP checks too, may be switched.
 func (p *planner) changeCheck(b *Balancer, group *wantedGroup, want spec.HealthCheck) (maySwitchProxy bool) {
-	if !p.serves(group.Group) {
-		group.FormerCheck = nil
-	}
 	switchesProxy := group.switchesProxy() && want.Protocol != spec.TCP
 	if want == group.HealthCheck && !switchesProxy {
-		group.CheckFailedFor = ""
-		p.watchCheck(group)
 		return true
 	}
 	risky := mayFail(b, group.Group, want) || switchesProxy && want.Port != 0
@@ -86,8 +81,11 @@ func (p *planner) clearsCheck(b *Balancer, group *wantedGroup, want spec.HealthC
 		return false
 	}
 	// With a twin, the port was served when the trial began, and this may be a gap between pods.
-	if down && p.findGroup(b, group.Identity, true) == nil {
-		return true
+	if group.Health.Healthy == 0 && p.findGroup(b, group.Identity, true) == nil && !p.checksClosedPort(group.Group) {
+		if !down {
+			p.wait(record.ReasonSwitching, "The health check of port %d changes once its targets have a verdict under the old one.", port)
+		}
+		return down
 	}
 	passed, untriable := p.tryOnTwin(b, group, want)
 	if untriable && group.FormerCheck == nil && differsInVerdict(group.HealthCheck, want) {
@@ -201,7 +199,13 @@ func (p *planner) equalButForTwins(have, final ListenerConfig) bool {
 
 // watchCheck takes an untried check back if no target passes it.
 func (p *planner) watchCheck(group *wantedGroup) {
-	if group.FormerCheck == nil || p.Hopeful || !p.readHealth([]*Group{group.Group}) {
+	if !p.serves(group.Group) {
+		group.FormerCheck = nil
+	}
+	if group.CheckFailedFor != p.Record.InputHash() {
+		group.CheckFailedFor = ""
+	}
+	if group.FormerCheck == nil || group.HealthCheck != group.want.HealthCheck || p.Hopeful || !p.readHealth([]*Group{group.Group}) {
 		return
 	}
 	switch former, health := spec.HealthCheck(*group.FormerCheck), group.Health; {

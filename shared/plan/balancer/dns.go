@@ -26,6 +26,8 @@ func outOfDNS(attributes map[string]string) map[string]string {
 func (p *planner) attributesFor(b *Balancer, group *wantedGroup) map[string]string {
 	var out bool
 	switch {
+	case group.Group != nil && group.Carrying && group.weight == 0:
+		out = p.hasSuccessor(b, group)
 	case group.Group != nil && group.Carrying:
 		out = !p.Hopeful && group.isOutOfDNS() && p.awaitsFirstChecks(group.Group)
 	case group.weight == 0:
@@ -37,6 +39,14 @@ func (p *planner) attributesFor(b *Balancer, group *wantedGroup) map[string]stri
 		return outOfDNS(group.want.Attributes)
 	}
 	return group.want.Attributes
+}
+
+// hasSuccessor reports whether a group that is to have the port's traffic counts for DNS. One at weight 0 may not.
+func (p *planner) hasSuccessor(b *Balancer, group *wantedGroup) bool {
+	return find(p.groups, func(other *wantedGroup) bool {
+		weight, _ := b.Listener(group.listener.Port).Config.weightOf(other.ID)
+		return weight > 0 && other.weight > 0 && (other.Carrying || other.TakingOver)
+	}) != nil
 }
 
 // isOutOfDNS reports whether we, and not the Service, have turned the group's DNS failover off.
@@ -65,10 +75,11 @@ func (p *planner) awaitsFirstChecks(group *Group) bool {
 	return true
 }
 
-// rejoinDNS has healthy groups count for DNS before they take over, and reports whether all do.
-func (p *planner) rejoinDNS(groups []*Group) (rejoined bool) {
-	rejoined = true
-	for _, group := range groups {
+// handOverDNS has healthy groups count for DNS before they take over, and then those that lose their
+// traffic cease to. It reports whether that is done.
+func (p *planner) handOverDNS(move shift) (done bool) {
+	done = len(p.Reads)+len(p.Writes) == 0
+	for _, group := range move.incoming {
 		wanted := p.groups.find(group)
 		if wanted == nil || group.Health.Healthy == 0 || wanted.configured && !wanted.isOutOfDNS() {
 			continue
@@ -77,7 +88,7 @@ func (p *planner) rejoinDNS(groups []*Group) (rejoined bool) {
 		if wanted.configured {
 			p.configure(group.subject(), wanted.want.Attributes, nil)
 		}
-		group.TakingOver, rejoined = true, false
+		group.TakingOver, done = true, false
 	}
-	return rejoined
+	return done
 }

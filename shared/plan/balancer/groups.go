@@ -100,6 +100,7 @@ func (p *planner) configureGroups(b *Balancer, groups wantedGroups) {
 		group.Carrying = group.Carrying || hasStatedWeight(b, group, groups)
 		group.TrafficPortTried = group.checksElsewhere() && (group.TrafficPortTried || p.serves(group.Group))
 		group.TakingOver = group.TakingOver && !group.Carrying && group.weight > 0
+		p.watchCheck(group)
 		check := p.checkFor(group)
 		group.describePaths(group.want.PreservesClientIP(), check.Port, group.want.HealthCheck.Port)
 		hasSettings := len(group.want.Attributes)+len(names.ReadMarker(names.TagSettings, group.Tags)) > 0

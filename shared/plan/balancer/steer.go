@@ -65,7 +65,7 @@ func (p *planner) steer(b *Balancer, listener *Listener, final ListenerConfig) {
 	move.rivals = rivalTargets(alive)
 	unproven := move.unproven(slices.Contains(b.ServedPorts, listener.Port))
 	if unproven == nil {
-		if p.endTrafficPortTrials(move.incoming) && p.rejoinDNS(move.incoming) {
+		if p.endTrafficPortTrials(move.incoming) && p.handOverDNS(move) {
 			p.write(direct)
 		}
 		return

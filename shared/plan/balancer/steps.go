@@ -186,7 +186,7 @@ func (s ModifyHealthCheck) String() string {
 // Done implements Write.
 func (s ModifyHealthCheck) Done(string) {
 	if s.VoidsVerdicts() {
-		s.Group.Health = nil
+		s.Group.Health, s.Group.FailedAt = nil, zeroTime
 	}
 	s.Group.HealthCheck = s.HealthCheck
 }

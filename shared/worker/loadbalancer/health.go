@@ -66,9 +66,10 @@ func (s *session) readHealth(ctx context.Context, group *balancer.Group) error {
 // awaitsRules reports whether the group's rules are claimed and not acknowledged. The writer's pass for
 // any other Service may have opened them a moment ago.
 func (s *session) awaitsRules(group *balancer.Group) bool {
-	b := s.record.Resources.Balancer(group.Balancer)
-	filled, _ := s.record.Targets.Filled(group.Group)
-	return b != nil && !s.record.Rules.Granted.Covers(group.Needs(b.NodeAccess, filled))
+	b, present := s.record.Resources.Balancer(group.Balancer), group.Group
+	present.HealthPorts = []int32{group.HealthCheck.Port}
+	filled, _ := s.record.Targets.Filled(present)
+	return b != nil && !s.record.Rules.Granted.Covers(present.Needs(b.NodeAccess, filled))
 }
 
 // verdictsFrom is when reads show which targets fail a check that began at that moment.
