@@ -85,7 +85,11 @@ func (s Stack) ingest(ctx context.Context, event events.Event, inline topology.N
 		return item, false, err
 	case *events.Service:
 		item, err = s.recordFor(ctx, event, payload.Key)
-		change = func(r *record.Record) error { return onlyIf(r.AcceptService(event, s.Now())) }
+		change = func(r *record.Record) error {
+			accepted := r.AcceptService(event, s.Now())
+			r.Evidence.Unaccounted = r.Evidence.Unaccounted || accepted && r.LostItsPast()
+			return onlyIf(accepted)
+		}
 	case *events.Deletion:
 		item, err = s.Table.Record(ctx, payload.Key)
 		change = func(r *record.Record) error { return onlyIf(r.AcceptService(event, s.Now())) }

@@ -156,7 +156,7 @@ func (a *audit) notePresent(entry events.InventoryEntry, r *record.Record) {
 	} else if r.Evidence.Unconfirmed && service && endpoints && a.nodesAgree && caughtUp {
 		r.Evidence.Unconfirmed = false
 		r.Want(topology.LoadBalancer, pace.Edits, a.Now())
-	} else if r.Evidence.Unaccounted && !r.Evidence.Unconfirmed && r.GroupsDecided() && r.ClaimIsWhole() {
+	} else if r.Evidence.Unaccounted && !r.Evidence.Unconfirmed && r.GroupsDecided() && r.ClaimIsWhole() && !r.LostItsPast() {
 		r.Evidence.Unaccounted = false
 	}
 	if len(r.Resources.Balancers) > 1 && service && r.Status.IngressSeq > 0 && entry.StatusSeq >= r.Status.IngressSeq {
