@@ -1,7 +1,6 @@
 package harness
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -15,17 +14,14 @@ import (
 	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
 	"nlbsync.dev/nlbsync/shared/cloud"
 	"nlbsync.dev/nlbsync/shared/names"
-	"nlbsync.dev/nlbsync/shared/record"
 )
-
-const revokeAnyRule = "revoke any rule"
 
 // drifts are changes by hand to a Service's resources, all of which nlbsync must undo.
 // AWS may refuse one, and then there is nothing to undo.
 var drifts = map[string]func(ctx context.Context, w *World, ours awssim.Snapshot){
 	"deregister a target": func(ctx context.Context, w *World, ours awssim.Snapshot) {
 		if group, found := pickOne(w, ours.TargetGroups); found && len(group.Targets) > 0 {
-			_, _ = w.ELB.DeregisterTargets(ctx, &elb.DeregisterTargetsInput{TargetGroupArn: &group.ARN, Targets: Described(group.Targets[:1])})
+			w.DeregisterByHand(group.ARN, group.Targets[0])
 		}
 	},
 	"change a health check": func(ctx context.Context, w *World, ours awssim.Snapshot) {
@@ -46,7 +42,7 @@ var drifts = map[string]func(ctx context.Context, w *World, ours awssim.Snapshot
 		}
 	},
 	"revoke a client rule": func(ctx context.Context, w *World, ours awssim.Snapshot) { revokeOne(ctx, w, ours.SecurityGroups) },
-	revokeAnyRule: func(ctx context.Context, w *World, _ awssim.Snapshot) {
+	"revoke any rule": func(ctx context.Context, w *World, _ awssim.Snapshot) {
 		revokeOne(ctx, w, w.AWS.Snapshot().SecurityGroups)
 	},
 	"delete a listener and its group": func(ctx context.Context, w *World, ours awssim.Snapshot) {
@@ -71,14 +67,7 @@ func DrawDrift(t *rapid.T, w *World, service string) {
 
 // Drift is DrawDrift for a change that is chosen by its name.
 func (w *World) Drift(service, change string) {
-	ours := w.Owned(service)
-	if change == revokeAnyRule {
-		service = ""
-	}
-	w.noteChange(service)
-	drifts[change](context.Background(), w, ours)
-	w.noteChange(service)
-	w.driftedAt[service] = w.now
+	drifts[change](context.Background(), w, w.Owned(service))
 }
 
 func pickOne[T any](w *World, list []T) (item T, found bool) {
@@ -99,6 +88,14 @@ func revokeOne(ctx context.Context, w *World, groups []awssim.SecurityGroup) {
 	}
 	if chosen, found := pickOne(w, candidates); found {
 		w.revoke(ctx, chosen)
+	}
+}
+
+// DeregisterByHand removes a target, unless AWS refuses.
+func (w *World) DeregisterByHand(group string, target awssim.Target) {
+	input := &elb.DeregisterTargetsInput{TargetGroupArn: &group, Targets: Described([]awssim.Target{target})}
+	if cloud.Send(context.Background(), w.ELB.DeregisterTargets, input) == nil {
+		w.deregistered = append(w.deregistered, awssim.Path{TargetGroupARN: group, TargetID: target.ID, TargetPort: target.Port})
 	}
 }
 
@@ -125,16 +122,15 @@ type revocation struct {
 	rule  awssim.Rule
 }
 
-func ruleOf(rule awssim.Rule) record.Rule {
-	return record.Rule{Protocol: rule.Protocol, From: rule.FromPort, To: rule.ToPort, Peer: cmp.Or(rule.CIDR, rule.SourceGroupID)}
-}
-
-func (w *World) admits(groupID string, need record.Rule) bool {
-	return slices.ContainsFunc(w.AWS.Snapshot().SecurityGroups, func(group awssim.SecurityGroup) bool {
-		return group.ID == groupID && slices.ContainsFunc(group.Rules, func(rule awssim.Rule) bool { return ruleOf(rule).Covers(need) })
-	})
-}
-
 func (w *World) forgetRestoredRules() {
-	w.revoked = slices.DeleteFunc(w.revoked, func(gone revocation) bool { return w.admits(gone.group, ruleOf(gone.rule)) })
+	if len(w.revoked) == 0 {
+		return
+	}
+	for _, group := range w.AWS.Snapshot().SecurityGroups {
+		w.revoked = slices.DeleteFunc(w.revoked, func(gone revocation) bool {
+			return gone.group == group.ID && slices.ContainsFunc(group.Rules, func(rule awssim.Rule) bool {
+				return isSameRule(rule, gone.rule)
+			})
+		})
+	}
 }

@@ -48,11 +48,10 @@ type scheduler struct {
 type invocation struct {
 	function     topology.Name
 	began, ready time.Time
-	// changes is the cluster's count when the invocation began.
-	changes int
-	yield   func(struct{}) bool
-	resume  func() (struct{}, bool)
-	stop    func()
+	seen         *view
+	yield        func(struct{}) bool
+	resume       func() (struct{}, bool)
+	stop         func()
 }
 
 func (w *World) startScheduler() {
@@ -72,6 +71,7 @@ func (w *World) Run(d time.Duration) {
 // RunUntil stops as soon as the condition holds, and reports false if it did not within the limit.
 func (w *World) RunUntil(limit time.Duration, done func() bool) bool {
 	w.t.Helper()
+	w.noteUnwanted()
 	end := w.now.Add(limit)
 	for done == nil || !done() {
 		at, act := w.nextAction()
@@ -143,6 +143,7 @@ func (w *World) pollerWatch(caller string) simcall.Interceptor {
 
 func (w *World) receiveStatus() {
 	for _, message := range w.receive(forwarderName, w.deployment.StatusQueueURL, 10) {
+		w.noteStatus(*message.Body)
 		if err := w.leader.Receive([]byte(*message.Body)); err != nil {
 			w.Violate("the forwarder could not read a status: %v", err)
 		}
@@ -161,7 +162,9 @@ func (w *World) invoke(function topology.Function) {
 	for _, message := range messages {
 		batch.Records = append(batch.Records, lambdaevents.SQSMessage{MessageId: *message.MessageId, Body: *message.Body, Attributes: message.Attributes})
 	}
-	run := &invocation{function: function.Name, began: w.now, changes: w.changes, ready: w.now.Add(w.latency("lambda"))}
+	run := &invocation{function: function.Name, began: w.now, ready: w.now.Add(w.latency("lambda"))}
+	env, seen := w.newView(string(function.Name), w.intercept)
+	run.seen = seen
 	ctx := cloud.WithTimeLeft(context.Background(), func() time.Duration { return run.began.Add(topology.Timeout).Sub(w.now) })
 	run.resume, run.stop = iter.Pull(func(yield func(struct{}) bool) {
 		defer func() {
@@ -170,7 +173,7 @@ func (w *World) invoke(function topology.Function) {
 			}
 		}()
 		run.yield = yield
-		response := runner.Handler{Env: w.Env(string(function.Name)), Worker: workers[function.Name]}.HandleBatch(ctx, batch)
+		response := runner.Handler{Env: env, Worker: workers[function.Name]}.HandleBatch(ctx, batch)
 		for _, message := range messages {
 			failed := slices.Contains(response.BatchItemFailures, lambdaevents.SQSBatchItemFailure{ItemIdentifier: *message.MessageId})
 			if !failed && !w.happens(w.Chaos.Repeat/4) {
@@ -183,9 +186,9 @@ func (w *World) invoke(function topology.Function) {
 }
 
 func (w *World) step(run *invocation) {
-	w.current = run
+	w.current, w.seen = run, run.seen
 	_, alive := run.resume()
-	w.current = nil
+	w.current, w.seen = nil, nil
 	if !alive {
 		w.running = slices.DeleteFunc(w.running, func(other *invocation) bool { return other == run })
 		w.busy[run.function]--

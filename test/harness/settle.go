@@ -36,6 +36,7 @@ func (w *World) Settle() {
 			since = w.now
 		} else if w.now.Sub(since) >= quiet {
 			w.MustHaveNoDeadLetters()
+			w.MustExposeNoMore()
 			return
 		}
 	}
@@ -64,14 +65,25 @@ func (w *World) Busy() string {
 		blocker := r.Blocker()
 		for _, worker := range record.Workers {
 			work := r.Work[worker]
-			// What is retried at a slowing pace waits for a person, unless it is expected to pass.
-			waitsForPerson := work.Pending() && work.Current() && (blocker != nil && blocker.Stalled || work.Failures > 0 && work.Blocker == nil && work.Note == "")
+			// A retry waits for a person only if the Service says what is wrong.
+			told := blocker != nil && blocker.Stalled || work.Pending() && work.Failures > 0 && work.Blocker == nil &&
+				work.Note == "" && len(work.Warnings) > 0
+			waitsForPerson := work.Current() && (told || r.Job == record.JobNodes && w.hasUnclearNode())
 			if work.Pending() && !waitsForPerson && stack.MayWork(r) {
 				return fmt.Sprintf("%s has work on %s%s: %+v, blocker %+v", worker, r.Key, r.Job, *work, work.Blocker)
 			}
 		}
 	}
 	return w.unanswered()
+}
+
+// hasUnclearNode reports whether a node has a problem that each Service which uses it is told of.
+func (w *World) hasUnclearNode() bool {
+	view, err := w.Env(User).Table.NodeView(context.Background())
+	w.Must(err)
+	return slices.ContainsFunc(slices.Collect(maps.Values(view.Value.Placements)), func(p record.Placement) bool {
+		return p.Problem != ""
+	})
 }
 
 func (w *World) unanswered() string {
@@ -179,7 +191,7 @@ func (w *World) MustLeaveNothing() {
 			w.fail("%s was not released: %+v", name, w.Ready(name))
 		}
 	}
-	if left := w.Describe(); len(left) > 0 {
+	if left := append(w.Describe(), w.leakedItems()...); len(left) > 0 {
 		w.fail("nothing leaks: deletion left\n%s", strings.Join(left, "\n"))
 	}
 	w.abandon()

@@ -64,16 +64,13 @@ type workloads struct {
 	// targeted holds every numbered target port that a Service has had.
 	targeted map[appPort]bool
 	launched int
-	// changes counts what may bear on a path. changedAt has the count of the last such change to each Service, and under "" to all.
-	changes   int
-	changedAt map[string]int
 }
 
 func newWorkloads() workloads {
 	return workloads{
 		nodes: map[string]*Node{}, byInstance: map[string]*Node{}, pods: map[string]*Pod{}, byAddress: map[string]*Pod{}, byApp: map[string][]*Pod{},
 		applied: map[string]*corev1.Service{}, selectors: map[string][]string{}, nodePorts: map[int32]string{},
-		usedNodePorts: map[int32]bool{}, sliceCounts: map[string]int{}, changedAt: map[string]int{}, released: map[string]bool{},
+		usedNodePorts: map[int32]bool{}, sliceCounts: map[string]int{}, released: map[string]bool{},
 		targeted: map[appPort]bool{},
 	}
 }
@@ -96,7 +93,6 @@ func (w *World) AddNodeIn(name, subnet string, securityGroups ...string) *Node {
 		Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
 	}
 	w.nodes[name], w.byInstance[node.ID] = node, node
-	w.noteChange("")
 	w.Kube.PutNode(node.Object)
 	return node
 }
@@ -111,7 +107,6 @@ func (w *World) RemoveNode(name string) {
 	w.AWS.TerminateInstance(w.nodes[name].ID)
 	delete(w.byInstance, w.nodes[name].ID)
 	delete(w.nodes, name)
-	w.noteChange("")
 	w.Kube.DeleteNode(name)
 }
 
@@ -221,7 +216,6 @@ func (w *World) GateOpen(pod *Pod) bool {
 // SyncSlices rewrites the slices of the Services that select an app. Call it to let opened gates take effect.
 func (w *World) SyncSlices(app string) {
 	for _, service := range w.selectors[app] {
-		w.noteChange(service)
 		w.writeSlices(service)
 	}
 }
@@ -236,9 +230,6 @@ func (w *World) serviceChanged(name string) {
 		delete(w.nodePorts, old.Spec.HealthCheckNodePort)
 	}
 	service := w.Service(name)
-	if !sameButForTags(w.inputOf(w.applied[name]), w.inputOf(service)) {
-		w.noteChange(name)
-	}
 	if w.applied[name] = service; service != nil {
 		app := service.Spec.Selector["app"]
 		w.selectors[app] = append(w.selectors[app], name)

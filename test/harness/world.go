@@ -128,7 +128,7 @@ func New(t TB, options Options) *World {
 		}}))
 	}
 	account := options.AWS
-	account.Now, account.Seed, account.Probe = w.Now, options.Seed, w.probe
+	account.Now, account.Seed, account.Probe = w.Now, options.Seed, w.answer
 	if account.Delays == (awssim.Delays{}) && !options.Instant {
 		account.Delays = ShortDelays()
 	}
