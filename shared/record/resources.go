@@ -23,6 +23,9 @@ type Resources struct {
 	// Retained means that the Service is gone and its NLB stays.
 	Retained bool `json:"retained,omitempty"`
 
+	// Kept is a copy of the values that an adoption left in the NLB's tags.
+	Kept spec.Kept `json:"kept,omitempty"`
+
 	// Selection and Tagging come from the last good spec. They are nil when it is unknown.
 	Selection *spec.Selection `json:"selection,omitempty"`
 	Tagging   *Tagging        `json:"tagging,omitempty"`
@@ -208,6 +211,8 @@ type Targets struct {
 	ClearedPods []string          `json:"clearedPods,omitempty"`
 	// Asked are held addresses about which the endpoints say nothing.
 	Asked []string `json:"asked,omitempty"`
+	// MissingZones hold targets, and the NLB lacks them.
+	MissingZones []string `json:"missingZones,omitempty"`
 	// GatedSince is when the pods whose gates are still shut last changed.
 	GatedSince time.Time `json:"gatedSince,omitzero"`
 	// Limits is keyed by the NLB's name.

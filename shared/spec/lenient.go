@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -77,6 +78,15 @@ func NodeLabelKeys(annotations map[string]string) []string {
 // even in actions that Parse refuses. An action may also name its own Service.
 func ActionBackends(annotations map[string]string) []string {
 	var backends []string
+	for _, entry := range actionEntries(annotations) {
+		if entry.service != "" {
+			backends = append(backends, entry.service)
+		}
+	}
+	return sortedSet(backends)
+}
+
+func actionEntries(annotations map[string]string) (entries []actionEntry) {
 	for key, raw := range annotations {
 		if !strings.HasPrefix(key, annActions.key) {
 			continue
@@ -85,12 +95,26 @@ func ActionBackends(annotations map[string]string) []string {
 			continue
 		}
 		if v := annActions.read(key, raw); v != nil && v.action != nil {
-			for _, entry := range v.action.entries {
-				if entry.service != "" {
-					backends = append(backends, entry.service)
-				}
-			}
+			entries = append(entries, v.action.entries...)
 		}
 	}
-	return sortedSet(backends)
+	return entries
+}
+
+// StatesTargetType reports whether the Service says which targets it has. If not, an adoption may have.
+func StatesTargetType(annotations map[string]string) bool {
+	targets, _ := annTargetType.from(annotations)
+	return targets != nil || UsesPodTargets(annotations)
+}
+
+// FollowsZones reports whether discovery may add a zone that holds targets to the live NLB.
+func FollowsZones(annotations map[string]string, kept Kept) bool {
+	subnets, _ := annSubnets.from(annotations)
+	policy, _ := annZonePolicy.from(annotations)
+	return subnets == nil && policy.or(kept[annZonePolicy.keptName()]) != zonesKeep
+}
+
+// NamesGroup reports whether a weighted action names the target group by its ARN.
+func NamesGroup(annotations map[string]string, arn string) bool {
+	return slices.ContainsFunc(actionEntries(annotations), func(entry actionEntry) bool { return entry.arn == arn })
 }
