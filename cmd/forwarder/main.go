@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/eventbridge"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
@@ -89,13 +90,32 @@ func (s *settings) connectKubernetes() (err error) {
 
 func (s *settings) connectAWS(ctx context.Context) error {
 	// The forwarder retries by itself, with the newest state and not the one that failed.
-	aws, err := config.LoadDefaultConfig(ctx, config.WithRetryMaxAttempts(1))
+	loaded, err := config.LoadDefaultConfig(ctx, config.WithRetryMaxAttempts(1))
 	if err != nil {
 		return fmt.Errorf("loading AWS settings: %w", err)
 	}
-	if aws.Region == "" {
+	if loaded.Region == "" {
 		return errors.New("no AWS region: set AWS_REGION to the stack's")
 	}
-	s.Region, s.EventBridge, s.SQS = aws.Region, eventbridge.NewFromConfig(aws), sqs.NewFromConfig(aws)
+	s.Region, s.EventBridge, s.SQS = loaded.Region, eventbridge.NewFromConfig(loaded), sqs.NewFromConfig(loaded)
+	s.Credentials = aws.CredentialsProviderFunc(func(ctx context.Context) (aws.Credentials, error) {
+		credentials, err := loaded.Credentials.Retrieve(ctx)
+		if err != nil {
+			err = fmt.Errorf("%s: %w", credentialsAdvice(), err)
+		}
+		return credentials, err
+	})
 	return nil
+}
+
+// credentialsAdvice goes by the variables that EKS adds to a pod, which it does only as the pod is created.
+func credentialsAdvice() string {
+	switch {
+	case os.Getenv("AWS_WEB_IDENTITY_TOKEN_FILE") != "":
+		return "check that the stack's oidcIssuer is this cluster's, and that the pod can reach STS"
+	case os.Getenv("AWS_CONTAINER_CREDENTIALS_FULL_URI") != "":
+		return "check that the Pod Identity agent runs on this node and can reach EKS Auth; on Fargate, use oidcIssuer"
+	}
+	return "this pod was created without an AWS identity, and a restart does not add one; " +
+		"once the Pod Identity association or serviceAccount.roleArn is in place, delete this pod"
 }

@@ -109,13 +109,21 @@ type replica struct {
 	log, address string
 }
 
+// start returns a replica once it is ready.
 func (r *rig) start(args ...string) replica {
+	started := r.launch([]string{"AWS_ENDPOINT_URL=" + r.endpoint, "AWS_ACCESS_KEY_ID=test", "AWS_SECRET_ACCESS_KEY=test"}, args...)
+	r.await("the forwarder is ready", started.ready)
+	return started
+}
+
+// launch returns a replica once it listens. It has no credentials but those that env gives it.
+func (r *rig) launch(env []string, args ...string) replica {
 	log := filepath.Join(r.t.TempDir(), "forwarder.log")
 	process := must(proc.Start(proc.Spec{
 		Path: r.binary, Log: log,
 		Args: append([]string{"--kubeconfig", r.kubeconfig, "--listen=127.0.0.1:0", "--status-queue-url", r.stack.StatusQueueURL}, args...),
-		Env: []string{"NLBSYNC_CLUSTER=prod", "AWS_REGION=us-east-1", "AWS_ENDPOINT_URL=" + r.endpoint,
-			"AWS_ACCESS_KEY_ID=test", "AWS_SECRET_ACCESS_KEY=test", "AWS_EC2_METADATA_DISABLED=true"},
+		Env: append([]string{"NLBSYNC_CLUSTER=prod", "AWS_REGION=us-east-1", "AWS_EC2_METADATA_DISABLED=true",
+			"AWS_CONFIG_FILE=" + os.DevNull, "AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull}, env...),
 	}))
 	r.t.Cleanup(func() {
 		process.Kill()
@@ -124,15 +132,16 @@ func (r *rig) start(args ...string) replica {
 		}
 	})
 	started := replica{Process: process, log: log}
-	r.await("the forwarder is ready", func() bool {
+	r.await("the forwarder listens", func() bool {
 		if match := regexp.MustCompile(`"address":"([^"]+)"`).FindSubmatch(must(os.ReadFile(log))); match != nil {
 			started.address = string(match[1])
-			return started.get("/readyz") == "ok\n"
 		}
-		return false
+		return started.address != ""
 	})
 	return started
 }
+
+func (p replica) ready() bool { return p.get("/readyz") == "ok\n" }
 
 func (p replica) get(path string) string {
 	response, err := http.Get("http://" + p.address + path)

@@ -41,9 +41,10 @@ func newMetrics() *metrics {
 	}
 }
 
-// watchLeader adds the gauges that only a leader has.
-func (m *metrics) watchLeader(core *forwarder.Forwarder, queues lanes) {
-	with := promauto.With(m.registry)
+// watchLeader adds the gauges that only a leader has, until stop is called.
+func (m *metrics) watchLeader(core *forwarder.Forwarder, queues lanes) (stop func()) {
+	term := prometheus.NewRegistry()
+	with := promauto.With(term)
 	gauge := func(name, help string, value func(forwarder.Stats) int64) {
 		with.NewGaugeFunc(prometheus.GaugeOpts{Name: metricPrefix + name, Help: help}, func() float64 { return float64(value(core.Stats())) })
 	}
@@ -58,6 +59,8 @@ func (m *metrics) watchLeader(core *forwarder.Forwarder, queues lanes) {
 			Name: metricPrefix + "queue_depth", Help: "Tasks that are ready to run.", ConstLabels: prometheus.Labels{"queue": lane.name},
 		}, func() float64 { return float64(lane.Len()) })
 	}
+	m.registry.MustRegister(term)
+	return func() { m.registry.Unregister(term) }
 }
 
 // meteredPublisher also bounds each batch, so that a dead connection becomes a retry.

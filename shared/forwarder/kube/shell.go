@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
@@ -34,13 +35,15 @@ type Options struct {
 	InventoryInterval time.Duration
 	LeaseDuration     time.Duration
 
-	Kubernetes  *rest.Config
+	Kubernetes *rest.Config
+	// Credentials are those of the two clients. They must be cached, since each readiness probe asks for them.
+	Credentials aws.CredentialsProvider
 	EventBridge bus.API
 	SQS         SQS
 	Log         *slog.Logger
 }
 
-// Shell is one replica. It leads at most once.
+// Shell is one replica.
 type Shell struct {
 	options  Options
 	clients  clients
@@ -62,7 +65,7 @@ func New(options Options) (*Shell, error) {
 	}, nil
 }
 
-// Handler serves /healthz, /readyz and /metrics. A standby is ready, since a rollout waits for it.
+// Handler serves /healthz, /readyz and /metrics. A standby that could lead is ready, since a rollout waits for it.
 func (s *Shell) Handler() http.Handler {
 	probe := func(check func(*http.Request) error) http.HandlerFunc {
 		return func(w http.ResponseWriter, r *http.Request) {
@@ -76,11 +79,11 @@ func (s *Shell) Handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(s.metrics.registry, promhttp.HandlerOpts{DisableCompression: true}))
 	mux.Handle("GET /healthz", probe(s.watchdog.Check))
-	mux.Handle("GET /readyz", probe(func(*http.Request) error {
+	mux.Handle("GET /readyz", probe(func(r *http.Request) error {
 		if !s.ready.Load() {
 			return errors.New("still reading from the API server")
 		}
-		return nil
+		return s.checkCredentials(r.Context())
 	}))
 	return mux
 }
@@ -102,12 +105,13 @@ func (s *Shell) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.ready.Store(true)
-	s.options.Log.Info("standing by", "identity", s.identity, "clusterUID", clusterUID)
-	return s.elect(ctx, func(ctx context.Context) error { return s.lead(ctx, clusterUID) })
+	s.options.Log.Info("found the cluster", "clusterUID", clusterUID)
+	return s.stand(ctx, func(ctx context.Context) error { return s.lead(ctx, clusterUID) })
 }
 
 func (s *Shell) lead(ctx context.Context, clusterUID string) error {
+	ctx, resign := context.WithCancelCause(ctx)
+	defer resign(nil)
 	s.ready.Store(false)
 	s.metrics.leader.Set(1)
 	defer s.metrics.leader.Set(0)
@@ -118,18 +122,22 @@ func (s *Shell) lead(ctx context.Context, clusterUID string) error {
 	queues := newLanes()
 	defer queues.shutDown()
 	cluster := newCluster(s.clients, newRecorder(ctx, s.clients.events))
+	publisher := &watchedPublisher{
+		Publisher: meteredPublisher{bus.Publisher{API: s.options.EventBridge, Name: s.options.Bus}, s.metrics},
+		patience:  min(6*s.options.LeaseDuration, maxCutOff), resign: resign,
+	}
 	core := forwarder.New(forwarder.Config{
 		ClusterName: s.options.Cluster, ClusterUID: clusterUID, Term: term, TakeOver: s.options.TakeOver,
 		Bus: s.options.Bus, InventoryInterval: s.options.InventoryInterval,
 		Now: time.Now, NewID: func() string { return strings.ToLower(rand.Text()[:16]) }, Log: s.options.Log,
-	}, cluster, queues, meteredPublisher{bus.Publisher{API: s.options.EventBridge, Name: s.options.Bus}, s.metrics})
+	}, cluster, queues, publisher)
 
 	// The lists must follow the term, or its events could describe an older cluster than the last leader's.
 	if err := cluster.watch(ctx, core); err != nil {
 		return err
 	}
 	core.Start()
-	s.metrics.watchLeader(core, queues)
+	defer s.metrics.watchLeader(core, queues)()
 	s.ready.Store(true)
 	s.options.Log.Info("leading", "term", term, "services", core.Stats().Tracked)
 
@@ -140,10 +148,10 @@ func (s *Shell) lead(ctx context.Context, clusterUID string) error {
 	}
 	queues.run(ctx, core)
 	polling.Wait()
-	return nil
+	return context.Cause(ctx)
 }
 
-// retry repeats a call to the API server until it succeeds, the Lease is lost or ctx ends.
+// retry repeats a call until it succeeds, the Lease is lost or ctx ends.
 func (s *Shell) retry(ctx context.Context, what string, call func(context.Context) error) error {
 	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
 		attempt, cancel := context.WithTimeout(ctx, writeTimeout)
