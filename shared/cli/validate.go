@@ -62,6 +62,8 @@ type validation struct {
 	Services []events.Key       `json:"services"`
 	Errors   []manifest.Problem `json:"errors"`
 	Warnings []manifest.Problem `json:"warnings"`
+	// Notes say what only the account can tell. No manifest could silence them, so --strict lets them pass.
+	Notes []manifest.Problem `json:"notes,omitempty"`
 }
 
 func (a *App) validateCommand() *cobra.Command {
@@ -155,6 +157,21 @@ func (v *validation) check(service manifest.Service, all map[events.Key]preview.
 	for _, warning := range parsed.Warnings {
 		v.Warnings = append(v.Warnings, problemIn(service, warning.Message))
 	}
+	if parsed.Spec != nil {
+		v.noteConsent(service, parsed.Spec)
+	}
+}
+
+func (v *validation) noteConsent(service manifest.Service, want *spec.Spec) {
+	for _, listener := range want.Listeners {
+		for _, forward := range listener.Forwards {
+			if forward.Group == nil {
+				v.Notes = append(v.Notes, problemIn(service, fmt.Sprintf("metadata.annotations: port %d forwards to %s, "+
+					"which needs %q in its tag %sCLUSTER or a place in guardrails.targetGroupARNs; `nlbsync plan` checks that",
+					listener.Port, forward.ARN, service.Object.Namespace, names.TagAllow)))
+			}
+		}
+	}
 }
 
 func (a *App) printValidation(report *validation) {
@@ -163,6 +180,9 @@ func (a *App) printValidation(report *validation) {
 	}
 	for _, problem := range report.Warnings {
 		a.sayIn(yellow, "%s: warning: %s", problem.Position, problem.Message)
+	}
+	for _, problem := range report.Notes {
+		a.say("%s: note: %s", problem.Position, problem.Message)
 	}
 	a.say("Checked %s: %s, %s.", count(len(report.Services), "Service"), count(len(report.Errors), "error"), count(len(report.Warnings), "warning"))
 }
