@@ -85,7 +85,8 @@ func (s Scope) spareSharedGroup(actions Values) Statement {
 func (s Scope) loadBalancer() []Statement {
 	return []Statement{
 		allow("Read", slices.Concat(elbReads, elb("DescribeAccountLimits"), ec2("DescribeSubnets", "DescribeRouteTables",
-			"DescribeSecurityGroups", "DescribeNetworkInterfaces", "DescribeVpcEndpointServiceConfigurations")), anything),
+			"DescribeSecurityGroups", "DescribeManagedPrefixLists", "DescribeNetworkInterfaces",
+			"DescribeVpcEndpointServiceConfigurations")), anything),
 		allow("CreateTagged", elb("CreateLoadBalancer", "CreateTargetGroup"),
 			Values{s.loadBalancers(), s.targetGroups()}, s.bornOurs()),
 		allow("CreateListenersOnOurs", elb("CreateListener"), Values{s.loadBalancers()}, s.ours(), s.bornOurs()),
@@ -117,12 +118,13 @@ func (s Scope) targets() []Statement {
 }
 
 func (s Scope) securityGroups() []Statement {
-	ingress := ec2("AuthorizeSecurityGroupIngress", "RevokeSecurityGroupIngress")
+	ingress := ec2("AuthorizeSecurityGroupIngress", "RevokeSecurityGroupIngress", "ModifySecurityGroupRules")
 	return []Statement{
-		allow("Read", ec2("DescribeSecurityGroupRules", "DescribeVpcs"), anything),
+		allow("Read", ec2("DescribeSecurityGroupRules", "DescribeManagedPrefixLists", "DescribeVpcs"), anything),
 		// Node and pod groups are not ours, so no tag of ours can select them.
 		allow("ChangeIngressInVpc", ingress, s.groups(), is("ArnLike", "ec2:Vpc", s.vpc())),
 		allow("CreateTaggedRules", ec2("AuthorizeSecurityGroupIngress"), s.rules(), s.bornOurs()),
+		allow("RewriteOurRules", ec2("ModifySecurityGroupRules"), s.rules(), s.ours()),
 		allow("TagRulesAtCreation", ec2("CreateTags"), s.rules(), s.bornOurs(),
 			is("StringEquals", "ec2:CreateAction", "AuthorizeSecurityGroupIngress")),
 		deny("SpareOtherClusters", ingress, s.groups(), present(clusterTag), is("StringNotEquals", clusterTag, s.Cluster)),
@@ -155,6 +157,7 @@ func (s Scope) cleanup() []Statement {
 			is("ForAllValues:StringLike", partition, topology.EndpointsPrefix+"*"), present(partition)),
 		// It runs the other functions' planners, so it reads what they do.
 		allow("Read", slices.Concat(elbReads, ec2("DescribeSubnets", "DescribeRouteTables", "DescribeVpcs",
-			"DescribeSecurityGroups", "DescribeSecurityGroupRules", "DescribeNetworkInterfaces")), anything),
+			"DescribeSecurityGroups", "DescribeSecurityGroupRules", "DescribeManagedPrefixLists",
+			"DescribeNetworkInterfaces")), anything),
 	}
 }

@@ -65,7 +65,7 @@ func TestNoRoleTouchesAnotherClustersOrAnUntaggedResource(t *testing.T) {
 	requests := [][]string{nil, {claim, key + names.TagCluster}, {key + "team"}, {key + names.TagDeletion}, {key + names.TagClusterUID}}
 	// These make a new resource, or change rules on groups that are not ours by design.
 	exempt := []string{elb + "CreateLoadBalancer", elb + "CreateTargetGroup", "ec2:CreateSecurityGroup",
-		"ec2:AuthorizeSecurityGroupIngress", "ec2:RevokeSecurityGroupIngress"}
+		"ec2:AuthorizeSecurityGroupIngress", "ec2:RevokeSecurityGroupIngress", "ec2:ModifySecurityGroupRules"}
 	var tried []string
 	for _, grant := range e.Granted() {
 		if strings.Contains(grant.Action, "*") {
@@ -127,7 +127,9 @@ func TestOwnerTagsCannotBeChanged(t *testing.T) {
 
 func TestIngressRulesStayInsideTheVPCAndTheCluster(t *testing.T) {
 	e := load(t, defaultStack).evaluator(t)
-	for _, action := range []string{"ec2:AuthorizeSecurityGroupIngress", "ec2:RevokeSecurityGroupIngress"} {
+	for _, action := range []string{
+		"ec2:AuthorizeSecurityGroupIngress", "ec2:RevokeSecurityGroupIngress", "ec2:ModifySecurityGroupRules",
+	} {
 		expect(t, e,
 			expectation{"securitygroups", access(action, group, inVPC)},
 			expectation{"securitygroups", access(action, group, inVPC, ours)},
@@ -139,6 +141,9 @@ func TestIngressRulesStayInsideTheVPCAndTheCluster(t *testing.T) {
 	expect(t, e,
 		expectation{"securitygroups", access("ec2:CreateTags", groupRule, claim, "ec2:CreateAction=AuthorizeSecurityGroupIngress")},
 		expectation{"", access("ec2:CreateTags", groupRule, claim)},
+		expectation{"securitygroups", access("ec2:ModifySecurityGroupRules", groupRule, ours)},
+		expectation{"", access("ec2:ModifySecurityGroupRules", groupRule, theirs)},
+		expectation{"", access("ec2:ModifySecurityGroupRules", groupRule)},
 	)
 }
 

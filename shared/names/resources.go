@@ -33,6 +33,14 @@ func (o Owner) SecurityGroup(loadBalancer string, attempt int) string {
 	return o.name("securitygroup", loadBalancer, attempt)
 }
 
+// SecurityGroupPart names any of an NLB's own groups. Part 0 is the first.
+func (o Owner) SecurityGroupPart(loadBalancer string, part, attempt int) string {
+	if part == 0 {
+		return o.SecurityGroup(loadBalancer, attempt)
+	}
+	return o.name("securitygroup", loadBalancer, attempt, part)
+}
+
 // name has 32 characters at most. The hash leaves out both UIDs, so a rebuilt
 // cluster arrives at the same names.
 func (o Owner) name(parts ...any) string {

@@ -73,6 +73,8 @@ type planner struct {
 	nodes   *record.NodeView
 	// claims holds each Service's node rules, as the Services planned so far would leave them.
 	claims map[events.Key]record.RuleSet
+	// claimants are the records that those claims follow from.
+	claimants map[events.Key]*record.Record
 	// created counts the NLBs of the Services planned so far.
 	created int
 }
@@ -119,6 +121,7 @@ func (p *planner) readTable(ctx context.Context) error {
 	for _, item := range items {
 		p.records[item.Value.Key], p.claims[item.Value.Key] = item.Value, item.Value.Claim()
 	}
+	p.claimants = maps.Clone(p.records)
 	view, err := p.Table.NodeView(ctx)
 	p.nodes = view.Value
 	return err
@@ -234,7 +237,7 @@ func (p *planner) run(ctx context.Context, applied Applied, payload events.Paylo
 	if result.Outcome = Unchanged; len(result.Changes) > 0 {
 		result.Outcome = Pending
 	}
-	if blocker := steps.Blocker; blocker != nil && blocker.Stalled {
+	if blocker := d.steps.Blocker; blocker != nil && blocker.Stalled {
 		result.refuse(blocker.Reason, blocker.Message)
 	} else if blocker != nil {
 		result.note("More may follow after a wait: %s", blocker.Message)

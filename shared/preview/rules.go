@@ -5,11 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-
 	"nlbsync.dev/nlbsync/events"
-	"nlbsync.dev/nlbsync/shared/cloud"
-	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/shared/plan/rules"
 	"nlbsync.dev/nlbsync/shared/plan/targets"
 	"nlbsync.dev/nlbsync/shared/record"
@@ -24,18 +20,9 @@ const FieldRule = "admits"
 // NoteNodeRules is in a Result whose node rules are a forecast.
 const NoteNodeRules = "Node rules follow the targets, which are not known yet, so they may differ from the plan."
 
-// Ingress reads the inbound rules of security groups, and marks those that are the Service's.
+// Ingress reads the inbound rules of security groups.
 func Ingress(ctx context.Context, stack runner.Stack, key events.Key, ids []string) (map[string][]rules.Existing, error) {
-	described, err := stack.Cloud.Rules(ctx, cloud.Filter("group-id", ids...))
-	byGroup := map[string][]rules.Existing{}
-	for _, found := range described {
-		if tags := cloud.TagMap(found.Tags); !aws.ToBool(found.IsEgress) {
-			byGroup[*found.GroupId] = append(byGroup[*found.GroupId], rules.Existing{
-				Rule: securitygroups.RuleOf(found), ID: *found.SecurityGroupRuleId, Ours: stack.Owner(key).Owns(tags) && tags[names.TagRole] == "",
-			})
-		}
-	}
-	return byGroup, err
+	return securitygroups.ReadIngress(ctx, stack, &record.Record{Key: key}, ids)
 }
 
 func (c *Change) setRules(change rules.Change) {
@@ -58,7 +45,7 @@ func (d *diff) describeIngress(ctx context.Context) error {
 			ids = append(ids, group.ID)
 		}
 	}
-	have, err := Ingress(ctx, d.Stack, d.Service, ids)
+	have, err := securitygroups.ReadIngress(ctx, d.Stack, d.record, ids)
 	if err != nil {
 		return err
 	}
@@ -81,11 +68,15 @@ func (d *diff) describeIngress(ctx context.Context) error {
 
 // describeNodeRules shows what the Service's new claim changes in the rules that all Services share.
 func (d *diff) describeNodeRules(ctx context.Context) error {
-	claim, err := d.futureClaim(ctx)
+	next, err := d.futureRecord(ctx)
 	if err != nil {
 		return err
 	}
-	former := d.claims[d.Service]
+	claim, former := next.Claim(), d.claims[d.Service]
+	if fits, err := d.checkClaim(ctx, next); err != nil || !fits {
+		return err
+	}
+	d.claimants[d.Service] = next
 	before := d.allClaims()
 	d.claims[d.Service] = claim
 	after := d.allClaims()
@@ -110,6 +101,21 @@ func (d *diff) describeNodeRules(ctx context.Context) error {
 	return nil
 }
 
+// checkClaim refuses a Service whose node rules would not fit beside those of the others.
+func (d *diff) checkClaim(ctx context.Context, next *record.Record) (fits bool, err error) {
+	var others []*record.Record
+	for _, key := range slices.Sorted(maps.Keys(d.claimants)) {
+		if key != d.Service {
+			others = append(others, d.claimants[key])
+		}
+	}
+	refusal, err := securitygroups.CheckClaim(ctx, d.Stack, next, others)
+	if refusal != nil {
+		d.steps.Blocker = record.Weightier(d.steps.Blocker, &record.Blocker{Notice: *refusal, Stalled: true})
+	}
+	return refusal == nil, err
+}
+
 func (p *planner) allClaims() record.RuleSet {
 	all := record.RuleSet{}
 	for _, claim := range p.claims {
@@ -120,11 +126,12 @@ func (p *planner) allClaims() record.RuleSet {
 	return all
 }
 
-// futureClaim stands in for the targets worker's report on the groups that have none.
-func (d *diff) futureClaim(ctx context.Context) (record.RuleSet, error) {
-	next := &record.Record{Resources: d.steps.Resources, Targets: record.Targets{Groups: map[string]record.Filled{}}}
+// futureRecord stands in for the targets worker's report on the groups that have none.
+func (d *diff) futureRecord(ctx context.Context) (*record.Record, error) {
+	next := d.record.Snapshot()
+	next.Resources, next.Targets = d.steps.Resources, record.Targets{Groups: map[string]record.Filled{}}
 	if next.Resources.Retained {
-		return nil, nil
+		return next, nil
 	}
 	stored, err := d.Table.Endpoints(ctx, d.Service)
 	if err != nil {
@@ -141,7 +148,7 @@ func (d *diff) futureClaim(ctx context.Context) (record.RuleSet, error) {
 		}
 		next.Targets.Groups[group.Name] = filled
 	}
-	return next.Claim(), nil
+	return next, nil
 }
 
 // forecast takes a pod to be behind its node's security group.

@@ -88,6 +88,8 @@ type Rules struct {
 	Granted RuleSet `json:"granted,omitempty"`
 	// Ingress holds, by group ID, the digest of the rules that an NLB's own group has.
 	Ingress map[string]string `json:"ingress,omitempty"`
+	// GroupsNeeded holds, by NLB, how many own groups it takes to move the rules without cutting a client.
+	GroupsNeeded map[string]int `json:"groupsNeeded,omitempty"`
 	// Awaited is the digest of a claim that waits for a writer's pass numbered above AwaitedAfter.
 	Awaited      string `json:"awaited,omitempty"`
 	AwaitedAfter int64  `json:"awaitedAfter,omitempty"`

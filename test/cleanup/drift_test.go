@@ -158,14 +158,13 @@ func (w world) deleteEverything() {
 	})
 }
 
-// addOthersThings puts someone else's listener, tags and rules on web's resources and the nodes.
+// addOthersThings puts someone else's listener and tags on web's resources, and a rule on the nodes.
 func (w world) addOthersThings() {
 	w.Foreign(func() {
 		w.makeListener(w.Balancer("web").ARN, 9000, w.makeGroup("theirs", nil), nil)
 		for _, id := range []string{w.Balancer("web").ARN, w.listener("web").ARN, w.group("web").ARN, w.securityGroup("web").ID} {
 			w.setTag(id, "cost-centre", "7")
 		}
-		w.admit(w.securityGroup("web").ID, 9000, "192.168.0.0/16", nil)
 		w.admit(w.Network.NodeSecurityGroup, 8080, "192.168.0.0/16", nil)
 	})
 }

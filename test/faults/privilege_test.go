@@ -123,7 +123,8 @@ func tourSettings(w *World) {
 		{"minimum-load-balancer-capacity": "", "listener-attributes.TCP-80": "tcp.idle_timeout.seconds=400", "proxy-protocol": "*"},
 		{"ssl-cert": Certificate(1) + "," + Certificate(2), "ssl-ports": "443", "additional-resource-tags": "", "ip-address-type": "dualstack"},
 		{"ssl-cert": Certificate(1), "inbound-sg-rules-on-private-link-traffic": "off", "listener-attributes.TCP-80": ""},
-		{"subnets": w.Network.Zones[0].PrivateSubnet, "ssl-cert": "", "ssl-ports": ""},
+		{"security-group-prefix-lists": awssim.CloudFrontPrefixList, "/load-balancer-source-ranges": "10.0.0.0/8"},
+		{"security-group-prefix-lists": "", "subnets": w.Network.Zones[0].PrivateSubnet, "ssl-cert": "", "ssl-ports": ""},
 	} {
 		w.Annotate("web", annotations)
 		w.Settle()

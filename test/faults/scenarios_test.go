@@ -2,6 +2,7 @@ package faults
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
 	"nlbsync.dev/nlbsync/shared/cloud"
 	. "nlbsync.dev/nlbsync/test/harness" //nolint:staticcheck // the harness is this package's vocabulary
 )
@@ -30,6 +32,15 @@ type scenario struct {
 }
 
 var ip = Annotations{"nlb-target-type": "ip"}
+
+// ranges lists that many source ranges. The checker's client is in the one that sorts last.
+func ranges(count int) Annotations {
+	list := "10.0.200.0/24"
+	for i := range count - 1 {
+		list += fmt.Sprintf(",10.0.100.%d/32", i)
+	}
+	return Annotations{"/load-balancer-source-ranges": list}
+}
 
 func annotate(annotations Annotations) func(*World) {
 	return func(w *World) { w.Annotate("web", annotations) }
@@ -55,6 +66,17 @@ var scenarios = []scenario{
 		change: annotate(Annotations{"/actions.TCP-80": Weights(0, 0, 100)})},
 	{name: "source ranges", undoable: true, start: Annotations{"/load-balancer-source-ranges": "10.0.0.0/8"},
 		change: annotate(Annotations{"/load-balancer-source-ranges": "10.0.200.0/24,192.168.0.0/16"})},
+	{name: "source ranges at the quota", undoable: true, change: annotate(ranges(60))},
+	{name: "further security group", undoable: true, start: ranges(60), change: annotate(ranges(61))},
+	{name: "fewer security groups", undoable: true, start: ranges(61), change: annotate(ranges(2))},
+	{name: "room for a prefix list", start: ranges(10), change: annotate(Annotations{
+		"/load-balancer-source-ranges": "10.0.200.0/24", "security-group-prefix-lists": awssim.CloudFrontPrefixList,
+	})},
+	{name: "added rule", sweeps: true, start: ranges(1), change: func(w *World) {
+		w.Must(cloud.Send(context.Background(), w.EC2.AuthorizeSecurityGroupIngress, &ec2.AuthorizeSecurityGroupIngressInput{
+			GroupId: &w.Owned("web").SecurityGroups[0].ID, IpProtocol: aws.String("-1"), CidrIp: aws.String("0.0.0.0/0"),
+		}))
+	}},
 	{name: "client address preservation", undoable: true, start: Annotations{"nlb-target-type": "ip", "disable-nlb-sg": "true"},
 		change: annotate(Annotations{"target-group-attributes": "preserve_client_ip.enabled=true"})},
 	{name: "end of client address preservation", undoable: true,

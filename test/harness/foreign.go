@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
 	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
+	"nlbsync.dev/nlbsync/shared/names"
 )
 
 // foreigners is what others have made.
@@ -27,7 +29,13 @@ func (w *World) Foreign(act func()) {
 			w.protected[id] = after
 			continue
 		}
-		added := slices.DeleteFunc(after, func(fact string) bool { return slices.Contains(before[id], fact) })
+		// A security group that nlbsync makes for a Service admits exactly what the Service says.
+		managed := slices.ContainsFunc(after, func(fact string) bool {
+			return strings.HasPrefix(fact, "tag "+names.TagService+"=")
+		})
+		added := slices.DeleteFunc(after, func(fact string) bool {
+			return slices.Contains(before[id], fact) || managed && strings.HasPrefix(fact, "rule ")
+		})
 		if len(added) > 0 {
 			w.protected[id] = append(w.protected[id], added...)
 		}

@@ -224,7 +224,8 @@ func TestRangesCanBeSwappedNearTheRuleQuota(t *testing.T) {
 	}
 	w := serve(t, blocks(16, 40))
 	w.change(blocks(17, 40))
-	w.try(blocks(17, 70))
+	w.change(blocks(17, 70))
+	w.try(blocks(17, 240))
 	w.says("QuotaExceeded", "rules")
 	w.mustServe(80)
 	w.change(blocks(18, 1))

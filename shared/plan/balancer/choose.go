@@ -19,7 +19,7 @@ type target struct {
 	hasGroups bool
 	// userGroups are the IDs of the user's own security groups.
 	userGroups []string
-	// own is the managed security group, once there is one.
+	// own is the first managed security group, once there is one.
 	own *SecurityGroup
 	// narrowing is the step that takes it out of zones, if it has any too many.
 	narrowing *SetSubnets
@@ -55,6 +55,9 @@ func (p *planner) pick() *target {
 	}
 	if p.state.Subnets == nil {
 		p.read(ReadSubnets{})
+		return nil
+	}
+	if !p.clientsFit(want, serving) {
 		return nil
 	}
 	if groups, external := p.resolveUserGroups(want), p.resolveExternal(); !groups || !external {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"nlbsync.dev/nlbsync/shared/names"
+	"nlbsync.dev/nlbsync/shared/plan/rules"
 	"nlbsync.dev/nlbsync/shared/record"
 	"nlbsync.dev/nlbsync/shared/spec"
 )
@@ -74,7 +75,7 @@ func (p *planner) admitsMore(want *target, listener spec.Listener) bool {
 			slices.Contains(want.NodeAccess.Clients, record.PeerVPC4) && !access.Restricted {
 			return false
 		}
-		admitted = p.rulesFor(port, want.NodeAccess.Clients)
+		admitted = rules.ForClients(spec.Access{SourceRanges: want.NodeAccess.Clients}, port)
 	}
 	for _, group := range p.state.SecurityGroups {
 		if group.Exists && group.Balancer == want.Name {
@@ -84,7 +85,7 @@ func (p *planner) admitsMore(want *target, listener spec.Listener) bool {
 			admitted = append(admitted, group.Ingress...)
 		}
 	}
-	asked := slices.DeleteFunc(p.rulesFor(port, slices.Concat(access.SourceRanges, access.PrefixLists)),
+	asked := slices.DeleteFunc(rules.ForClients(access, port),
 		func(rule record.Rule) bool { return strings.HasPrefix(rule.Protocol, "icmp") })
 	return len(within(asked, admitted)) < len(asked)
 }

@@ -103,7 +103,7 @@ func (p *planner) removeLeftovers(want *target) {
 		}
 	}
 	for _, group := range p.state.SecurityGroups {
-		inUse := group == want.own || find(p.state.Balancers, func(b *Balancer) bool {
+		inUse := group.Wanted || find(p.state.Balancers, func(b *Balancer) bool {
 			return slices.Contains(b.SecurityGroups, group.ID) || b.Name == group.Balancer && b.ID != "" && !b.Exists
 		}) != nil
 		if !inUse && p.present(group.Named, group.Observed) {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/plan/rules"
 	"nlbsync.dev/nlbsync/shared/record"
 	"nlbsync.dev/nlbsync/shared/spec"
 )
@@ -33,6 +34,8 @@ type State struct {
 	PublicSubnets map[string]bool
 	// UserGroups maps each name or ID that the user gave to the security groups that match it.
 	UserGroups map[string][]string
+	// PrefixLists lacks a list that does not exist.
+	PrefixLists rules.Weights
 	// External holds the user's own target groups by ARN; nil is an absent one.
 	External map[string]*Group
 	// OtherBalancers is how many NLBs the cluster has or is making, besides the one to come.
@@ -150,6 +153,10 @@ type Member struct {
 type SecurityGroup struct {
 	record.SecurityGroup
 	Observed
+	// Admits are the peers of the inbound rules that AWS showed.
+	Admits []string
+	// Wanted means that its NLB is to carry it.
+	Wanted bool
 }
 
 func find[T any](list []*T, match func(*T) bool) *T {

@@ -10,6 +10,8 @@ import (
 // Claim is what one Service needs on one node or pod group.
 type Claim struct {
 	Paths []Path
+	// Expected is what target groups whose targets are still to be reported will need. It must fit, and is not granted.
+	Expected []record.Rule
 	// Public means that the Service shows a hostname, so it may have clients.
 	Public bool
 }
@@ -23,6 +25,20 @@ type Path struct {
 
 // Rules is the whole claim.
 func (c Claim) Rules() []record.Rule { return c.rules(func(Path) bool { return true }) }
+
+// Lasting is the claim without the paths that yield.
+func (c Claim) Lasting() []record.Rule { return c.rules(func(path Path) bool { return !path.Yields }) }
+
+// OnItsPorts returns those of the rules that admit anyone to a port of the claim.
+func (c Claim) OnItsPorts(rules []record.Rule) []record.Rule {
+	needs := c.Rules()
+	return slices.DeleteFunc(slices.Clone(rules), func(rule record.Rule) bool {
+		return !slices.ContainsFunc(needs, func(need record.Rule) bool {
+			need.Peer = rule.Peer
+			return rule.Covers(need)
+		})
+	})
+}
 
 func (c Claim) rules(counts func(Path) bool) (all []record.Rule) {
 	for _, path := range c.Paths {
@@ -57,12 +73,20 @@ type Admission struct {
 func (n NodeGroup) Admit(claims []Claim) Admission {
 	holdings := make([][]record.Rule, len(claims), len(claims)+1)
 	for i, claim := range claims {
-		holdings[i] = claim.Rules()
+		holdings[i] = slices.Concat(claim.Rules(), claim.Expected)
 	}
 	holdings = append(holdings, n.carrying(n.Pinned))
 	var admission Admission
 	if !n.fits(holdings) {
 		admission.Refused = n.ration(claims, holdings)
+	}
+	for i, claim := range claims {
+		if len(claim.Expected) > 0 && !slices.Contains(admission.Refused, i) {
+			claimed := claim.Rules()
+			holdings[i] = slices.DeleteFunc(holdings[i], func(rule record.Rule) bool {
+				return slices.Contains(claim.Expected, rule) && !slices.Contains(claimed, rule)
+			})
+		}
 	}
 	admission.Needs = record.Distinct(slices.Concat(holdings...))
 	for ranges := MaxRanges; ranges > 0; ranges-- {
@@ -97,10 +121,10 @@ func (n NodeGroup) ration(claims []Claim, holdings [][]record.Rule) (refused []i
 		holdings[i] = before
 		return false
 	}
-	whole := func(i int) bool { return try(i, claims[i].Rules()) }
+	whole := func(i int) bool { return try(i, slices.Concat(claims[i].Rules(), claims[i].Expected)) }
 	lasting := func(i int) bool {
 		old := holdings[i]
-		if !try(i, claims[i].rules(func(path Path) bool { return !path.Yields })) {
+		if !try(i, slices.Concat(claims[i].Lasting(), claims[i].Expected)) {
 			return false
 		}
 		for _, rule := range old {

@@ -64,9 +64,9 @@ func (g *Group) Done() bool {
 	return len(change.Grant)+len(change.Revoke) == 0
 }
 
-// Full lowers the group's limit after AWS has refused the rule for want of room.
-func (m *Move) Full(g *Group, refused record.Rule) {
-	g.Limit = min(g.Limit, m.used(g).with(m.Weights.Of(refused))) - 1
+// Full lowers the group's limit after AWS has refused the rules for want of room.
+func (m *Move) Full(g *Group, refused []record.Rule) {
+	g.Limit = min(g.Limit, m.used(g).with(m.Weights.Of(refused...))) - 1
 }
 
 // Crowded reports whether the wanted rules fit, but the old ones leave no room to get there.

@@ -121,7 +121,7 @@ func (s *session) lookUp(ctx context.Context, name record.Found) error {
 	var id string
 	var tags map[string]string
 	if described := found[name.Name]; described != nil {
-		id, tags = *described.GroupId, cloud.TagMap(described.Tags)
+		id, tags, group.Admits = *described.GroupId, cloud.TagMap(described.Tags), peersOf(described)
 	}
 	if s.sight(name, &group.Named, &group.Observed, id, tags) {
 		group.ReadRole(tags[names.TagRole])

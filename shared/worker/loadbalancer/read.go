@@ -52,6 +52,8 @@ func (s *session) read(ctx context.Context, step balancer.Read) error {
 		return s.readRoutes(ctx)
 	case balancer.ReadUserGroups:
 		return s.readUserGroups(ctx, step.References)
+	case balancer.ReadPrefixLists:
+		return s.readPrefixLists(ctx, step.IDs)
 	case balancer.ReadExternal:
 		return s.readExternal(ctx, step.ARN)
 	case balancer.ReadHealth:

@@ -17,12 +17,16 @@ import (
 	"nlbsync.dev/nlbsync/shared/runner"
 )
 
-// editor reads and writes the rules of one owner. A rule is ours only by its tags.
+// editor reads and writes the rules of one owner. On others' groups, a rule is ours only by its tags.
 type editor struct {
 	runner.Stack
-	owner  names.Owner
-	role   string
-	did    []string
+	owner names.Owner
+	role  string
+	// ownsAll means that the groups are ours whole.
+	ownsAll bool
+	did     []string
+	// strays are the rules of others that it has revoked.
+	strays []string
 	recent *record.Recent
 }
 
@@ -49,7 +53,10 @@ func (e *editor) note(group string, change rules.Change) {
 		values[rule.String()] = ruleExists
 	}
 	for _, existing := range change.Revoke {
-		values[existing.String()], values[existing.ID] = "", ""
+		// A rule that is changed in place keeps its ID.
+		if values[existing.String()] = ""; len(change.Grant) == 0 {
+			values[existing.ID] = ""
+		}
 	}
 	e.recent.Note(group, values, e.Now())
 }
@@ -60,7 +67,9 @@ func (e *editor) sort(described []types.SecurityGroupRule) map[string][]rules.Ex
 	for _, found := range described {
 		if !aws.ToBool(found.IsEgress) {
 			rule := RuleOf(found)
-			byGroup[*found.GroupId] = append(byGroup[*found.GroupId], rules.Existing{Rule: rule, ID: *found.SecurityGroupRuleId, Ours: e.owns(rule, cloud.TagMap(found.Tags))})
+			tagged := e.owns(rule, cloud.TagMap(found.Tags))
+			byGroup[*found.GroupId] = append(byGroup[*found.GroupId],
+				rules.Existing{Rule: rule, ID: *found.SecurityGroupRuleId, Ours: tagged || e.ownsAll, Untagged: !tagged})
 		}
 	}
 	return byGroup
@@ -97,109 +106,117 @@ func Describe(group string, change rules.Change) (lines []string) {
 	return lines
 }
 
-// edit is the work on one security group.
+// ReadWeights looks up what each of the prefix lists counts as. One that does not exist is left out.
+func ReadWeights(ctx context.Context, clients cloud.Clients, ids []string) (rules.Weights, error) {
+	lists, err := clients.PrefixLists(ctx, ids...)
+	weights := rules.Weights{}
+	for _, list := range lists {
+		weights[*list.PrefixListId] = rules.PrefixListLoad(
+			aws.ToString(list.PrefixListName), aws.ToString(list.AddressFamily) == "IPv6", int(aws.ToInt32(list.MaxEntries)))
+	}
+	return weights, err
+}
+
+// edit is a Move and what AWS has said to it.
 type edit struct {
-	group string
-	want  []record.Rule
-	rules.Change
-	missing []record.Rule
-	// refusal is AWS's reason, if some rules are missing or could not be revoked.
-	refusal error
+	rules.Move
+	// full is AWS's refusal for want of room, and refusal any other.
+	full, refusal error
+	halted        bool
+	// whole means that a grant which finds no room is planned anew, instead of being made in part.
+	whole bool
 }
 
-// widen grants what the group lacks.
-func (e *editor) widen(ctx context.Context, group string, want []record.Rule, have []rules.Existing) (work *edit, err error) {
-	work = &edit{group: group, want: want, Change: rules.Diff(want, have)}
-	work.missing, work.refusal, err = e.grant(ctx, group, work.Grant)
-	return work, err
+// Next returns the next step, or nil.
+func (work *edit) Next() *rules.Step {
+	if work.halted {
+		return nil
+	}
+	return work.Move.Next()
 }
 
-// narrow revokes what is no longer wanted, except where the needs would then go unmet.
-func (e *editor) narrow(ctx context.Context, work *edit, needs []record.Rule) (err error) {
-	for err == nil {
-		spare := rules.Spare(work.Revoke, work.granted(), needs)
-		if len(spare) == 0 {
-			break
+// perform makes a step's call. A refusal changes the edit, so that the step is not planned again.
+func (e *editor) perform(ctx context.Context, work *edit, step *rules.Step) (err error) {
+	switch {
+	case len(step.Revoke) == 0:
+		return e.grant(ctx, work, step.Group, step.Grant)
+	case len(step.Grant) == 0:
+		if err = e.revoke(ctx, step.Group, step.Revoke); cloud.KindOf(err) == cloud.Refused {
+			work.refusal, work.halted, err = err, true, nil
 		}
-		if err = e.revoke(ctx, work.group, spare); cloud.KindOf(err) == cloud.Refused {
-			work.refusal = err
-			return nil
-		} else if err == nil {
-			work.Revoke = slices.DeleteFunc(work.Revoke, func(existing rules.Existing) bool { return slices.Contains(spare, existing) })
-			// That may have made room under the quota, and the grant may free more.
-			work.missing, work.refusal, err = e.grant(ctx, work.group, work.missing)
+	default:
+		if err = e.rewrite(ctx, step.Group, step.Revoke[0], step.Grant[0]); cloud.KindOf(err) == cloud.Refused {
+			work.NoRewrites, err = true, nil
 		}
 	}
 	return err
 }
 
-func (work *edit) granted() []record.Rule {
-	return slices.DeleteFunc(slices.Clone(work.want), func(rule record.Rule) bool { return slices.Contains(work.missing, rule) })
+// done takes in a change that AWS has made.
+func (e *editor) done(group *rules.Group, granted, revoked []rules.Existing) {
+	change := rules.Change{Grant: rules.RulesOf(granted), Revoke: revoked}
+	group.Apply(granted, revoked)
+	e.did = append(e.did, Describe(group.ID, change)...)
+	e.note(group.ID, change)
 }
 
-// held is the rules that the group now has for us.
-func (work *edit) held() []record.Rule { return append(work.granted(), rulesOf(work.Revoke)...) }
-
-func rulesOf(existing []rules.Existing) (list []record.Rule) {
-	for _, each := range existing {
-		list = append(list, each.Rule)
-	}
-	return list
+func (e *editor) description() string {
+	return "nlbsync " + cmp.Or(string(e.owner.Service), e.owner.Cluster)
 }
 
 // grant tries all rules in one call. If AWS objects, which may leave the call half
 // applied, it tries them singly, so that one rule never blocks the rest.
-func (e *editor) grant(ctx context.Context, group string, wanted []record.Rule) (missing []record.Rule, refusal, err error) {
-	if len(wanted) == 0 {
-		return nil, nil, nil
-	}
+func (e *editor) grant(ctx context.Context, work *edit, group *rules.Group, wanted []record.Rule) error {
 	tags := e.owner.Tags()
 	if e.role != "" {
 		tags[names.TagRole] = e.role
 	}
-	input := &ec2.AuthorizeSecurityGroupIngressInput{GroupId: &group, TagSpecifications: cloud.EC2TagSpecs(types.ResourceTypeSecurityGroupRule, tags)}
-	for _, rule := range wanted {
-		input.IpPermissions = append(input.IpPermissions, permission(rule, "nlbsync "+cmp.Or(string(e.owner.Service), e.owner.Cluster)))
+	input := &ec2.AuthorizeSecurityGroupIngressInput{
+		GroupId: &group.ID, TagSpecifications: cloud.EC2TagSpecs(types.ResourceTypeSecurityGroupRule, tags),
 	}
-	err = cloud.Send(ctx, e.Cloud.EC2.AuthorizeSecurityGroupIngress, input)
+	var granted []rules.Existing
+	for _, rule := range wanted {
+		input.IpPermissions = append(input.IpPermissions, permission(rule, e.description()))
+		granted = append(granted, rules.Existing{Rule: rule, Ours: true})
+	}
+	out, err := cloud.Do(ctx, e.Cloud.EC2.AuthorizeSecurityGroupIngress, input)
 	switch kind := cloud.KindOf(err); {
 	case err == nil:
-		e.did = append(e.did, Describe(group, rules.Change{Grant: wanted})...)
-		e.note(group, rules.Change{Grant: wanted})
-		return nil, nil, nil
+		for _, made := range out.SecurityGroupRules {
+			if i := slices.Index(wanted, RuleOf(made)); i >= 0 {
+				granted[i].ID = aws.ToString(made.SecurityGroupRuleId)
+			}
+		}
+		e.done(group, granted, nil)
 	case kind != cloud.Refused && kind != cloud.Duplicate:
-		return wanted, nil, err
-	case len(wanted) == 1 && kind == cloud.Duplicate:
-		e.note(group, rules.Change{Grant: wanted})
-		return nil, nil, nil
-	case len(wanted) == 1:
-		return wanted, err, nil
+		return err
+	case cloud.Code(err) == "RulesPerSecurityGroupLimitExceeded" && (len(wanted) == 1 || work.whole):
+		work.full = err
+		work.Full(group, wanted)
+	case len(wanted) > 1:
+		return e.grantSingly(ctx, work, group, wanted)
+	case kind == cloud.Duplicate:
+		group.Apply(granted, nil)
+		e.note(group.ID, rules.Change{Grant: wanted})
+	default:
+		// A peer that AWS refuses on one port is refused on all.
+		work.refusal, work.Refused = err, append(work.Refused, wanted[0].Peer)
 	}
-	if missing, refusal, err = e.grantSingly(ctx, group, wanted); err != nil {
-		cloud.MeterOf(ctx).Unanswered = true // which of the rest the first call left is unknown
-	}
-	return missing, refusal, err
+	return nil
 }
 
-func (e *editor) grantSingly(ctx context.Context, group string, wanted []record.Rule) (missing []record.Rule, refusal, err error) {
-	// The shared group's rules serve the most Services, so they get the room that is left.
-	isShared := func(rule record.Rule) bool { return rule.Peer == e.Config.SharedSecurityGroup }
-	ordered := slices.Concat(slices.DeleteFunc(slices.Clone(wanted), func(r record.Rule) bool { return !isShared(r) }), slices.DeleteFunc(slices.Clone(wanted), isShared))
-	for i, rule := range ordered {
-		// A peer that AWS refuses on one port is refused on all.
-		if slices.ContainsFunc(missing, func(r record.Rule) bool { return r.Peer == rule.Peer }) {
-			missing = append(missing, rule)
+func (e *editor) grantSingly(ctx context.Context, work *edit, group *rules.Group, wanted []record.Rule) error {
+	limit := group.Limit
+	for _, rule := range wanted {
+		if group.Limit != limit || slices.Contains(work.Refused, rule.Peer) {
 			continue
 		}
-		_, refused, err := e.grant(ctx, group, []record.Rule{rule})
-		if err != nil || cloud.Code(refused) == "RulesPerSecurityGroupLimitExceeded" {
-			return append(missing, ordered[i:]...), refused, err
-		}
-		if refused != nil {
-			missing, refusal = append(missing, rule), refused
+		if err := e.grant(ctx, work, group, []record.Rule{rule}); err != nil {
+			cloud.MeterOf(ctx).Unanswered = true // which of the rest the first call left is unknown
+			return err
 		}
 	}
-	return missing, refusal, nil
+	return nil
 }
 
 func permission(rule record.Rule, description string) types.IpPermission {
@@ -217,19 +234,45 @@ func permission(rule record.Rule, description string) types.IpPermission {
 	return permission
 }
 
-// revoke goes by rule ID, which cannot match anyone else's rule.
-func (e *editor) revoke(ctx context.Context, group string, unwanted []rules.Existing) error {
-	if len(unwanted) == 0 {
-		return nil
-	}
-	input := &ec2.RevokeSecurityGroupIngressInput{GroupId: &group}
+// revoke goes by rule ID, which matches no rule but the one that was read.
+func (e *editor) revoke(ctx context.Context, group *rules.Group, unwanted []rules.Existing) error {
+	input := &ec2.RevokeSecurityGroupIngressInput{GroupId: &group.ID}
 	for _, existing := range unwanted {
 		input.SecurityGroupRuleIds = append(input.SecurityGroupRuleIds, existing.ID)
 	}
 	if err := cloud.Send(ctx, e.Cloud.EC2.RevokeSecurityGroupIngress, input); err != nil {
 		return err
 	}
-	e.did = append(e.did, Describe(group, rules.Change{Revoke: unwanted})...)
-	e.note(group, rules.Change{Revoke: unwanted})
+	for _, existing := range unwanted {
+		if existing.Untagged {
+			e.strays = append(e.strays, existing.String()+" on "+group.ID)
+		}
+	}
+	e.done(group, nil, unwanted)
 	return nil
+}
+
+// rewrite changes a rule in place.
+func (e *editor) rewrite(ctx context.Context, group *rules.Group, old rules.Existing, rule record.Rule) error {
+	request := &types.SecurityGroupRuleRequest{
+		IpProtocol: &rule.Protocol, FromPort: &rule.From, ToPort: &rule.To, Description: new(e.description()),
+	}
+	switch {
+	case strings.HasPrefix(rule.Peer, "sg-"):
+		request.ReferencedGroupId = &rule.Peer
+	case strings.HasPrefix(rule.Peer, "pl-"):
+		request.PrefixListId = &rule.Peer
+	case strings.Contains(rule.Peer, ":"):
+		request.CidrIpv6 = &rule.Peer
+	default:
+		request.CidrIpv4 = &rule.Peer
+	}
+	err := cloud.Send(ctx, e.Cloud.EC2.ModifySecurityGroupRules, &ec2.ModifySecurityGroupRulesInput{
+		GroupId:            &group.ID,
+		SecurityGroupRules: []types.SecurityGroupRuleUpdate{{SecurityGroupRuleId: &old.ID, SecurityGroupRule: request}},
+	})
+	if err == nil {
+		e.done(group, []rules.Existing{{Rule: rule, ID: old.ID, Ours: true}}, []rules.Existing{old})
+	}
+	return err
 }

@@ -19,22 +19,32 @@ import (
 // it, one that was claimed since the survey may be about to serve through a rule that looks unused.
 const surveyLife = 5 * time.Second
 
-// survey is the node rules that all claims add up to, and those that exist.
+// survey is all claims, and the node rules that exist.
 type survey struct {
 	records   []*runner.RecordItem
-	want      record.RuleSet
+	claimants []*record.Record
+	groups    []string
 	have      map[string][]rules.Existing
+	weights   rules.Weights
 	vpcBlocks []string
 	takenAt   time.Time
-	// claims include record.AnyGroup, and want does not.
-	claims record.RuleSet
+	// claims include record.AnyGroup, and groups does not. late has those that came after the survey.
+	claims, late record.RuleSet
+}
+
+func valuesOf(items []*runner.RecordItem) (records []*record.Record) {
+	for _, item := range items {
+		records = append(records, item.Value)
+	}
+	slices.SortFunc(records, func(a, b *record.Record) int { return cmp.Compare(a.Key, b.Key) })
+	return records
 }
 
 // claimsOf adds the claims up, and reads the VPC's blocks once one needs them.
-func (s *survey) claimsOf(ctx context.Context, editor *editor, records []*runner.RecordItem) (claims record.RuleSet, err error) {
+func (s *survey) claimsOf(ctx context.Context, editor *editor, records []*record.Record) (claims record.RuleSet, err error) {
 	claims = record.RuleSet{}
-	for _, item := range records {
-		for group, claimed := range item.Value.Reliance() {
+	for _, r := range records {
+		for group, claimed := range r.Reliance() {
 			claims[group] = append(claims[group], claimed...)
 		}
 	}
@@ -54,15 +64,13 @@ func takeSurvey(ctx context.Context, editor *editor, known []string, thorough bo
 	if found.records, err = editor.Table.Records(ctx); err != nil {
 		return found, err
 	}
-	if found.claims, err = found.claimsOf(ctx, editor, found.records); err != nil {
+	found.claimants, found.late = valuesOf(found.records), record.RuleSet{}
+	if found.claims, err = found.claimsOf(ctx, editor, found.claimants); err != nil {
 		return found, err
 	}
-	found.want = record.RuleSet{}
-	for _, group := range known {
-		found.want[group] = nil
-	}
+	groups := slices.Concat(known, found.claims.Groups())
 	for _, write := range *editor.recent {
-		found.want[write.Subject] = nil
+		groups = append(groups, write.Subject)
 	}
 	if thorough {
 		ours, err := editor.read(ctx, cloud.Filter("tag:"+names.TagCluster, editor.Config.Cluster), cloud.Filter("tag:"+names.TagRole, names.RoleNodeRule))
@@ -71,48 +79,27 @@ func takeSurvey(ctx context.Context, editor *editor, known []string, thorough bo
 		}
 		for group, existing := range ours {
 			if slices.ContainsFunc(existing, func(e rules.Existing) bool { return e.Ours }) {
-				found.want[group] = nil
+				groups = append(groups, group)
 			}
 		}
 	}
-	for group, claimed := range found.claims {
-		found.want[group] = rules.Cover(claimed, editor.Config.SharedSecurityGroup)
-	}
-	delete(found.want, record.AnyGroup)
-	found.have, err = editor.read(ctx, cloud.Filter("group-id", found.want.Groups()...))
-	for _, group := range found.want.Groups() {
-		err = cmp.Or(err, editor.checkRead(group, found.have[group]))
-	}
+	slices.Sort(groups)
+	found.groups = slices.DeleteFunc(slices.Compact(groups), func(id string) bool { return id == record.AnyGroup })
+	err = found.readRules(ctx, editor)
 	return found, err
 }
 
-// needs is the traffic that a group must go on admitting. While that is not known, it is all that the unwanted rules admit.
-func (s *survey) needs(group string, unwanted []rules.Existing, mayNarrow bool) []record.Rule {
-	if !mayNarrow {
-		return rulesOf(unwanted)
+func (s *survey) readRules(ctx context.Context, editor *editor) (err error) {
+	s.have, err = editor.read(ctx, cloud.Filter("group-id", s.groups...))
+	var lists []string
+	for _, group := range s.groups {
+		err = cmp.Or(err, editor.checkRead(group, s.have[group]))
+		lists = slices.Concat(lists, rules.PrefixLists(s.claims[group]), rules.PrefixLists(rules.RulesOf(s.have[group])))
 	}
-	return slices.Concat(s.claims[group], s.claims[record.AnyGroup])
-}
-
-// byService orders a group's wanted rules one Service after the other, those that lack the fewest
-// first. At the quota, the room then goes to Services that it makes whole.
-func (s *survey) byService(group string) []record.Rule {
-	missing := rules.Diff(s.want[group], s.have[group]).Grant
-	if len(missing) < 2 {
-		return s.want[group]
+	if err == nil {
+		s.weights, err = ReadWeights(ctx, editor.Cloud, slices.Compact(slices.Sorted(slices.Values(lists))))
 	}
-	var lacks [][]record.Rule
-	for _, item := range s.records {
-		needs := rules.Expand(item.Value.Claim(), s.vpcBlocks)[group]
-		lacks = append(lacks, slices.DeleteFunc(slices.Clone(missing), func(rule record.Rule) bool { return !slices.ContainsFunc(needs, rule.Covers) }))
-	}
-	slices.SortStableFunc(lacks, func(a, b []record.Rule) int { return cmp.Compare(len(a), len(b)) })
-	seen := map[record.Rule]bool{}
-	return slices.DeleteFunc(slices.Concat(append(lacks, s.want[group])...), func(rule record.Rule) bool {
-		repeated := seen[rule]
-		seen[rule] = true
-		return repeated
-	})
+	return err
 }
 
 // mayNarrow is false while some Service's needs are unknown, as in a rebuilt table.
@@ -136,9 +123,11 @@ func (s *survey) addLateClaims(ctx context.Context, editor *editor) error {
 	if err != nil {
 		return err
 	}
-	late, err := s.claimsOf(ctx, editor, records)
+	late, err := s.claimsOf(ctx, editor, valuesOf(records))
 	for group, claimed := range late {
-		s.claims[group] = record.Distinct(slices.Concat(s.claims[group], claimed))
+		s.late[group] = append(s.late[group], slices.DeleteFunc(claimed, func(rule record.Rule) bool {
+			return slices.Contains(s.claims[group], rule)
+		})...)
 	}
 	return err
 }
@@ -151,7 +140,8 @@ func CheckNodeRules(ctx context.Context, stack runner.Stack) (differences []stri
 		return nil, false, err
 	}
 	recent := item.Value.Recent.Since(stack.FreshUntil())
-	found, err := takeSurvey(ctx, nodeEditor(stack, nil), nil, true)
+	editor := nodeEditor(stack, nil)
+	found, err := takeSurvey(ctx, editor, nil, true)
 	if err != nil {
 		return nil, false, err
 	}
@@ -159,9 +149,10 @@ func CheckNodeRules(ctx context.Context, stack runner.Stack) (differences []stri
 		r := item.Value
 		return (!r.Work[topology.SecurityGroups].Current() || r.Rules.Awaited != "") && !r.Controls().Paused
 	})
-	for _, group := range found.want.Groups() {
-		change := rules.Diff(found.want[group], found.have[group])
-		change.Revoke = rules.Spare(change.Revoke, found.want[group], found.needs(group, change.Revoke, found.mayNarrow(stack.Binding)))
+	for _, group := range found.groups {
+		work := found.plan(editor, group, found.mayNarrow(stack.Binding))
+		change := rules.Diff(work.group.Want, work.group.Have)
+		change.Revoke = rules.Spare(change.Revoke, work.group.Want, work.Needs)
 		differences = append(differences, Describe(group, change)...)
 	}
 	return differences, underWay, nil

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"nlbsync.dev/nlbsync/events"
@@ -34,52 +35,23 @@ func (Worker) Run(ctx context.Context, pass *runner.Pass) (outcome runner.Outcom
 		return runJob(ctx, pass)
 	}
 	report := pass.Record.Rules
-	report.Ingress = map[string]string{}
-	ingressErr := keepIngress(ctx, pass, report.Ingress, &outcome)
+	notices, ingressErr := keepIngress(ctx, pass, &report, &outcome)
 	outcome.Err = errors.Join(ingressErr, keepClaim(ctx, pass, &report, &outcome))
 	if !pass.Record.Rules.Granted.Covers(report.Granted) {
 		pass.Recent.Note(record.SubjectClaim, map[string]string{"grew": ""}, pass.Now())
 	}
 	outcome.Commit = func(r *record.Record) {
+		for _, notice := range notices {
+			r.Tell(notice, true, pass.Now())
+		}
+		if !maps.Equal(r.Rules.GroupsNeeded, report.GroupsNeeded) {
+			r.Want(topology.LoadBalancer, pace.Edits, pass.Now()).Recheck = true
+		}
 		if r.Rules = report; cloud.KindOf(ingressErr) == cloud.Missing {
 			pass.Missed(r)
 		}
 	}
 	return outcome
-}
-
-// keepIngress gives each NLB's own group its rules, and notes those that have them.
-func keepIngress(ctx context.Context, pass *runner.Pass, applied map[string]string, outcome *runner.Outcome) error {
-	editor := &editor{Stack: pass.Stack, owner: pass.Owner(pass.Record.Key), recent: &pass.Recent}
-	defer func() { outcome.Did = append(outcome.Did, editor.did...) }()
-	for _, group := range pass.Record.Resources.SecurityGroups {
-		if !group.HasRulesToKeep() {
-			continue
-		}
-		digest := events.Digest(group.Ingress)
-		if pass.Recheck || pass.Record.Rules.Ingress[group.ID] != digest {
-			have, err := editor.read(ctx, cloud.Filter("group-id", group.ID))
-			var work *edit
-			if err == nil {
-				err = editor.checkRead(group.ID, have[group.ID])
-			}
-			if err == nil {
-				work, err = editor.widen(ctx, group.ID, group.Ingress, have[group.ID])
-			}
-			if err == nil {
-				err = editor.narrow(ctx, work, group.Ingress)
-			}
-			if err != nil {
-				return err
-			}
-			if work.refusal != nil {
-				outcome.Blocker, outcome.Retry = &record.Blocker{Notice: cloud.Explain("set the rules for the Service's clients on "+group.ID, work.refusal), Stalled: true}, true
-				continue
-			}
-		}
-		applied[group.ID] = digest
-	}
-	return nil
 }
 
 // keepClaim gets the Service's claim acknowledged. The claim is in the record
@@ -119,7 +91,9 @@ func keepClaim(ctx context.Context, pass *runner.Pass, report *record.Rules, out
 			}
 			// A refusal stands until the writer has tried again.
 			if last := pass.Record.Work[topology.SecurityGroups].Blocker; last != nil && last.Stalled && !report.Granted.Covers(claim) &&
-				slices.Contains(slices.Collect(maps.Values(ledger.Refusals)), last.Notice) {
+				slices.ContainsFunc(slices.Collect(maps.Values(ledger.Refusals)), func(refusal events.Notice) bool {
+					return strings.HasPrefix(last.Message, refusal.Message)
+				}) {
 				outcome.Blocker = last
 			}
 			return nil
@@ -130,20 +104,31 @@ func keepClaim(ctx context.Context, pass *runner.Pass, report *record.Rules, out
 			"Rules that are no longer needed stay open on the nodes, because the table was rebuilt and the needs of %s are not known yet. "+
 				"They close once that Service is valid and not paused.", holder)})
 	}
-	acknowledge(claim, *item.Value, report, outcome)
+	acknowledge(pass.Record, *item.Value, report, outcome)
 	return nil
 }
 
-func acknowledge(claim record.RuleSet, ledger record.Ledger, report *record.Rules, outcome *runner.Outcome) {
+func acknowledge(r *record.Record, ledger record.Ledger, report *record.Rules, outcome *runner.Outcome) {
+	claim := r.Claim()
 	report.Granted, report.Awaited, report.AwaitedAfter = granted(claim, ledger), "", 0
 	for _, group := range claim.Groups() {
-		if len(report.Granted[group]) < len(claim[group]) {
-			notice, explained := ledger.Refusals[group]
-			if !explained {
-				notice = events.Notice{Reason: "RefusedByAWS", Message: fmt.Sprintf("The security group %s lacks rules that the targets need.", group)}
-			}
-			outcome.Blocker, outcome.Retry = &record.Blocker{Notice: notice, Stalled: true}, true
+		if len(report.Granted[group]) == len(claim[group]) {
+			continue
 		}
+		needs := claimOn(r, group, ledger.VPCBlocks)
+		if ledger.Granted.Covers(record.RuleSet{group: needs.Lasting()}) {
+			outcome.Warnings = append(outcome.Warnings, events.Notice{Reason: "OldRulesRevoked", Message: fmt.Sprintf(
+				"The security group %s has no room for both the old and the new targets' rules, so old ones went first. "+
+					"Those ports may be down until the new targets pass their health checks.", group)})
+			continue
+		}
+		notice, explained := ledger.Refusals[group]
+		if !explained {
+			notice = events.Notice{Reason: "RefusedByAWS", Message: fmt.Sprintf("The security group %s lacks rules that the targets need.", group)}
+		}
+		notice.Message += fmt.Sprintf(" The Service needs %d rules, and on its ports the group still admits %s.",
+			len(record.Distinct(append(needs.Rules(), needs.Expected...))), rules.Sources(needs.OnItsPorts(ledger.Granted[group])))
+		outcome.Blocker, outcome.Retry = &record.Blocker{Notice: notice, Stalled: true}, true
 	}
 }
 
@@ -173,27 +158,4 @@ func runJob(ctx context.Context, pass *runner.Pass) (outcome runner.Outcome) {
 	}
 	outcome.Again, outcome.Err = wait, err
 	return outcome
-}
-
-// CheckIngress compares the records' own security groups with AWS, in one read.
-func CheckIngress(ctx context.Context, stack runner.Stack, records []*record.Record) (map[events.Key][]string, error) {
-	var ids []string
-	for _, r := range records {
-		for _, group := range r.Resources.SecurityGroups {
-			if group.HasRulesToKeep() {
-				ids = append(ids, group.ID)
-			}
-		}
-	}
-	described, err := stack.Cloud.Rules(ctx, cloud.Filter("group-id", ids...))
-	drift := map[events.Key][]string{}
-	for _, r := range records {
-		have := (&editor{owner: stack.Owner(r.Key)}).sort(described)
-		for _, group := range r.Resources.SecurityGroups {
-			if group.HasRulesToKeep() {
-				drift[r.Key] = append(drift[r.Key], Describe(group.ID, rules.Diff(group.Ingress, have[group.ID]))...)
-			}
-		}
-	}
-	return drift, err
 }

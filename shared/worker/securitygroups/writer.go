@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
-	"strings"
 	"time"
 
 	"nlbsync.dev/nlbsync/events"
@@ -95,57 +93,19 @@ func reconcile(ctx context.Context, pass *runner.Pass, editor *editor, item *sto
 		return ledger, err
 	}
 	for _, work := range edits {
-		if work.refusal != nil {
-			ledger.Refusals[work.group] = explainRefusal(work)
+		id := work.group.ID
+		if notice, refused := work.explain(); refused {
+			ledger.Refusals[id] = notice
 		}
 		if held := work.held(); len(held) > 0 {
-			ledger.Granted[work.group] = held
+			ledger.Granted[id] = held
 		}
-		if len(work.Revoke) > 0 {
+		claimed := rules.Cover(found.claims[id], pass.Config.SharedSecurityGroup)
+		if len(rules.Diff(claimed, work.group.Have).Revoke) > 0 {
 			ledger.HeldFor = found.unaccounted()
 		}
 	}
 	return ledger, tellRepairs(ctx, pass, &found, before, ledger)
-}
-
-func explainRefusal(work *edit) events.Notice {
-	notice := cloud.Explain("admit the load balancer on the nodes' security group "+work.group, work.refusal)
-	if notice.Reason == "QuotaExceeded" && slices.ContainsFunc(work.want, func(rule record.Rule) bool { return strings.Contains(rule.Peer, "/") }) {
-		notice.Message += " Load balancers without security groups, as with disable-nlb-sg, take rules of their own; all others share a few."
-	}
-	return notice
-}
-
-// apply grants on every group before it revokes on any, since a node's rules may be
-// moving from one to another. A group that is gone does not stop the rest.
-func (s *survey) apply(ctx context.Context, editor *editor, mayNarrow bool) (edits []*edit, err error) {
-	tolerate := func(work *edit, err error) error {
-		if cloud.KindOf(err) == cloud.Missing {
-			work.refusal, err = err, nil
-		}
-		return err
-	}
-	for _, group := range s.want.Groups() {
-		work, err := editor.widen(ctx, group, s.byService(group), s.have[group])
-		if err = tolerate(work, err); err != nil {
-			return nil, err
-		}
-		edits = append(edits, work)
-	}
-	for _, work := range edits {
-		if len(work.Revoke) == 0 {
-			continue
-		}
-		if editor.Now().Sub(s.takenAt) > surveyLife {
-			if err := s.addLateClaims(ctx, editor); err != nil {
-				return nil, err
-			}
-		}
-		if err := tolerate(work, editor.narrow(ctx, work, s.needs(work.group, work.Revoke, mayNarrow))); err != nil {
-			return nil, err
-		}
-	}
-	return edits, nil
 }
 
 // tellRepairs gives an Event to each Service whose acknowledged rules had gone.
