@@ -74,6 +74,21 @@ type Endpoints struct {
 	Hash string `json:"hash"`
 	// A backend that is not listed is unknown, which is not the same as empty.
 	Backends []BackendEndpoints `json:"backends,omitempty"`
+	// Hosts covers the backends that instance targets lead to.
+	Hosts []Hosts `json:"hosts,omitempty"`
+	// Selector is a digest of the backends' selectors, as far as the endpoints have followed them.
+	Selector string `json:"selector,omitempty"`
+}
+
+// Hosts says where one Kubernetes Service has ready pods.
+type Hosts struct {
+	Backend string `json:"backend"`
+	// Ready means that it has any.
+	Ready bool `json:"ready,omitempty"`
+	// Local is externalTrafficPolicy: Local. Instances then lists the nodes with ready pods, but
+	// for those that are labelled to stay out of load balancers.
+	Local     bool     `json:"local,omitempty"`
+	Instances []string `json:"instances,omitempty"`
 }
 
 // BackendEndpoints are the endpoints of one Kubernetes Service.

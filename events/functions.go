@@ -14,6 +14,8 @@ type Status struct {
 	Ready     bool   `json:"ready"`
 	Reason    string `json:"reason"`
 	Message   string `json:"message"`
+	// Serving is nil in a status from release 0.1.0.
+	Serving *Serving `json:"serving,omitempty"`
 	// Ingress is nil while the functions do not know; the Service then keeps what it shows.
 	Ingress *Ingress `json:"ingress,omitempty"`
 	// Released means that the finalizer may come off.
@@ -26,6 +28,36 @@ type Status struct {
 	// ClearedPods are the UIDs of gated pods that no target group is waiting for.
 	ClearedPods []string `json:"clearedPods,omitempty"`
 }
+
+// Reasons of the Serving condition. Only the first makes it true.
+const (
+	ServingHealthy = "TargetsHealthy"
+	// ServingNotApplied means that AWS does not have the present spec yet. An earlier one may be serving.
+	ServingNotApplied = "NotApplied"
+	ServingChecking   = "CheckingTargets"
+	ServingUnhealthy  = "TargetsUnhealthy"
+	ServingNoTargets  = "NoTargets"
+	ServingNoPods     = "NoReadyPods"
+	ServingOtherZone  = "ZoneNotEnabled"
+	ServingNoListener = "NoListener"
+	ServingNoRules    = "RulesMissing"
+	ServingInactive   = "LoadBalancerInactive"
+	// ServingUncheckable means that no target can pass the health check, so AWS sends traffic to all.
+	ServingUncheckable = "HealthCheckCannotPass"
+	// ServingUnwatched means that nlbsync cannot follow the targets' health.
+	ServingUnwatched = "HealthUnknown"
+	ServingDeleting  = "Deleting"
+)
+
+// Serving says whether every port has a healthy target that the load balancer can reach, or why not.
+type Serving struct {
+	Notice
+	// Selector is that of the Endpoints that were judged.
+	Selector string `json:"selector,omitempty"`
+}
+
+// OK reports whether the condition is true.
+func (s *Serving) OK() bool { return s != nil && s.Reason == ServingHealthy }
 
 // Ingress is what belongs in status.loadBalancer. An empty Hostname clears it.
 type Ingress struct {

@@ -97,7 +97,12 @@ func (e *Endpoints) validate() error {
 			}
 		}
 	}
-	return errors.Join(e.Ref.validate(), checkToken("hash", e.Hash),
+	for _, hosts := range e.Hosts {
+		if err := errors.Join(checkBackend(hosts.Backend, nil), checkCount("hosts: instances", len(hosts.Instances), MaxNodes)); err != nil {
+			return err
+		}
+	}
+	return errors.Join(e.Ref.validate(), checkToken("hash", e.Hash), checkCount("hosts", len(e.Hosts), MaxBackends),
 		checkCount("backends", len(e.Backends), MaxBackends), checkCount("endpoints", count, MaxEndpoints))
 }
 

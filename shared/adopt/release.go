@@ -175,6 +175,7 @@ func (d *departure) letGoOfService(ctx context.Context) error {
 				Type: names.ReadyCondition, Status: metav1.ConditionFalse, Reason: names.ReasonAdoptionRequired,
 				Message: "nlbsync has released this Service's load balancer.", LastTransitionTime: metav1.NewTime(d.Now()),
 			})
+			meta.RemoveStatusCondition(&service.Status.Conditions, names.ServingCondition)
 			if err := d.Cluster.UpdateStatus(ctx, service); err != nil {
 				return err
 			}

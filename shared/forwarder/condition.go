@@ -36,7 +36,7 @@ var (
 	reasonPattern = regexp.MustCompile(`^[A-Za-z]([A-Za-z0-9_,:]{0,126}[A-Za-z0-9_])?$`)
 )
 
-// readiness is a Ready condition without its time. The zero value is no condition.
+// readiness is a Ready or Serving condition without its time. The zero value is no condition.
 type readiness struct {
 	status metav1.ConditionStatus
 	events.Notice
@@ -46,12 +46,14 @@ func (r readiness) present() bool { return r.status != "" }
 
 // display is the part of a Service's status that is ours.
 type display struct {
-	ready    readiness
-	hostname string
+	ready, serving readiness
+	hostname       string
 }
 
-func readinessOf(object *corev1.Service) readiness {
-	condition := meta.FindStatusCondition(object.Status.Conditions, names.ReadyCondition)
+func readinessOf(object *corev1.Service) readiness { return conditionOf(object, names.ReadyCondition) }
+
+func conditionOf(object *corev1.Service, kind string) readiness {
+	condition := meta.FindStatusCondition(object.Status.Conditions, kind)
 	if condition == nil {
 		return readiness{}
 	}
@@ -59,7 +61,7 @@ func readinessOf(object *corev1.Service) readiness {
 }
 
 func displayOf(object *corev1.Service) display {
-	return display{readinessOf(object), hostnameOf(object)}
+	return display{readinessOf(object), conditionOf(object, names.ServingCondition), hostnameOf(object)}
 }
 
 func notReady(notice events.Notice) readiness { return readiness{metav1.ConditionFalse, clean(notice)} }
@@ -141,19 +143,17 @@ func adoptionRequired(key events.Key) readiness {
 		"Another controller made this Service's load balancer, so nlbsync leaves it alone. To take it over, run `nlbsync adopt %s`.", key)})
 }
 
-// withReadiness returns the Service's status with our condition set or removed, and the others kept.
-func (f *Forwarder) withReadiness(object *corev1.Service, ready readiness) corev1.ServiceStatus {
-	status := object.Status
+// setCondition sets or removes one of our conditions, and keeps the others.
+func (f *Forwarder) setCondition(status *corev1.ServiceStatus, kind string, wanted readiness, generation int64) {
 	status.Conditions = slices.Clone(status.Conditions)
-	if !ready.present() {
-		meta.RemoveStatusCondition(&status.Conditions, names.ReadyCondition)
-		return status
+	if !wanted.present() {
+		meta.RemoveStatusCondition(&status.Conditions, kind)
+		return
 	}
 	meta.SetStatusCondition(&status.Conditions, metav1.Condition{
-		Type: names.ReadyCondition, Status: ready.status, Reason: ready.Reason, Message: ready.Message,
-		LastTransitionTime: metav1.NewTime(f.config.Now()),
+		Type: kind, Status: wanted.status, Reason: wanted.Reason, Message: wanted.Message,
+		ObservedGeneration: generation, LastTransitionTime: metav1.NewTime(f.config.Now()),
 	})
-	return status
 }
 
 func ingressFor(object *corev1.Service, hostname string) []corev1.LoadBalancerIngress {

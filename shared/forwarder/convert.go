@@ -21,7 +21,7 @@ func TrimService(service *corev1.Service) *corev1.Service {
 	return &corev1.Service{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: service.Namespace, Name: service.Name, UID: service.UID,
-			ResourceVersion: service.ResourceVersion, DeletionTimestamp: service.DeletionTimestamp,
+			ResourceVersion: service.ResourceVersion, Generation: service.Generation, DeletionTimestamp: service.DeletionTimestamp,
 			Finalizers: service.Finalizers, Annotations: relevantAnnotations(service),
 		},
 		Spec:   service.Spec,

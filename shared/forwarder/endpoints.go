@@ -90,9 +90,13 @@ func (f *Forwarder) setTooLarge(s *service, notice *events.Notice) {
 	}
 }
 
+func (f *Forwarder) sendsEndpoints(s *service) bool {
+	return len(f.endpointSources.targets(s.ref.Key))+len(f.hostSources.targets(s.ref.Key)) > 0
+}
+
 // endpointsHash is for the inventory. It avoids rebuilding, since every change queues a publish.
 func (f *Forwarder) endpointsHash(s *service) string {
-	if len(f.endpointSources.targets(s.ref.Key)) == 0 {
+	if !f.sendsEndpoints(s) {
 		return ""
 	}
 	if offered := s.endpoints.delivery.offered; offered != "" {
@@ -107,12 +111,15 @@ func (f *Forwarder) endpointsHash(s *service) string {
 // buildEndpoints returns the current endpoints, or nil if none are needed, and counts them as sent.
 func (f *Forwarder) buildEndpoints(s *service) *events.Endpoints {
 	sources := f.endpointSources.targets(s.ref.Key)
-	if len(sources) == 0 {
+	if !f.sendsEndpoints(s) {
 		f.endpointInputs.set(s.ref.Key)
 		return nil
 	}
 	build := &endpointBuild{Forwarder: f, now: f.config.Now(), namedPorts: s.namedPorts}
-	endpoints := &events.Endpoints{Ref: s.ref}
+	endpoints := &events.Endpoints{Ref: s.ref, Selector: f.followedSelector(s)}
+	for _, source := range f.hostSources.targets(s.ref.Key) {
+		endpoints.Hosts = append(endpoints.Hosts, build.hosts(source))
+	}
 	history := make(map[events.Key]*addressHistory, len(sources))
 	for _, source := range sources {
 		history[source] = cmp.Or(s.endpoints.history[source], &addressHistory{})

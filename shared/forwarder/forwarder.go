@@ -64,6 +64,7 @@ type Forwarder struct {
 	selectors       selectorIndex
 	weighted        relation // tracked Service to the Services that its actions name
 	endpointSources relation // tracked Service to the Services whose endpoints it sends
+	hostSources     relation // tracked Service to the Services whose hosts it sends
 	endpointInputs  relation // tracked Service to the pods and nodes that its endpoints depend on
 	nodeLabels      relation // tracked Service to the node label keys that it needs
 	foreign         relation // another controller's Service to itself and its backends

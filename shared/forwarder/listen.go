@@ -25,7 +25,7 @@ func (f *Forwarder) ServiceChanged(key events.Key) {
 			f.observeAndQueue(user)
 		}
 		users := f.endpointSources.sources(key)
-		f.enqueue(PublishEndpoints, users)
+		f.publishEndpointsOf(key)
 		if reselected {
 			f.recheckUnclaimed(key)
 			for _, user := range users {
@@ -37,7 +37,12 @@ func (f *Forwarder) ServiceChanged(key events.Key) {
 
 // SlicesChanged implements Listener.
 func (f *Forwarder) SlicesChanged(service events.Key) {
-	f.whenStarted(func() { f.enqueue(PublishEndpoints, f.endpointSources.sources(service)) })
+	f.whenStarted(func() { f.publishEndpointsOf(service) })
+}
+
+func (f *Forwarder) publishEndpointsOf(backend events.Key) {
+	f.enqueue(PublishEndpoints, f.endpointSources.sources(backend))
+	f.enqueue(PublishEndpoints, f.hostSources.sources(backend))
 }
 
 // PodChanged implements Listener.

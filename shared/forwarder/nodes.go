@@ -15,9 +15,11 @@ type Node struct {
 	Name, Instance, Zone string
 	Labels               map[string]string
 	Ready                corev1.ConditionStatus
-	// Excluded nodes take no instance traffic, though their pods can be ip targets.
+	// Excluded nodes are labelled to take no instance traffic, though their pods can be ip targets.
 	Excluded bool
-	Fargate  bool
+	// Leaving nodes are about to be removed, and take only the traffic that no other node can pass to their pods.
+	Leaving bool
+	Fargate bool
 }
 
 var (
@@ -34,9 +36,9 @@ var (
 func NodeOf(object *corev1.Node) *Node {
 	node := &Node{
 		Name: object.Name, Labels: object.Labels, Ready: corev1.ConditionFalse,
-		Zone:     object.Labels[corev1.LabelTopologyZone],
-		Fargate:  object.Labels["eks.amazonaws.com/compute-type"] == "fargate",
-		Excluded: slices.ContainsFunc(object.Spec.Taints, marksRemoval),
+		Zone:    object.Labels[corev1.LabelTopologyZone],
+		Fargate: object.Labels["eks.amazonaws.com/compute-type"] == "fargate",
+		Leaving: slices.ContainsFunc(object.Spec.Taints, marksRemoval),
 	}
 	if match := providerIDPattern.FindStringSubmatch(object.Spec.ProviderID); match != nil {
 		node.Zone, node.Instance = cmp.Or(node.Zone, match[1]), match[2]
@@ -61,7 +63,7 @@ func marksRemoval(taint corev1.Taint) bool {
 
 func (n *Node) state() events.NodeState {
 	switch {
-	case n.Excluded:
+	case n.Excluded, n.Leaving:
 	case n.Ready == corev1.ConditionTrue:
 		return events.NodeReady
 	case n.Ready == corev1.ConditionUnknown:

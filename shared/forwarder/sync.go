@@ -51,10 +51,12 @@ func (f *Forwarder) nextWrite(key events.Key) *write {
 	}
 	s.noticeTampering(displayOf(object))
 	wanted := f.wantedReadiness(s, object)
-	if next := f.statusWrite(s, object, wanted); next != nil {
+	serving := s.wantedServing(wanted)
+	if next := f.statusWrite(s, object, wanted, serving); next != nil {
 		return next
 	}
 	f.settle(s, object, wanted)
+	f.settleServing(s, serving)
 	if s.released() {
 		others := slices.DeleteFunc(slices.Clone(object.Finalizers), func(name string) bool { return name == names.Finalizer })
 		return f.finalizerWrite(object, others, true)
@@ -77,15 +79,22 @@ func (f *Forwarder) adoptionWrite(object *corev1.Service) *write {
 	if f.awaitsAdoption(object) {
 		wanted = adoptionRequired(ref.Key)
 	} else if current.Reason != names.ReasonAdoptionRequired {
+		wanted = current
+	}
+	status := object.Status
+	if current != wanted {
+		f.setCondition(&status, names.ReadyCondition, wanted, object.Generation)
+	}
+	// Nothing would keep it up to date. Any other reason may be another controller's.
+	if conditionOf(object, names.ServingCondition).Reason == events.ServingHealthy {
+		f.setCondition(&status, names.ServingCondition, readiness{}, 0)
+	}
+	if reflect.DeepEqual(status, object.Status) {
 		return nil
 	}
-	if current == wanted {
-		return nil
-	}
-	status := f.withReadiness(object, wanted)
 	return &write{last: true, do: func(ctx context.Context) error {
 		err := f.cluster.SetStatus(ctx, object, status)
-		if err == nil {
+		if err == nil && current != wanted {
 			f.recordTransition(ref, current, wanted)
 		}
 		return err
@@ -95,6 +104,7 @@ func (f *Forwarder) adoptionWrite(object *corev1.Service) *write {
 // noticeTampering has the inventory ask for the status again when someone else has changed what it wrote.
 func (s *service) noticeTampering(current display) {
 	lost := s.shown.ready.present() && current.ready != s.shown.ready && current.ready != s.writing.ready ||
+		s.shown.serving.present() && current.serving != s.shown.serving && current.serving != s.writing.serving ||
 		s.shown.hostname != "" && current.hostname != s.shown.hostname && current.hostname != s.writing.hostname
 	if lost && s.applied == s.received {
 		s.applied, s.received = 0, 0
@@ -104,13 +114,18 @@ func (s *service) noticeTampering(current display) {
 
 // statusWrite restores at once what was wiped. What someone overwrote waits for
 // the next status, so that two controllers cannot trade writes at full speed.
-func (f *Forwarder) statusWrite(s *service, object *corev1.Service, wanted readiness) *write {
+func (f *Forwarder) statusWrite(s *service, object *corev1.Service, ready, serving readiness) *write {
 	current := s.shown
 	news := s.applied != s.received || s.announced != s.hash
 	status := object.Status
-	if wanted != current.ready && (news || wanted != s.settled || !current.ready.present()) {
-		status = f.withReadiness(object, wanted)
+	set := func(kind string, wanted, shown, settled readiness) {
+		// An equal condition is written only if the generation has moved on.
+		if wanted == shown && wanted.present() || wanted != shown && (news || wanted != settled || !shown.present()) {
+			f.setCondition(&status, kind, wanted, object.Generation)
+		}
 	}
+	set(names.ReadyCondition, ready, current.ready, s.settled)
+	set(names.ServingCondition, serving, current.serving, s.serving)
 	if s.verdict != nil && s.verdict.Ingress != nil && isLoadBalancer(object) && (news || current.hostname == "") {
 		ingress := ingressFor(object, s.verdict.Ingress.Hostname)
 		if len(ingress)+len(status.LoadBalancer.Ingress) > 0 {

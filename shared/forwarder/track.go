@@ -26,6 +26,7 @@ type service struct {
 	// podBackends and labelKeys are what the spec needs, to which a status may add.
 	podBackends []events.Key
 	labelKeys   []string
+	selector    selector
 	// departed means that only the deletion remains to be published.
 	departed bool
 
@@ -53,7 +54,10 @@ type service struct {
 	// shown is what the Service showed when last in order, and writing what we have since tried.
 	shown, writing display
 	// settled is the last condition that we wanted and got.
-	settled  readiness
+	settled readiness
+	// serving is the same for Serving, and troubled means that an Event has said that it is false.
+	serving  readiness
+	troubled bool
 	warnedAt map[events.Notice]time.Time
 	happened []string
 }
@@ -151,7 +155,7 @@ func (f *Forwarder) track(object *corev1.Service) *service {
 	ref := refOf(object)
 	f.forget(ref.Key)
 	s := &service{ref: ref, refusal: f.echo.refusal, shown: displayOf(object), settled: readinessOf(object)}
-	s.writing = s.shown
+	s.writing, s.serving = s.shown, s.shown.serving
 	f.services[ref.Key] = s
 	f.recheckUnclaimed(ref.Key)
 	return s
@@ -179,8 +183,8 @@ func (f *Forwarder) update(s *service, object *corev1.Service) {
 		backends = backends[:events.MaxBackends-1]
 	}
 	s.podBackends, s.labelKeys = nil, spec.NodeLabelKeys(s.annotations)
-	if spec.UsesPodTargets(s.annotations) {
-		s.podBackends = append(backends, s.ref.Key)
+	if backends = append(backends, s.ref.Key); spec.UsesPodTargets(s.annotations) {
+		s.podBackends = backends
 	}
 	if object.DeletionTimestamp != nil || !isLoadBalancer(object) {
 		deletion := deletionEvent(s.ref, s.annotations)
@@ -194,6 +198,8 @@ func (f *Forwarder) update(s *service, object *corev1.Service) {
 		}
 		s.describe(event, event.Hash)
 	}
+	f.indexHosts(s, backends)
+	f.noteSelectors(s, backends)
 	f.indexNeeds(s)
 }
 
@@ -286,6 +292,7 @@ func (f *Forwarder) forget(key events.Key) {
 func (f *Forwarder) unindex(key events.Key) {
 	f.weighted.set(key)
 	f.endpointSources.set(key)
+	f.hostSources.set(key)
 	f.endpointInputs.set(key)
 	f.setNodeLabels(key)
 	f.enqueue(SyncGates, f.gateWaits.sources(key))

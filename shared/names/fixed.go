@@ -8,6 +8,8 @@ const (
 	Finalizer      = "nlbsync.dev/resources"
 	ReadyCondition = "Ready"
 	ReadinessGate  = "nlbsync.dev/target-healthy"
+	// ServingCondition is true while the spec is in place and every port has a healthy target.
+	ServingCondition = "Serving"
 	// ReasonAdoptionRequired marks a Service whose load balancer is another controller's.
 	ReasonAdoptionRequired = "AdoptionRequired"
 )

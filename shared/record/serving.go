@@ -1,5 +1,16 @@
 package record
 
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/spec"
+	"nlbsync.dev/nlbsync/shared/topology"
+)
+
 // Borrowed is a target group that the user made, and the port that forwards to it.
 type Borrowed struct {
 	ARN  string `json:"arn"`
@@ -14,4 +25,203 @@ type Health struct {
 	Node string `json:"node,omitempty"`
 	// Under is the digest of what the reading depends on, besides the targets.
 	Under string `json:"under,omitempty"`
+}
+
+// ServedBy returns the NLB whose hostname the Service shows, or is about to. It may be nil.
+func (r *Resources) ServedBy() *Balancer { return r.Balancer(r.Serving) }
+
+// Reaches reports whether the Service's hostname leads to the group, through an active NLB and the nodes' rules.
+// One way in is enough, since the health checks show which targets it leads to.
+func (r *Record) Reaches(group Group) bool {
+	balancer := r.Resources.ServedBy()
+	filled, reported := r.Targets.Filled(group)
+	if balancer == nil || !balancer.Active || group.Balancer != balancer.Name || !group.HasTraffic() || !reported {
+		return false
+	}
+	for _, port := range filled.Ports {
+		one := filled
+		one.Ports = []int32{port}
+		needs := group.Needs(balancer.NodeAccess, one)
+		if len(needs) == 0 || slices.ContainsFunc(needs.Groups(), func(id string) bool {
+			return r.Rules.Granted.Covers(RuleSet{id: needs[id]})
+		}) {
+			return true
+		}
+	}
+	return len(filled.Ports) == 0
+}
+
+// healthInput is the digest of what makes the targets worker read health again, besides the targets.
+func (r *Record) healthInput() string {
+	balancer := r.Resources.ServedBy()
+	if balancer == nil || !balancer.Active {
+		return ""
+	}
+	parts := []any{balancer.ListenerARNs, balancer.Zones, r.Resources.Borrowed}
+	for _, group := range r.Resources.Groups {
+		if r.Reaches(group) {
+			parts = append(parts, group.ID, group.VerdictsFrom, group.Uncheckable)
+		}
+	}
+	if len(r.Resources.Groups) == 0 {
+		parts = append(parts, r.Endpoints.Hash) // for the selector's sake: nothing else asks for a pass
+	}
+	return events.Digest(parts)
+}
+
+// isApplied reports whether the listeners are as the input wants them, and targets and rules have had their turn.
+func (r *Record) isApplied() bool {
+	if r.Service == nil || !r.GroupsDecided() || r.Evidence.Unconfirmed {
+		return false
+	}
+	for _, worker := range []topology.Name{topology.LoadBalancer, topology.Targets, topology.SecurityGroups} {
+		work := r.Work[worker]
+		if work == nil {
+			continue
+		}
+		// What holds up a single target or rule is left for the ports' health to show.
+		blocked := work.Blocker != nil && (worker == topology.LoadBalancer || !work.Blocker.Stalled)
+		if blocked || work.Tried < work.Wanted {
+			return false
+		}
+	}
+	return true
+}
+
+// serving derives the Serving condition.
+func (r *Record) serving() *events.Serving {
+	if r.Service == nil {
+		return &events.Serving{Notice: events.Notice{Reason: events.ServingDeleting, Message: "The Service is gone."}}
+	}
+	verdict := r.judgePorts()
+	down := slices.Contains([]string{events.ServingUnhealthy, events.ServingNoTargets, events.ServingNoPods}, verdict.Reason)
+	if r.Status.AppliedFor != r.InputHash() && !down {
+		message := "The spec is not in place yet. "
+		if verdict.Reason == events.ServingHealthy {
+			message = "Every port had a healthy target when last checked, but the spec is not in place. "
+		}
+		if blocker := r.Blocker(); blocker != nil {
+			message += blocker.Message
+		}
+		verdict = events.Notice{Reason: events.ServingNotApplied, Message: strings.TrimSpace(message)}
+	}
+	verdict.Message = clip(verdict.Message)
+	return &events.Serving{Notice: verdict, Selector: r.Targets.Selector}
+}
+
+func notice(reason, format string, args ...any) events.Notice {
+	return events.Notice{Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+// judgePorts returns what stands between the Service's clients and a healthy target, on the first port that has none.
+func (r *Record) judgePorts() events.Notice {
+	balancer := r.Resources.ServedBy()
+	if shown := r.Status.Ingress; balancer == nil || !balancer.Active || shown == nil || shown.Hostname != balancer.DNSName {
+		return notice(events.ServingInactive, "The Service has no active load balancer. The Ready condition says why.")
+	}
+	// A pass that fails, or is paused, leaves Recheck set or the request unseen.
+	if work := r.Work[topology.Targets]; work != nil && work.Blocker != nil && (work.Recheck || work.Blocker.Reason == "Paused") {
+		return notice(events.ServingUnwatched, "The targets' health is not being followed. %s", work.Blocker.Message)
+	}
+	if work := r.Work[topology.SecurityGroups]; work != nil && work.Blocker != nil && work.Blocker.Stalled {
+		for _, group := range r.Resources.SecurityGroups {
+			if group.Balancer == balancer.Name && group.HasRulesToKeep() && r.Rules.Ingress[group.ID] == "" {
+				return notice(events.ServingNoRules, "The load balancer lacks rules for its clients. %s", work.Blocker.Message)
+			}
+		}
+	}
+	verdict := notice(events.ServingHealthy, "Every port has a healthy target.")
+	for _, port := range r.Service.Ports {
+		switch own := r.judgePort(balancer, port.Port); {
+		case own.Reason == events.ServingHealthy:
+		case own.Reason != events.ServingChecking:
+			return own
+		case verdict.Reason == events.ServingHealthy:
+			verdict = own
+		}
+	}
+	return verdict
+}
+
+// judgePort returns the best that can be said of any of the port's groups.
+func (r *Record) judgePort(balancer *Balancer, port int32) events.Notice {
+	var verdicts []events.Notice
+	for _, group := range r.Resources.Groups {
+		if group.Balancer == balancer.Name && group.Identity.ListenerPort == port && group.HasTraffic() && group.ID != "" {
+			verdicts = append(verdicts, r.judgeGroup(balancer, group))
+		}
+	}
+	// Only the loadbalancer worker's having no complaint shows that such a group is on a listener.
+	if work := r.Work[topology.LoadBalancer]; work != nil && work.Blocker == nil {
+		for _, borrowed := range r.Resources.Borrowed {
+			if borrowed.Port == port {
+				verdicts = append(verdicts, r.judgeBorrowed(borrowed))
+			}
+		}
+	}
+	if len(verdicts) == 0 {
+		return notice(events.ServingNoListener, "Port %d has no listener that forwards to its targets. The Ready condition says why.", port)
+	}
+	for _, reason := range []string{events.ServingHealthy, events.ServingChecking} {
+		if i := slices.IndexFunc(verdicts, func(n events.Notice) bool { return n.Reason == reason }); i >= 0 {
+			return verdicts[i]
+		}
+	}
+	return verdicts[0]
+}
+
+func (r *Record) healthOf(arn string) string {
+	return cmp.Or(r.Targets.Health[Subject(arn)].Reason, events.ServingChecking)
+}
+
+func checking(port int32) events.Notice {
+	return notice(events.ServingChecking, "Port %d waits for a target to pass its health checks.", port)
+}
+
+func (r *Record) judgeBorrowed(group Borrowed) events.Notice {
+	switch reason := r.healthOf(group.ARN); reason {
+	case events.ServingHealthy:
+		return events.Notice{Reason: reason}
+	case events.ServingChecking:
+		return checking(group.Port)
+	default:
+		return notice(reason, "Port %d forwards to the target group %s, which has no healthy target. nlbsync does not manage it: "+
+			"check its targets, their zones and their security groups.", group.Port, group.ARN)
+	}
+}
+
+func (r *Record) judgeGroup(balancer *Balancer, group Group) events.Notice {
+	id := group.Identity
+	port, work := id.ListenerPort, r.Work[topology.SecurityGroups]
+	switch {
+	case group.Disowned:
+		return notice(events.ServingUnwatched, "The target group of port %d has lost its tags. Restore them.", port)
+	case r.Reaches(group):
+	case work != nil && work.Blocker != nil && work.Blocker.Stalled:
+		return notice(events.ServingNoRules, "The targets of port %d do not admit the load balancer. %s", port, work.Blocker.Message)
+	default:
+		return checking(port)
+	}
+	switch reason := r.healthOf(group.ID); reason {
+	case events.ServingHealthy:
+		return events.Notice{Reason: reason}
+	case events.ServingNoPods:
+		return notice(reason, "Port %d leads nowhere, because %s has no ready pod. Check its selector and its pods.", port, id.Backend)
+	case events.ServingNoTargets:
+		advice := "the targetPort"
+		if id.TargetType == spec.TargetInstance {
+			advice = "the target-node-labels annotation, and that the nodes which run the pods are Ready and not excluded"
+		}
+		return notice(reason, "Port %d has no target that leads to a pod of %s. Check the Service's Events, and %s.", port, id.Backend, advice)
+	case events.ServingOtherZone:
+		return notice(reason, "Port %d has targets only outside the load balancer's zones (%s). Add a subnet in their zone, or move the pods.",
+			port, strings.Join(balancer.Zones, ", "))
+	case events.ServingUncheckable:
+		return notice(reason, "No target of port %d can pass a health check, because the pods have no TCP port, so AWS sends traffic "+
+			"to all of them. Give the pods a TCP port or probe, or set the healthcheck-port annotation.", port)
+	case events.ServingUnhealthy:
+		return notice(reason, "No target of port %d passes its health check. Check that the pods of %s answer on the target port "+
+			"and the health check's, and that their security groups and network policies admit the load balancer.", port, id.Backend)
+	}
+	return checking(port)
 }

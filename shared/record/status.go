@@ -63,6 +63,12 @@ func (r *Record) RefreshStatus(now time.Time) bool {
 	if state.ReadyFor != r.InputHash() {
 		state.ReadyFor = ""
 	}
+	if state.AppliedFor != r.InputHash() {
+		state.AppliedFor = ""
+	}
+	if r.isApplied() {
+		state.AppliedFor = r.InputHash()
+	}
 	status := r.Describe()
 	if status.Ready {
 		state.ReadyFor = status.InputHash
@@ -75,14 +81,20 @@ func (r *Record) RefreshStatus(now time.Time) bool {
 	return true
 }
 
-// ingress holds a first hostname back until every worker has had its turn, so
-// that whoever sees it finds listeners, targets and rules in place.
+// ingress holds a hostname back until a listener stands behind it. A first one also waits until
+// every worker has had its turn, so that whoever sees it finds targets and rules in place.
 func (r *Record) ingress() *events.Ingress {
 	serving := r.Resources.Balancer(r.Resources.Serving)
 	if serving == nil || serving.DNSName == "" {
 		// With a refused spec, a rebuilt record has not looked for the NLB, or does not know that it serves.
 		looked := r.Resources.Selection != nil || r.Deletion != nil
 		if looked && r.GroupsDecided() && len(r.Found) == 0 && !slices.ContainsFunc(r.Resources.Balancers, func(b Balancer) bool { return b.DNSName != "" }) {
+			return &events.Ingress{}
+		}
+		return nil
+	}
+	if len(serving.ListenerARNs) == 0 {
+		if shown := r.Status.Ingress; shown != nil && shown.Hostname != serving.DNSName {
 			return &events.Ingress{}
 		}
 		return nil
@@ -113,6 +125,7 @@ func (r *Record) Describe() *events.Status {
 	status := &events.Status{
 		Ref: r.Ref(), InputHash: r.InputHash(), Ingress: r.Status.Ingress, Released: r.Released(),
 		Happenings: r.Status.Happenings, Needs: r.needs(), ClearedPods: r.Targets.ClearedPods,
+		Serving: r.serving(),
 	}
 	var notes []string
 	for _, worker := range Workers {

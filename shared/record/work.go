@@ -174,10 +174,10 @@ func (r *Record) targetsInput() string {
 		}
 	}
 	gatesOpen := r.Endpoints.Gated && r.GroupsDecided()
-	if len(groups) == 0 && !gatesOpen {
+	if len(groups)+len(r.Resources.Borrowed) == 0 && !gatesOpen {
 		return ""
 	}
-	return events.Digest([]any{groups, r.Resources.Selection, r.Resources.Retained, gatesOpen})
+	return events.Digest([]any{groups, r.Resources.Selection, r.Resources.Retained, gatesOpen, r.healthInput()})
 }
 
 func (r *Record) rulesInput() string {

@@ -171,10 +171,7 @@ func Nodes(id spec.Identity, nodes *events.Nodes, selector map[string]string) (R
 		}
 		roster.fates[node.Instance] = Alive
 		if Selects(selector, node) {
-			candidate := Candidate{
-				Target: Target{node.Instance, id.Port}, Endpoint: events.Endpoint{Instance: node.Instance, Zone: node.Zone},
-			}
-			byState[node.State] = append(byState[node.State], candidate)
+			byState[node.State] = append(byState[node.State], nodeCandidate(id, node))
 		}
 	}
 	if roster.Wanted = byState[events.NodeReady]; len(roster.Wanted) == 0 {
@@ -183,6 +180,28 @@ func Nodes(id spec.Identity, nodes *events.Nodes, selector map[string]string) (R
 	}
 	roster.sort()
 	return roster, true
+}
+
+// KeepHosts applies externalTrafficPolicy: Local to the roster of an instance group. A node that has ready
+// pods is wanted whatever its state, since no other node passes traffic on to them.
+func (r *Roster) KeepHosts(id spec.Identity, nodes *events.Nodes, selector map[string]string, instances []string) {
+	hosts := make(map[string]bool, len(instances))
+	for _, instance := range instances {
+		hosts[instance] = true
+	}
+	for _, node := range nodes.Nodes {
+		if hosts[node.Instance] && Selects(selector, node) {
+			r.Wanted = append(r.Wanted, nodeCandidate(id, node))
+		}
+	}
+	r.sort()
+	for i := range r.Wanted {
+		r.Wanted[i].Podless = !hosts[r.Wanted[i].ID]
+	}
+}
+
+func nodeCandidate(id spec.Identity, node events.Node) Candidate {
+	return Candidate{Target: Target{node.Instance, id.Port}, Endpoint: events.Endpoint{Instance: node.Instance, Zone: node.Zone}}
 }
 
 // Selects reports whether the node has the labels. An empty value asks only for the key.

@@ -7,6 +7,7 @@ import (
 
 	"nlbsync.dev/nlbsync/events"
 	"nlbsync.dev/nlbsync/shared/cloud"
+	"nlbsync.dev/nlbsync/shared/pace"
 	"nlbsync.dev/nlbsync/shared/record"
 	"nlbsync.dev/nlbsync/shared/runner"
 	"nlbsync.dev/nlbsync/shared/store"
@@ -83,33 +84,48 @@ func (s *sweeper) checkServices(ctx context.Context, items []*runner.RecordItem)
 		return err
 	}
 	for _, item := range items {
-		drift, err := s.checkService(ctx, reader, item.Value)
+		drift, healthChanged, err := s.checkService(ctx, reader, item.Value)
 		if err := s.tolerate(ctx, err, "service", item.Value.Key); err != nil {
 			return err
 		}
 		drift[topology.SecurityGroups] = ingress[item.Value.Key]
-		if err := s.repair(ctx, item, drift, fresh); err != nil {
+		err = s.repair(ctx, item, drift, fresh)
+		if err == nil && healthChanged {
+			err = s.refreshHealth(ctx, item)
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+// refreshHealth has the targets worker read what the sweep has. Targets that fail or recover are no drift.
+func (s *sweeper) refreshHealth(ctx context.Context, item *runner.RecordItem) error {
+	return s.Change(ctx, item, func(r *record.Record) error {
+		if !isLiving(r) || !r.Work[topology.Targets].Current() {
+			return store.ErrUnchanged
+		}
+		r.Want(topology.Targets, pace.Edits, s.Now()).Recheck = true
+		return nil
+	})
+}
+
 // checkService leaves out what a worker is about to look at anyway.
-func (s *sweeper) checkService(ctx context.Context, reader *cloud.Reader, r *record.Record) (map[topology.Name][]string, error) {
-	drift := map[topology.Name][]string{}
+func (s *sweeper) checkService(ctx context.Context, reader *cloud.Reader, r *record.Record) (
+	drift map[topology.Name][]string, healthChanged bool, err error) {
+	drift = map[topology.Name][]string{}
 	if work := r.Work[topology.LoadBalancer]; work.Current() && (!work.Pending() || work.Blocker == nil) {
 		found, err := loadbalancer.Check(ctx, s.Stack, reader, r)
 		if err != nil {
-			return drift, err
+			return drift, false, err
 		}
 		drift = found
 	}
-	var err error
 	if r.Work[topology.Targets].Current() {
-		drift[topology.Targets], err = targets.Check(ctx, s.Stack, r)
+		drift[topology.Targets], healthChanged, err = targets.Check(ctx, s.Stack, r)
 	}
-	return drift, err
+	return drift, healthChanged, err
 }
 
 func (s *sweeper) repair(ctx context.Context, item *runner.RecordItem, drift map[topology.Name][]string, fresh time.Time) error {

@@ -204,6 +204,7 @@ func (s *session) save(next *record.Record) {
 	next.Found = slices.DeleteFunc(slices.Clone(next.Found), func(f record.Found) bool { return slices.Contains(s.record.Found, f) })
 	if s.accepted {
 		next.Resources.Selection, next.Resources.Retained = selectionOf(s.request.spec), false
+		next.Resources.Borrowed = borrowedOf(s.request.spec)
 	}
 }
 
@@ -234,6 +235,17 @@ func (s *session) describeRetained() string {
 		}
 	}
 	return message
+}
+
+func borrowedOf(want *spec.Spec) (borrowed []record.Borrowed) {
+	for _, listener := range want.Listeners {
+		for _, forward := range listener.Forwards {
+			if forward.Group == nil && forward.Weight > 0 {
+				borrowed = append(borrowed, record.Borrowed{ARN: forward.ARN, Port: listener.Port})
+			}
+		}
+	}
+	return borrowed
 }
 
 // selectionOf is the same for all groups of a Service, as far as it applies to them.

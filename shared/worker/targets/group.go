@@ -20,6 +20,12 @@ func (s *session) hasWork(g group) bool {
 	return !known || before.Digest != s.digest(g) || s.recheck || gated
 }
 
+// isNew reports whether the group was made a moment ago and no pass has touched it, so that it is empty.
+func (s *session) isNew(g group) bool {
+	_, known := s.report.Groups[g.Name]
+	return !known && !s.recheck && s.Now().Before(g.AttemptedAt.Add(s.Config.Timing.StaleFor.Std()))
+}
+
 // keep brings a group that has been read in line with its roster.
 func (s *session) keep(ctx context.Context, g group, registered registry) error {
 	before, known := s.report.Groups[g.Name]

@@ -49,7 +49,7 @@ func refreshView(ctx context.Context, pass *runner.Pass) (_ *record.NodeView, co
 	for _, node := range nodes.Nodes {
 		if known := item.Value.Placements[node.Instance]; known.SecurityGroup != "" && !pass.Recheck {
 			placements[node.Instance] = known
-		} else if node.Instance != "" && node.State != events.NodeExcluded {
+		} else if node.Instance != "" {
 			unplaced = append(unplaced, events.Endpoint{Instance: node.Instance})
 		}
 	}
@@ -59,8 +59,10 @@ func refreshView(ctx context.Context, pass *runner.Pass) (_ *record.NodeView, co
 	}
 	maps.Copy(placements, found)
 	complete = true
-	for _, node := range unplaced {
-		complete = complete && found[node.Instance].SecurityGroup != ""
+	// An excluded node is a target only while it has pods, and its instance may be gone.
+	for _, node := range nodes.Nodes {
+		needed := node.Instance != "" && node.State != events.NodeExcluded
+		complete = complete && (!needed || placements[node.Instance].SecurityGroup != "")
 	}
 	err = item.Update(ctx, func(view *record.NodeView) error {
 		if old := view.From(pass.Binding.UID); old != nil && old.Hash == nodes.Hash && maps.Equal(view.Placements, placements) {

@@ -5,7 +5,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
+	"time"
 
 	"nlbsync.dev/nlbsync/events"
 	"nlbsync.dev/nlbsync/shared/cloud"
@@ -57,16 +59,23 @@ func (Worker) Run(ctx context.Context, pass *runner.Pass) runner.Outcome {
 	return s.outcome
 }
 
-// Check compares a Service's targets with AWS, and describes what differs.
-func Check(ctx context.Context, stack runner.Stack, r *record.Record) ([]string, error) {
+// Check compares a Service's targets with AWS, and describes what differs. It also
+// reports whether their health has changed in a way that the status must show.
+func Check(ctx context.Context, stack runner.Stack, r *record.Record) (differences []string, healthChanged bool, err error) {
 	s := newSession(stack, r)
 	s.recheck = true
 	if err := s.run(ctx); cloud.KindOf(err) == cloud.Missing {
-		return nil, nil // the loadbalancer worker's check reports it
+		return nil, false, nil // the loadbalancer worker's check reports it
 	} else if err != nil {
-		return nil, err
+		return nil, false, err
 	}
-	differences := s.outcome.Did
+	healthChanged = !maps.EqualFunc(s.report.Health, r.Targets.Health, func(a, b record.Health) bool { return a.Reason == b.Reason })
+	differences, err = s.drift(ctx)
+	return differences, healthChanged, err
+}
+
+func (s *session) drift(ctx context.Context) ([]string, error) {
+	r, differences := s.record, s.outcome.Did
 	if len(differences) == 0 && len(s.report.Groups) > 0 && events.Digest(s.report.Groups) != events.Digest(r.Targets.Groups) {
 		differences = []string{"the targets' security groups have changed"}
 	}
@@ -75,7 +84,7 @@ func Check(ctx context.Context, stack runner.Stack, r *record.Record) ([]string,
 		return nil, nil
 	}
 	if s.nodes != nil {
-		if job, err := stack.Table.Job(ctx, record.JobNodes); err != nil || !job.Value.Work[topology.Targets].Current() {
+		if job, err := s.Table.Job(ctx, record.JobNodes); err != nil || !job.Value.Work[topology.Targets].Current() {
 			return nil, err
 		}
 	}
@@ -123,8 +132,8 @@ type group struct {
 }
 
 func (s *session) run(ctx context.Context) error {
-	s.report.Groups, s.report.ClearedPods = map[string]record.Filled{}, s.record.Targets.ClearedPods
-	s.report.Limits = s.record.Targets.Limits
+	s.report = s.record.Targets
+	s.report.Groups, s.report.Asked, s.report.GatedSince = map[string]record.Filled{}, nil, time.Time{}
 	var existing []record.Group
 	for _, g := range s.record.Resources.Groups {
 		if g.ID != "" && s.record.Resources.Balancer(g.Balancer) != nil {
@@ -142,6 +151,9 @@ func (s *session) run(ctx context.Context) error {
 	if err := s.keepAll(ctx, groups); err != nil {
 		return err
 	}
+	if err := s.followHealth(ctx, groups); err != nil {
+		return err
+	}
 	var missing error
 	for _, g := range groups {
 		missing = cmp.Or(missing, s.missing[g.Name])
@@ -157,6 +169,11 @@ func (s *session) run(ctx context.Context) error {
 // keepAll reads before it writes, since the groups of an NLB make room for each other.
 func (s *session) keepAll(ctx context.Context, groups []group) error {
 	busy := slices.DeleteFunc(slices.Clone(groups), func(g group) bool { return !s.hasWork(g) })
+	for _, g := range busy {
+		if s.isNew(g) {
+			s.reads[g.Name] = s.registryOf(g, nil)
+		}
+	}
 	if err := s.readAll(ctx, busy); err != nil {
 		return err
 	}
@@ -189,7 +206,7 @@ func (s *session) keepAll(ctx context.Context, groups []group) error {
 
 func (s *session) load(ctx context.Context) error {
 	r := s.record
-	if r.Resources.HasTargets(spec.TargetIP) || r.Endpoints.Gated {
+	if r.Resources.HasTargets(spec.TargetIP) || r.Endpoints.Hash != "" {
 		item, err := s.Table.Endpoints(ctx, r.Key)
 		if err != nil {
 			return err
@@ -243,7 +260,11 @@ func (s *session) roster(g record.Group) (targets.Roster, bool) {
 				break
 			}
 		}
-		return targets.Nodes(g.Identity, s.nodes.Data, resources.Selection.NodeLabels)
+		roster, known := targets.Nodes(g.Identity, s.nodes.Data, resources.Selection.NodeLabels)
+		if hosts := s.hosts(g); known && hosts != nil && hosts.Local {
+			roster.KeepHosts(g.Identity, s.nodes.Data, resources.Selection.NodeLabels, hosts.Instances)
+		}
+		return roster, known
 	case g.Identity.TargetType == spec.TargetIP && s.endpoints != nil:
 		for _, backend := range s.endpoints.Backends {
 			if backend.Name == g.Identity.Backend {
@@ -252,6 +273,19 @@ func (s *session) roster(g record.Group) (targets.Roster, bool) {
 		}
 	}
 	return targets.Roster{}, false
+}
+
+// hosts says where the pods behind an instance group are. It is nil if that is unknown.
+func (s *session) hosts(g record.Group) *events.Hosts {
+	if s.endpoints == nil || g.Identity.TargetType != spec.TargetInstance {
+		return nil
+	}
+	for i, hosts := range s.endpoints.Hosts {
+		if hosts.Backend == g.Identity.Backend {
+			return &s.endpoints.Hosts[i]
+		}
+	}
+	return nil
 }
 
 // clearGates lists the gated pods that no group waits for, once it is known which groups there are.
