@@ -126,6 +126,8 @@ func adviceOn(property balancer.Fixed, live *balancer.Balancer) string {
 		return "Set the annotations " + subnets + " and " + set("eip-allocations", elasticIPs) + "."
 	case property == balancer.FixedIPv4Address:
 		return "Remove the annotations " + annotationPrefix + "eip-allocations and private-ipv4-addresses."
+	case property == balancer.FixedSourceNAT:
+		return "Remove the annotation " + annotationPrefix + "source-nat-ipv6-prefixes, or state the live prefixes."
 	case property == balancer.FixedIPv6Address:
 		return "Set the annotation " + set("ipv6-addresses", each(func(m balancer.Mapping) string { return m.IPv6 })) + "."
 	}

@@ -92,7 +92,8 @@ var (
 	annIPv6Addresses = declare(sectionLoadBalancer, awsPrefix+"ipv6-addresses", annotation{
 		form: listOf(ipv6Address), does: "Addresses of a dual-stack NLB: one inside each subnet, in any order.", differs: notInCCM})
 	annSourceNAT = declare(sectionLoadBalancer, awsPrefix+"enable-prefix-for-ipv6-source-nat", annotation{
-		form: single(oneOf("on", "off")), unset: "`off`", does: "IPv6 source NAT, for UDP on a dual-stack NLB.", differs: notInCCM})
+		form: single(oneOf("on", "off")), unset: "`on` for a dual-stack NLB with a UDP port, else `off`",
+		does: "IPv6 source NAT. A UDP port on a dual-stack NLB needs it, and fixes its prefixes.", differs: notInCCM})
 	annSourceNATPrefixes = declare(sectionLoadBalancer, awsPrefix+"source-nat-ipv6-prefixes", annotation{
 		form: listOf(sourceNATPrefix), does: "One prefix per subnet, by position. Needs source NAT on.", differs: notInCCM})
 	annAttributes = declare(sectionLoadBalancer, awsPrefix+"attributes", annotation{
@@ -109,7 +110,7 @@ var (
 	annAccessLogPrefix = declare(sectionLoadBalancer, awsPrefix+"access-log-s3-bucket-prefix", annotation{
 		form: single(printable), does: "The prefix in the bucket, when logs are on.", idle: onlyLogs})
 	annCapacity = declare(sectionLoadBalancer, awsPrefix+"minimum-load-balancer-capacity", annotation{
-		form: mapOf("CapacityUnits=number", cleanCapacity), does: "Reserved capacity. 0 cancels the reservation.", differs: notInCCM})
+		form: mapOf("CapacityUnits=number", cleanCapacity), does: "Reserved capacity. 0 cancels the reservation. AWS reserves none beside a TLS listener.", differs: notInCCM})
 	annTags = declare(sectionLoadBalancer, awsPrefix+"additional-resource-tags", annotation{
 		form:    mapOf("map of tags", cleanTag),
 		does:    "[Tags](#tags) on the NLB, its listeners, target groups and security group.",
@@ -119,7 +120,7 @@ var (
 var (
 	annCertificates = declare(sectionListeners, awsPrefix+"ssl-cert", annotation{
 		form: described("list of ACM or IAM certificate ARNs", listOf(certificateARN)),
-		does: "Turns TCP listeners into TLS. The first certificate is the default; the rest are chosen by SNI.",
+		does: "Turns TCP listeners into TLS. SNI chooses among all the certificates, and the first is the default.",
 		idle: "no TCP-only port is left for it; add one, or remove this", differs: "CCM takes one ARN."})
 	annTLSPorts = declare(sectionListeners, awsPrefix+"ssl-ports", annotation{
 		form: listOf(either(oneOf("*"), portRef)), unset: "`*`",

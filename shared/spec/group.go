@@ -177,6 +177,7 @@ func (p *parser) checkGroupAttributes(r groupRequest, group *Group) {
 	if len(group.Attributes) == 0 || p.unreadable[annGroupAttributes] {
 		return
 	}
+	p.checkThresholds(r, group)
 	port := r.listener.Port
 	refuse := func(key, cause, mended string) {
 		source := cmp.Or(p.attributeSource(r, key), &value{field: "spec.sessionAffinity", raw: p.svc.SessionAffinity})

@@ -27,7 +27,7 @@ func TestGuardrails(t *testing.T) {
 		"public in another":                 {edgeOnly, public, nil, "scheme"},
 		"public under an empty list":        {rails{InternetFacingNamespaces: []string{}}, public, nil, "scheme"},
 		"public by the older key":           {edgeOnly, set{"internal": "false"}, nil, "internal"},
-		"public over IPv6":                  {edgeOnly, set{"attributes": attrDenyGateway + "=False"}, nil, "attributes"},
+		"public over IPv6":                  {edgeOnly, set{"ip-address-type": "dualstack", "attributes": attrDenyGateway + "=False"}, nil, "attributes"},
 		"no scheme":                         {edgeOnly, nil, nil, ""},
 		"ranges and lists within":           {office, set{"security-group-prefix-lists": "pl-1"}, ranges("10.0.0.0/8", "10.9.0.0/16"), ""},
 		"a wider range":                     {office, nil, ranges("10.0.0.0/7"), "spec.loadBalancerSourceRanges[0]"},

@@ -67,6 +67,30 @@ func (p *parser) readListeners() {
 		}
 	}
 	p.checkUDPListeners()
+	p.checkTLSListeners(len(certificates))
+}
+
+// checkTLSListeners lists each default certificate too: AWS offers an unlisted one only if no listed one matches.
+func (p *parser) checkTLSListeners(certificates int) {
+	var secure []*Listener
+	for i, listener := range p.spec.Listeners {
+		if listener.Protocol == TLS {
+			secure = append(secure, &p.spec.Listeners[i])
+		}
+	}
+	if units := p.spec.CapacityUnits; units != nil && *units > 0 && len(secure) > 0 {
+		p.refuse(p.peek(annCapacity), "AWS reserves no capacity on an NLB with a TLS listener, as port %d has; "+
+			"remove this annotation, or end TLS in the pods", secure[0].Port)
+	}
+	if listed := certificates * len(secure); certificates > 1 && listed > MaxCertificates {
+		p.warn(ReasonDefaultUnlisted, annCertificates.key, "%d certificates on %d TLS ports pass AWS's quota of %d, "+
+			"so the first is offered only when no other matches; use fewer, or put one first whose names no other has",
+			certificates, len(secure), MaxCertificates)
+		return
+	}
+	for _, listener := range secure {
+		listener.ListsDefault = certificates > 1
+	}
 }
 
 // frontPorts merges TCP and UDP on one number, and sorts the result.
@@ -198,6 +222,8 @@ func (p *parser) readListenerAttributes(listener *Listener, port frontPort) {
 	listener.Attributes = v.entries()
 	if _, set := listener.Attributes[attrIdleTimeout]; set && (listener.Protocol == TLS || !carriesTCP(listener.Protocol)) {
 		p.refuse(v, "the idle timeout of a %s listener is fixed; remove %s", listener.Protocol, attrIdleTimeout)
+	} else if len(listener.Attributes) > 0 && listener.Protocol == TLS {
+		p.refuse(v, "a TLS listener has no attributes; remove this annotation")
 	}
 }
 
@@ -209,9 +235,6 @@ func (p *parser) checkUDPListeners() {
 		} else if carriesUDP(listener.Protocol) {
 			udp++
 		}
-	}
-	if udp > 0 && p.spec.DualStack && !p.spec.Placement.SourceNAT && !p.unreadable[annSourceNAT] {
-		p.warn(ReasonSourceNAT, annSourceNAT.key, `is off, and AWS may refuse a UDP listener on a dual-stack NLB without it; set it to "on"`)
 	}
 	if quic == 0 {
 		return

@@ -3,7 +3,10 @@ package spec
 import (
 	"maps"
 	"math"
+	"slices"
 	"strings"
+
+	"nlbsync.dev/nlbsync/events"
 )
 
 const (
@@ -124,6 +127,13 @@ func (p *parser) readLoadBalancerAttributes() {
 			p.refuse(logs, "access logs need a bucket; set %s, or the attribute %s", annAccessLogBucket.key, attrLogBucket)
 		}
 	}
+	if value, ok := set[attrDenyGateway]; ok && !p.spec.DualStack && !p.unreadable[annAddressType] {
+		// The default has always been accepted, since it takes no call.
+		if unset, _ := LoadBalancerDefault(attrDenyGateway, p.spec.Scheme); value != unset {
+			p.refuse(stated, "%s needs a dual-stack NLB; remove it, or set %s to dualstack", attrDenyGateway, annAddressType.key)
+		}
+		delete(set, attrDenyGateway)
+	}
 	if set[attrDenyGateway] == "false" {
 		p.guardGateway(stated)
 	}
@@ -134,9 +144,10 @@ func (p *parser) readPlacement() {
 	subnets := distinct(p.use(annSubnets).list())
 	elastic, private, ipv6 := p.use(annElasticIPs), p.use(annPrivateIPv4), p.use(annIPv6Addresses)
 	nat, prefixes := p.use(annSourceNAT), p.use(annSourceNATPrefixes)
+	needsNAT := p.spec.DualStack && slices.ContainsFunc(p.svc.Ports, func(port events.Port) bool { return port.Protocol == UDP })
 	p.spec.Placement = Placement{
 		Subnets: subnets, ElasticIPs: elastic.list(), PrivateIPv4: sortedSet(private.list()), IPv6: sortedSet(ipv6.list()),
-		SourceNAT: nat.is("on"), SourceNATPrefixes: prefixes.list(),
+		SourceNAT: nat.is("on") || needsNAT, SourceNATPrefixes: prefixes.list(),
 	}
 	p.allow(annZonePolicy, zonesKeep)
 	if len(subnets) == 0 {
@@ -156,9 +167,12 @@ func (p *parser) readPlacement() {
 	if ipv6 != nil {
 		p.needDualStack(ipv6.field, ipv6.raw, "IPv6 addresses")
 	}
-	if nat.is("on") {
+	switch {
+	case nat.is("on"):
 		p.needDualStack(nat.field, nat.raw, "source NAT prefixes")
-	} else if prefixes != nil && !p.unreadable[annSourceNAT] {
+	case nat != nil && needsNAT:
+		p.refuse(nat, "AWS needs source NAT for a UDP port on a dual-stack NLB; remove this annotation")
+	case prefixes != nil && !needsNAT && !p.unreadable[annSourceNAT]:
 		p.refuse(prefixes, `needs source NAT; set %s to "on"`, annSourceNAT.key)
 	}
 }

@@ -20,7 +20,7 @@ const (
 	ReasonHairpin           = "HairpinTimeout"
 	ReasonHealthCheck       = "UnreliableHealthCheck"
 	ReasonRangesNotEnforced = "SourceRangesNotEnforced"
-	ReasonSourceNAT         = "SourceNATNotEnabled"
+	ReasonDefaultUnlisted   = "DefaultCertificateUnlisted"
 	ReasonMoreWarnings      = "MoreWarnings"
 )
 

@@ -43,7 +43,7 @@ var spellings = []spelling{
 	{"proxy-protocol-per-target-group", "443", true, true, true},
 	{"security-group-prefix-lists", "pl-a,pl-b", true, true, true},
 	{"/load-balancer-source-ranges", "10.0.0.0/8,192.168.0.0/16", true, true, true},
-	{"minimum-load-balancer-capacity", "CapacityUnits=3000", true, true, true},
+	{"minimum-load-balancer-capacity", "CapacityUnits=0", true, true, true},
 	{"attributes", "deletion_protection.enabled=true,dns_record.client_routing_policy=availability_zone_affinity", true, true, true},
 	{groupKey, attrDrainDelay + "=30," + attrPreserveClientIP + "=true", true, true, true},
 	{"target-node-labels", "pool=Edge,gpu", false, true, true},

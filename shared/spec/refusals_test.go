@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"nlbsync.dev/nlbsync/events"
 	"nlbsync.dev/nlbsync/shared/config"
 )
 
@@ -113,6 +114,14 @@ var refusals = append([]refusal{
 	{plus(quic, "nlb-target-type", "instance"), udpOnly, "quic-enabled-ports", "server ID"},
 	{quic, ports(dnsUDP, port("log", UDP, 514, "", 0)), "quic-enabled-ports", "only one on UDP"},
 	{set{"ip-address-type": "dualstack"}, udpOnly, "spec.ipFamilies", "needs IPv6 targets"},
+	{set{"ip-address-type": "dualstack", "enable-prefix-for-ipv6-source-nat": "off"},
+		func(s *events.Service) { udpOnly(s); families("IPv6")(s) }, "enable-prefix-for-ipv6-source-nat", "UDP port"},
+	{set{"ssl-cert": certA, "listener-attributes.TLS-80": "made.up.feature=on"}, nil, "listener-attributes.TLS-80", "no attributes"},
+	{set{"ssl-cert": certA, "minimum-load-balancer-capacity": "CapacityUnits=1"}, nil, "minimum-load-balancer-capacity", "TLS listener"},
+	{set{"scheme": "internet-facing", "attributes": attrDenyGateway + "=true"}, nil, "attributes", "dual-stack"},
+	bad(groupKey, "target_group_health.unhealthy_state_routing.minimum_healthy_targets.count=2", "targets.count=2"),
+	bad(groupKey, "target_group_health.unhealthy_state_routing.minimum_healthy_targets.percentage=50,"+
+		"target_group_health.dns_failover.minimum_healthy_targets.percentage=40", "targets.percentage=50"),
 	{nil, families("IPv6"), "spec.ipFamilies", "dual-stack"},
 	{nil, ranges("10.0.0.0/8", "office"), "spec.loadBalancerSourceRanges[1]", "CIDR"},
 	{nil, ports(), "spec.ports", "add a port"},

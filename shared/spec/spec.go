@@ -107,6 +107,8 @@ type Listener struct {
 	Protocol string
 	// Certificates starts with the default one. The TLS fields are empty on other protocols.
 	Certificates []string
+	// ListsDefault means that the default certificate is also among those that SNI chooses from.
+	ListsDefault bool `json:",omitempty"`
 	// TLSPolicy is empty when the Service names none.
 	TLSPolicy  string
 	ALPN       string

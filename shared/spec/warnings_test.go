@@ -38,7 +38,7 @@ func TestWarnings(t *testing.T) {
 		{set{"security-groups": "edge"}, ranges("10.0.0.0/8"), ReasonRangesNotEnforced, "spec.loadBalancerSourceRanges: has no effect"},
 		{set{"nlb-target-type": "ip"}, udpOnly, ReasonHealthCheck, "ending in .53"},
 		{set{"healthcheck-protocol": "TCP"}, local, ReasonHealthCheck, "passes on every node"},
-		{set{"ip-address-type": "dualstack"}, func(s *events.Service) { udpOnly(s); families("IPv6")(s) }, ReasonSourceNAT, `set it to "on"`},
+		{set{"ssl-cert": numbered(certA+"%d", 13)}, nil, ReasonDefaultUnlisted, "quota of 25"},
 		{set{"attributes": "quantum.mode=1"}, nil, ReasonUnknownAttribute, "quantum.mode"},
 		{set{"type": "alb"}, nil, ReasonNoEffect, "write external"},
 		{set{"type": "nlb-ip", "nlb-target-type": "instance"}, nil, ReasonNoEffect, "means ip targets"},

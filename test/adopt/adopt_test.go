@@ -83,6 +83,7 @@ var makings = []struct {
 	{"LBC, IPv6 targets, no groups", fixture{making: making{origin: adopt.LBC, ip: true, noGroups: true, dualStack: true, ipv6: true}}, 0},
 	{"LBC, IPv6 instances, no groups", fixture{making: making{origin: adopt.LBC, public: true, noGroups: true, dualStack: true, ipv6: true}}, 0},
 	{"LBC, IPv6 targets, UDP", fixture{making: lbcIPv6.making, annotations: sourceNAT, edit: udp}, 0},
+	{"LBC, IPv6 targets, UDP, unstated source NAT", fixture{making: lbcIPv6.making, edit: udp}, 0},
 	{"LBC, IPv6 targets, TCP_UDP, no groups", fixture{
 		making: making{origin: adopt.LBC, ip: true, noGroups: true, dualStack: true, ipv6: true}, annotations: sourceNAT, edit: tcpAndUDP,
 	}, 0},

@@ -89,7 +89,6 @@ var refusals = []struct {
 		making: making{origin: adopt.LBC, ip: true, certificate: certificate, groupProtocol: "TLS"}, annotations: annotations{"ssl-cert": certificate, "ssl-ports": "443"},
 	}, nil, "backend-protocol"},
 	{"unstated IPv6 addresses", fixture{making: making{origin: adopt.LBC, dualStack: true}}, annotate(annotations{"ip-address-type": ""}), "addresses would change"},
-	{"unstated source NAT", fixture{making: lbcIPv6.making, edit: udp}, nil, "enable-prefix-for-ipv6-source-nat"},
 	{"half of a TCP_UDP port", fixture{making: lbcIP.making, edit: tcpAndUDP}, func(s *stage) {
 		s.Edit("web", func(service *corev1.Service) { service.Spec.Ports = service.Spec.Ports[:1] })
 	}, "is TCP_UDP"},

@@ -145,6 +145,11 @@ func (w *World) Describe() (lines []string) {
 
 func (w *World) describeBalancer(b awssim.LoadBalancer, groups map[string]string) []string {
 	service := b.Tags[names.TagService]
+	// AWS cannot empty the bucket, and neither it nor the prefix means anything while logs are off.
+	if b.Attributes = maps.Clone(b.Attributes); b.Attributes["access_logs.s3.enabled"] == "false" {
+		delete(b.Attributes, "access_logs.s3.bucket")
+		delete(b.Attributes, "access_logs.s3.prefix")
+	}
 	lines := []string{fmt.Sprint(service, " balancer ", b.Scheme, " ", b.IPAddressType, b.SourceNAT, b.Subnets, len(b.SecurityGroups),
 		slices.Contains(b.SecurityGroups, w.Network.SharedSecurityGroup), cmp.Or(b.EnforceOnPrivateLink, "on"), b.CapacityUnits, b.Attributes, w.describeTags(b.ARN, b.Tags))}
 	for _, l := range b.Listeners {
@@ -156,6 +161,9 @@ func (w *World) describeBalancer(b awssim.LoadBalancer, groups map[string]string
 			forwards = append(forwards, fmt.Sprint(cmp.Or(groups[forward.TargetGroupARN], forward.TargetGroupARN), " weight ", forward.Weight))
 		}
 		slices.Sort(forwards)
+		if w.options.AWS.Unsure.ListedDefaultStays && slices.Equal(l.Certificates, []string{l.DefaultCertificate}) {
+			l.Certificates = nil
+		}
 		lines = append(lines, fmt.Sprint(service, " listener ", l.Port, " ", l.Protocol, " ", l.DefaultCertificate, l.Certificates, l.SSLPolicy, l.ALPNPolicy,
 			forwards, l.Sticky, l.Attributes, w.describeTags(l.ARN, l.Tags)))
 	}

@@ -135,6 +135,7 @@ func TestAnUpgradeKeepsWhatTheReleaseBuilt(t *testing.T) {
 					s.restoreTable()
 				}
 				before := survey(s.World, s.services)
+				s.Sweep = true // it brings changed defaults to Services that no one edits
 				s.converge()
 				after := survey(s.World, s.services)
 				for _, label := range s.mustHaveReleasedNamesAndTags() {

@@ -22,7 +22,7 @@ func TestBalancerAttributesReturnToTheirDefaults(t *testing.T) {
 	w := serve(t, annotations{"attributes": list(set...), "ip-address-type": "dualstack"})
 	has(w, w.nlb().Attributes, set...)
 	w.change(annotations{"attributes": crossZone + " = True,\n"})
-	has(w, w.nlb().Attributes, crossZone+"=true", "access_logs.s3.enabled=false", "access_logs.s3.bucket=", "ipv6.deny_all_igw_traffic=true")
+	has(w, w.nlb().Attributes, crossZone+"=true", "access_logs.s3.enabled=false", "access_logs.s3.bucket=logs", "ipv6.deny_all_igw_traffic=true")
 	w.change(annotations{"attributes": ""})
 	has(w, w.nlb().Attributes, crossZone+"=false")
 	w.MustLeaveNothing()

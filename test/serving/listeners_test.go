@@ -22,12 +22,12 @@ func TestTLSComesAndGoesOnTheSameListener(t *testing.T) {
 		equal(w, "listener", append([]string{l.ARN, l.Protocol, l.SSLPolicy, l.DefaultCertificate}, l.Certificates...), append([]string{arn}, want...))
 	}
 	w.change(annotations{"ssl-cert": cert(1) + ", " + cert(2) + "," + cert(3), "ssl-ports": "tcp-443", "ssl-negotiation-policy": modern, "alpn-policy": "http2preferred"})
-	check("TLS", modern, cert(1), cert(2), cert(3))
+	check("TLS", modern, cert(1), cert(1), cert(2), cert(3))
 	equal(w, "ALPN", w.listener(443).ALPNPolicy, "HTTP2Preferred")
 	equal(w, "port 80", w.listener(80).Protocol, "TCP")
 	same(w, "rules", w.clientRules(), "tcp 80-80 from 0.0.0.0/0", "tcp 443-443 from 0.0.0.0/0")
 	w.change(annotations{"ssl-cert": list(cert(3), cert(1)), "ssl-negotiation-policy": "", "alpn-policy": "", "ssl-ports": "*"})
-	check("TLS", tls12, cert(3), cert(1))
+	check("TLS", tls12, cert(3), cert(1), cert(3))
 	equal(w, "ALPN", w.listener(443).ALPNPolicy, "None")
 	equal(w, "port 80", w.listener(80).Protocol, "TLS")
 	w.change(annotations{"ssl-cert": "", "ssl-ports": ""})
@@ -55,7 +55,7 @@ func TestAMissingCertificateHoldsUpNoOtherAndDisplacesNone(t *testing.T) {
 	w.AWS.RemoveCertificate(cert(2))
 	w.try(annotations{"ssl-cert": list(cert(1), cert(2), cert(3))})
 	w.says("CertificateNotFound", cert(2))
-	same(w, "certificates", w.listener(80).Certificates, cert(3), cert(4))
+	same(w, "certificates", w.listener(80).Certificates, cert(1), cert(3), cert(4))
 	w.AWS.RestoreCertificate(cert(2))
 	w.recovers()
 }
@@ -69,7 +69,7 @@ func TestAllOfTwentyFiveCertificatesCanBeRenewed(t *testing.T) {
 	}
 	w := serve(t, annotations{"ssl-cert": list(from(1)...)})
 	w.change(annotations{"ssl-cert": list(from(101)...)})
-	same(w, "certificates", w.listener(80).Certificates, from(101)[1:]...)
+	same(w, "certificates", w.listener(80).Certificates, from(101)...)
 	w.MustLeaveNothing()
 }
 

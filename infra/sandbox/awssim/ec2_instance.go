@@ -39,7 +39,7 @@ func (s *Sim) addInstance(spec interfaceSpec, machine ec2types.InstanceType, res
 		link{"instance-state-name", string(running)}, link{"instance-type", string(i.machine)}, link{"reservation-id", reservation},
 		link{"private-ip-address", n.v4[0].String()}, link{"private-dns-name", s.privateDNSName(n.v4[0])})
 	i.relink("instance.group-id", each(n.groups, idOf)...)
-	n.instance = i
+	n.instance, n.primaryIPv6 = i, true
 	n.link("attachment.instance-id", i.id)
 	n.relink("status", string(n.status()))
 	return i
@@ -91,7 +91,7 @@ func (s *Sim) launch(in *ec2.RunInstancesInput) (reservation string, err error) 
 	}
 	reservation = s.newID("r")
 	for range min(most, spec.subnet.v4.free()) {
-		s.addInstance(spec, in.InstanceType, reservation, tags)
+		s.addInstance(spec, in.InstanceType, reservation, tags).primary.primaryIPv6 = val(in.EnablePrimaryIpv6)
 	}
 	return reservation, nil
 }

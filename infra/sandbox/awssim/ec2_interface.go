@@ -20,7 +20,8 @@ type netInterface struct {
 	kind        ec2types.NetworkInterfaceType
 	description string
 	groups      []*securityGroup
-	v4, v6      []netip.Addr // the first of each is the primary
+	v4, v6      []netip.Addr // the first IPv4 address is the primary one
+	primaryIPv6 bool         // the first IPv6 address is primary too
 	prefixes    []netip.Prefix
 	instance    *instance
 	elasticIP   *elasticIP
@@ -251,7 +252,7 @@ func (s *Sim) viewInterface(n *netInterface) ec2types.NetworkInterface {
 			return ec2types.NetworkInterfacePrivateIpAddress{PrivateIpAddress: new(addr.String()), Primary: new(addr == n.v4[0])}
 		}),
 		Ipv6Addresses: each(n.v6, func(addr netip.Addr) ec2types.NetworkInterfaceIpv6Address {
-			return ec2types.NetworkInterfaceIpv6Address{Ipv6Address: new(addr.String())}
+			return ec2types.NetworkInterfaceIpv6Address{Ipv6Address: new(addr.String()), IsPrimaryIpv6: new(n.primaryIPv6 && addr == n.v6[0])}
 		}),
 	}
 	out.Ipv4Prefixes, out.Ipv6Prefixes = n.viewPrefixes()

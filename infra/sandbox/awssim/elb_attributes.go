@@ -3,6 +3,7 @@ package awssim
 import (
 	"cmp"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -61,7 +62,7 @@ var balancerAttributeRules = attributeRules{
 	deletionProtection:           {"false", boolean},
 	crossZone:                    {"false", boolean},
 	accessLogs:                   {"false", boolean},
-	accessLogsBucket:             {"", func(v string) bool { return len(v) <= 63 }},
+	accessLogsBucket:             {"", func(v string) bool { return v != "" && len(v) <= 63 }},
 	"access_logs.s3.prefix":      {"", func(v string) bool { return len(v) <= 1024 && !strings.Contains(v, "AWSLogs") }},
 	denyGatewayIPv6:              {"false", boolean},
 	"zonal_shift.config.enabled": {"false", boolean},
@@ -169,12 +170,16 @@ func (s *Sim) modifyLoadBalancerAttributes(in *elb.ModifyLoadBalancerAttributesI
 		return nil, err
 	case next.on(accessLogs) && next[accessLogsBucket] == "":
 		return nil, invalid("The value of '%s' cannot be empty while access logs are enabled", accessLogsBucket)
+	case !lb.dualStack && slices.ContainsFunc(in.Attributes, namesGateway):
+		return nil, invalid("Load balancer attribute key '%s' is not supported on load balancers with IP address type 'ipv4'", denyGatewayIPv6)
 	case next.number(secondaryIPs) < lb.attributes.number(secondaryIPs):
 		return nil, misconfigured("The value of '%s' cannot be decreased", secondaryIPs)
 	}
 	lb.attributes = next
 	return &elb.ModifyLoadBalancerAttributesOutput{Attributes: viewAttributes[elbtypes.LoadBalancerAttribute](s, next)}, nil
 }
+
+func namesGateway(a elbtypes.LoadBalancerAttribute) bool { return val(a.Key) == denyGatewayIPv6 }
 
 func (s *Sim) describeTargetGroupAttributes(in *elb.DescribeTargetGroupAttributesInput) (*elb.DescribeTargetGroupAttributesOutput, error) {
 	g, err := s.findTargetGroup(val(in.TargetGroupArn))
@@ -205,6 +210,8 @@ func (g *targetGroup) checkAttributes(next attributes) error {
 		return misconfigured("'%s' cannot be enabled for %s target groups", closeOnUnhealthy, g.protocol)
 	case next.on(closeOnUnhealthy) && next.number(unhealthyDraining) > 0:
 		return misconfigured("'%s' can be set only while '%s' is false", unhealthyDraining, closeOnUnhealthy)
+	case next.failsOverLate("count"), next.failsOverLate("percentage"):
+		return invalid("The threshold for DNS failover must be greater than or equal to the threshold for routing failover")
 	case next.on(sticky) && g.protocol == protoTLS:
 		return misconfigured("Stickiness is not supported for TLS target groups")
 	case !next.on(sticky) || g.balancer == nil:
@@ -218,10 +225,19 @@ func (g *targetGroup) checkAttributes(next attributes) error {
 	return nil
 }
 
+// failsOverLate reports whether a zone would use unhealthy targets before it left DNS.
+func (a attributes) failsOverLate(unit string) bool {
+	dns := "target_group_health.dns_failover.minimum_healthy_targets." + unit
+	return a[dns] != "off" && a.number(dns) < a.number("target_group_health.unhealthy_state_routing.minimum_healthy_targets."+unit)
+}
+
 func (s *Sim) describeListenerAttributes(in *elb.DescribeListenerAttributesInput) (*elb.DescribeListenerAttributesOutput, error) {
 	l, err := s.findListener(val(in.ListenerArn))
 	if err != nil {
 		return nil, err
+	}
+	if l.protocol == protoTLS {
+		return nil, invalid("Listener attributes are not supported for TLS listeners")
 	}
 	return &elb.DescribeListenerAttributesOutput{Attributes: viewAttributes[elbtypes.ListenerAttribute](s, l.attributes)}, nil
 }

@@ -31,6 +31,8 @@ func (s *Sim) modifyCapacityReservation(in *elb.ModifyCapacityReservationInput) 
 		return nil, invalid("Specify either a number of CapacityUnits or ResetCapacityReservation")
 	case units > 0 && slices.ContainsFunc(sortedValues(lb.listeners), func(l *listener) bool { return l.protocol == protoTLS }):
 		return nil, errCapacityWithTLS()
+	case s.opts.Unsure.CapacityNeedsActive && s.now.Before(lb.activeAt):
+		return nil, misconfigured("Capacity cannot be reserved while the load balancer is provisioning")
 	case s.now.Before(c.readyAt):
 		return nil, refuse("CapacityReservationPending", "There is a pending capacity reservation")
 	case units < c.units && c.recentDecreases >= decreasesPerDay:

@@ -117,7 +117,7 @@ func (s *Sim) checkAddressing(a addressing, c listenerConfig) error {
 		return misconfigured("%s listeners are not supported on dualstack load balancers", c.protocol)
 	case isUDP(c.protocol) && a.dualStack && !ipv6:
 		return misconfigured("A %s listener of a dualstack load balancer needs an IPv6 target group", c.protocol)
-	case isUDP(c.protocol) && a.dualStack && !a.sourceNAT && s.opts.Unsure.DualStackUDPNeedsSourceNAT:
+	case isUDP(c.protocol) && a.dualStack && !a.sourceNAT:
 		return misconfigured("A %s listener of a dualstack load balancer needs EnablePrefixForIpv6SourceNat", c.protocol)
 	}
 	return nil

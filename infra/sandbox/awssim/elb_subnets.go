@@ -194,6 +194,14 @@ func (n *node) checkKept(m mapping) error {
 	return nil
 }
 
+func (lb *balancer) checkNATKept(n *node, m mapping) error {
+	hasUDP := slices.ContainsFunc(sortedValues(lb.listeners), func(l *listener) bool { return isUDP(l.protocol) })
+	if hasUDP && lb.sourceNAT && m.natPrefix.IsValid() && m.natPrefix != cmp.Or(n.natPrefix, n.assignedNAT) {
+		return misconfigured("The source NAT prefix of %s cannot be changed while the load balancer has a UDP listener", n.subnet.id)
+	}
+	return nil
+}
+
 // placeNodes enables the mappings' zones and gives them the load balancer's addressing.
 func (s *Sim) placeNodes(lb *balancer, mappings []mapping) {
 	for _, m := range mappings {
@@ -262,7 +270,7 @@ func (s *Sim) setSubnets(in *elb.SetSubnetsInput) (*elb.SetSubnetsOutput, error)
 	for _, n := range sortedValues(lb.nodes) {
 		if i := slices.IndexFunc(mappings, func(m mapping) bool { return m.subnet.zone == n.subnet.zone }); i < 0 {
 			removed = append(removed, n)
-		} else if err := n.checkKept(mappings[i]); err != nil {
+		} else if err := cmp.Or(n.checkKept(mappings[i]), lb.checkNATKept(n, mappings[i])); err != nil {
 			return nil, err
 		}
 	}

@@ -106,7 +106,7 @@ func (s *Sim) instanceProblem(g *targetGroup, i *instance) string {
 		return "are not in the target group VPC"
 	case slices.Contains(unsupportedModels, model):
 		return "have an unsupported instance type"
-	case g.ipv6 && len(i.primary.v6) == 0:
+	case g.ipv6 && (len(i.primary.v6) == 0 || !i.primary.primaryIPv6):
 		return "have no primary IPv6 address"
 	}
 	return ""

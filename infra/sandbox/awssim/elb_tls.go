@@ -113,7 +113,7 @@ func (s *Sim) removeListenerCertificates(in *elb.RemoveListenerCertificatesInput
 	if err := cmp.Or(errListener, err); err != nil {
 		return nil, err
 	}
-	if arn == l.tls.certificate && !slices.Contains(l.extraCertificates, arn) {
+	if arn == l.tls.certificate && (s.opts.Unsure.ListedDefaultStays || !slices.Contains(l.extraCertificates, arn)) {
 		return nil, refuse("OperationNotPermitted", "The default certificate cannot be removed")
 	}
 	l.extraCertificates = without(l.extraCertificates, arn)

@@ -140,8 +140,10 @@ type Unsure struct {
 	CrossVPCGroupsAllowed bool
 	// GroupsPerAction is the most target groups in a forward action; zero means 5.
 	GroupsPerAction int
-	// DualStackUDPNeedsSourceNAT refuses UDP on a dual-stack load balancer without source NAT prefixes.
-	DualStackUDPNeedsSourceNAT bool
+	// ListedDefaultStays refuses to take a listener's default certificate off its certificate list.
+	ListedDefaultStays bool
+	// CapacityNeedsActive refuses a capacity reservation while the load balancer is provisioning.
+	CapacityNeedsActive bool
 	// WeightZeroUnused stops health checks of a group that has only weight 0.
 	WeightZeroUnused bool
 	// DrainingCounts has a target count toward the quotas until it has drained.

@@ -90,6 +90,11 @@ func (s *Sim) LaunchInstance(subnetID string, groupIDs ...string) Instance {
 	})
 }
 
+// SetPrimaryIPv6 says whether an instance's first IPv6 address is a primary one. On EKS it often is not.
+func (s *Sim) SetPrimaryIPv6(instanceID string, primary bool) {
+	s.mutate(func(s *Sim) { s.instances.items[instanceID].primary.primaryIPv6 = primary })
+}
+
 // TerminateInstance ends an instance, if it exists, and frees its pods' addresses.
 // Where it is registered, it stays as an unused target.
 func (s *Sim) TerminateInstance(id string) {

@@ -40,8 +40,13 @@ var unsureSwitches = map[string]struct {
 	"CrossVPCGroupsAllowed": {misconfigured, ok, func(w *world) string {
 		return w.tryListen(w.lb(), "TCP", 80, w.group(func(in *groupInput) { in.VpcId, _ = w.otherVPC() }))
 	}},
-	"DualStackUDPNeedsSourceNAT": {ok, misconfigured, func(w *world) string {
-		return w.tryListen(w.lb(dualStack), "UDP", 53, w.group(speaking("UDP"), ofIPv6))
+	"ListedDefaultStays": {ok, "OperationNotPermitted", func(w *world) string {
+		listener, list := w.listen(w.lb(), "TLS", 443, w.group()), certificates(certificate)
+		must(w.elb.AddListenerCertificates(ctx, &elb.AddListenerCertificatesInput{ListenerArn: listener, Certificates: list}))
+		return code(w.elb.RemoveListenerCertificates(ctx, &elb.RemoveListenerCertificatesInput{ListenerArn: listener, Certificates: list}))
+	}},
+	"CapacityNeedsActive": {ok, misconfigured, func(w *world) string {
+		return code(w.elb.ModifyCapacityReservation(ctx, &elb.ModifyCapacityReservationInput{LoadBalancerArn: w.lb(), ResetCapacityReservation: new(true)}))
 	}},
 	"WeightZeroUnused": {"healthy", "unused Target.NotInUse", func(w *world) string {
 		serving, idle := w.group(), w.group()
@@ -103,6 +108,9 @@ func TestBothAnswersOfEveryUnsureSwitch(t *testing.T) {
 					t.Fatal("the switch has no test")
 				}
 				var opts awssim.Options
+				if field.Name == "CapacityNeedsActive" {
+					opts.Delays.Provisioning = time.Minute
+				}
 				if strings.HasPrefix(field.Name, "Draining") {
 					opts.Delays.MaxDraining, opts.Quotas.TargetsPerGroup = time.Minute, 1
 				}

@@ -33,13 +33,10 @@ func (p *planner) ensureListeners(b *Balancer, groups wantedGroups) (inPlace boo
 
 func (p *planner) ensureListener(b *Balancer, want spec.Listener, groups wantedGroups) bool {
 	final, ready := finalConfig(b, want, groups)
-	if !ready || p.Spec.DualStack && !b.DualStack {
+	if !ready || !p.mayListen(b, want) {
 		return false
 	}
-	settings := copyOf(want.Attributes)
-	for _, arn := range want.Certificates[min(1, len(want.Certificates)):] {
-		settings[KeyCertificate+arn] = Attached
-	}
+	settings := listenerSettings(want)
 	have := b.Listener(want.Port)
 	if !p.claimTLSPolicy(b, have, want, settings) {
 		return false
@@ -53,12 +50,8 @@ func (p *planner) ensureListener(b *Balancer, want spec.Listener, groups wantedG
 		p.Retry = true
 		return false
 	case !have.Config.Equal(final):
-		// A default certificate that stays as an extra one is added before it is replaced.
-		if settings[KeyCertificate+have.Config.Certificate] == Attached {
-			both := copyOf(settings)
-			if both[KeyCertificate+final.Certificate] = Attached; !p.configure(have.subject(b), both, nil) {
-				return false
-			}
+		if !p.prepareDefault(have.subject(b), final.Certificate, settings) {
+			return false
 		}
 		p.steer(b, have, final)
 		if have.Config.Protocol != final.Protocol || have.Config.Certificate != final.Certificate {
@@ -74,7 +67,7 @@ func (p *planner) ensureListener(b *Balancer, want spec.Listener, groups wantedG
 func (l *Listener) subject(b *Balancer) Subject {
 	return Subject{
 		Observed: &l.Observed, Kind: spec.ListenerAttribute, ARN: l.ARN,
-		Label: fmt.Sprintf("listener %d of %s", l.Port, b.Name), tls: l.Config.Protocol == spec.TLS,
+		Label: fmt.Sprintf("listener %d of %s", l.Port, b.Name), defaultCertificate: l.Config.Certificate,
 	}
 }
 

@@ -117,20 +117,31 @@ func (p *planner) serve() {
 	p.removeLeftovers(target)
 }
 
-func (p *planner) read(step Read) { p.Reads = append(p.Reads, step) }
+// read adds a step, unless it is for settings that AWS has refused to show in this pass. Those stay unknown.
+func (p *planner) read(step Read) {
+	if settings, ok := step.(ReadSettings); !ok || !p.blockedBy(settings) {
+		p.Reads = append(p.Reads, step)
+	}
+}
 
 // write adds a step, unless AWS has already refused it in this pass.
 func (p *planner) write(step Write) {
-	refusal, refused := p.refusal(step)
-	if !refused {
+	if !p.blockedBy(step) {
 		p.Writes = append(p.Writes, step)
-		return
 	}
-	p.Retry = true
-	p.block(&record.Blocker{Notice: refusal.Notice, Stalled: !refusal.Passing})
 }
 
-func (p *planner) refusal(step Write) (Refusal, bool) {
+// blockedBy reports whether AWS has refused the step, and if so has the Service say that.
+func (p *planner) blockedBy(step fmt.Stringer) bool {
+	refusal, refused := p.refusal(step)
+	if refused {
+		p.Retry = true
+		p.block(&record.Blocker{Notice: refusal.Notice, Stalled: !refusal.Passing})
+	}
+	return refused
+}
+
+func (p *planner) refusal(step fmt.Stringer) (Refusal, bool) {
 	if len(p.state.Refused) == 0 {
 		return Refusal{}, false
 	}

@@ -34,6 +34,8 @@ type (
 	CountBalancers struct{ Balancer *Balancer }
 )
 
+func (s ReadSettings) String() string { return "read the settings of " + s.Subject.Label }
+
 func (Lookup) reads()         {}
 func (Verify) reads()         {}
 func (Poll) reads()           {}

@@ -11,7 +11,7 @@ func (p *planner) release() {
 	for _, lost := range p.state.Disowned {
 		p.warn("OwnershipLost", "The %s %s no longer has this Service's tags, so it is left in place.", lost.Kind, lost.Name)
 	}
-	if p.Retained = p.retains(); p.Retained || len(p.Reads) > 0 {
+	if p.Retained = p.retains(); p.Retained || len(p.Reads) > 0 || p.Blocker != nil {
 		return
 	}
 	remains := false

@@ -48,7 +48,8 @@ type Subject struct {
 	// Balancer is set for an NLB.
 	Balancer *Balancer
 	identity spec.Identity
-	tls      bool
+	// defaultCertificate is set for a TLS listener.
+	defaultCertificate string
 }
 
 func (b *Balancer) subject() Subject {
@@ -108,6 +109,12 @@ func (p *planner) configure(s Subject, want map[string]string, allow func(change
 		return false
 	}
 	changes := s.changes(want, marker)
+	p.spareDefault(s, changes)
+	if s.Balancer != nil {
+		if s.Balancer.fitLogs(want, changes); p.postpone(s.Balancer, changes) && len(changes) == 0 {
+			return false
+		}
+	}
 	if len(changes) == 0 {
 		if len(marker) > len(wantMarker) {
 			p.write(Mark{Subject: s, Marker: wantMarker})
@@ -222,10 +229,12 @@ func classesToRead(s Subject, want map[string]string, marker, wantMarker names.M
 	if marker.Has(KeyCapacity) {
 		classes = append(classes, Capacity)
 	}
-	// A hash does not say what it stands for, so a removed setting could be of any class.
+	// A hash does not say what it stands for, so a removed setting could be of any class that the subject has.
 	if len(marker.Union(wantMarker)) > len(wantMarker) {
-		if classes = append(classes, Attributes); s.tls {
-			classes = append(classes, Certificates)
+		if s.defaultCertificate != "" {
+			classes = append(classes, Certificates) // AWS refuses to read a TLS listener's attributes
+		} else {
+			classes = append(classes, Attributes)
 		}
 	}
 	slices.Sort(classes)
@@ -237,3 +246,7 @@ func copyOf(values map[string]string) map[string]string {
 	maps.Copy(copied, values)
 	return copied
 }
+
+// Any change of a setting takes its old value away, which may be a certificate, a protection or an address.
+func (Configure) destroys()      {}
+func (SetAddressType) destroys() {}

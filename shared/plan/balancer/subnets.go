@@ -317,6 +317,9 @@ func immovable(live *Balancer, want []Mapping) Conflict {
 			return Conflict{Property: FixedIPv4Address, change: "its address in " + wanted.Subnet}
 		case live.DualStack && wanted.IPv6 != "" && present.IPv6 != wanted.IPv6:
 			return Conflict{Property: FixedIPv6Address, change: "its IPv6 address in " + wanted.Subnet}
+		case live.hasUDP() && movesPrefix(present, wanted):
+			change := "its source NAT prefix in " + wanted.Subnet + ", while it has a UDP port,"
+			return Conflict{Property: FixedSourceNAT, change: change}
 		}
 	}
 	return Conflict{}

@@ -89,13 +89,16 @@ func (p *planner) leaveZones(want *target) {
 
 // moveSubnets adds zones, and leaves removing any to leaveZones.
 func (p *planner) moveSubnets(want *target) {
-	b, nat := want.Balancer, p.Spec.Placement.SourceNAT
+	b := want.Balancer
+	// Source NAT and its prefixes cannot change until the last UDP listener has gone.
+	fixed := b.SourceNAT && b.hasUDP()
+	nat := p.Spec.Placement.SourceNAT || fixed
 	adding, readdressing := false, nat != b.SourceNAT
 	for _, wanted := range want.mappings {
 		have, mapped := inZone(b.Mappings, wanted.Zone)
 		adding = adding || !mapped
 		readdressing = readdressing || mapped && (wanted.IPv6 != "" && wanted.IPv6 != have.IPv6 ||
-			wanted.SourceNATPrefix != "" && wanted.SourceNATPrefix != autoAssigned && wanted.SourceNATPrefix != have.SourceNATPrefix)
+			!fixed && movesPrefix(have, wanted))
 	}
 	mappings := slices.Clone(want.mappings)
 	for _, have := range b.Mappings {
@@ -104,8 +107,10 @@ func (p *planner) moveSubnets(want *target) {
 		}
 	}
 	for i := range mappings {
-		if !nat {
+		if have, mapped := inZone(b.Mappings, mappings[i].Zone); !nat {
 			mappings[i].SourceNATPrefix = ""
+		} else if fixed && mapped {
+			mappings[i].SourceNATPrefix = have.SourceNATPrefix
 		}
 	}
 	step := SetSubnets{Balancer: b, Mappings: mappings, DualStack: b.DualStack || p.Spec.DualStack, SourceNAT: nat}
@@ -117,10 +122,17 @@ func (p *planner) moveSubnets(want *target) {
 	case adding || readdressing:
 		p.write(step)
 	case p.Spec.DualStack == b.DualStack:
-	case p.Spec.DualStack || !p.forwardsToIPv6(b):
+	case p.Spec.DualStack || !p.forwardsToIPv6(b) && !b.awaitsReset(keyDenyGateway): // an IPv4 NLB refuses that reset
 		p.write(SetAddressType{Balancer: b, DualStack: p.Spec.DualStack})
 	}
 }
+
+func movesPrefix(have, wanted Mapping) bool {
+	prefix := wanted.SourceNATPrefix
+	return prefix != "" && prefix != autoAssigned && prefix != have.SourceNATPrefix
+}
+
+func carriesUDP(protocol string) bool { return slices.Contains(spec.Transports(protocol), "udp") }
 
 func (p *planner) forwardsToIPv6(b *Balancer) bool {
 	return find(p.state.Groups, func(g *Group) bool { return g.Identity.Family == spec.IPv6 && b.attaches(g) }) != nil

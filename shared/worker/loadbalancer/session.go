@@ -81,7 +81,7 @@ func (s *session) converge(ctx context.Context) (balancer.Plan, error) {
 			secondChance = false
 			continue
 		}
-		if err := s.readAll(ctx, plan.Reads); err != nil {
+		if err := s.attemptReads(ctx, plan.Reads); err != nil {
 			return plan, err
 		}
 		undo, err := s.reserve(ctx, plan.Writes)
@@ -168,6 +168,21 @@ next:
 		merged = append(merged, entry)
 	}
 	return merged
+}
+
+// attemptReads leaves it to the planner to report settings that AWS refuses to show, and to go on without them.
+func (s *session) attemptReads(ctx context.Context, steps []balancer.Read) error {
+	for _, step := range steps {
+		err := s.read(ctx, step)
+		if settings, ok := step.(balancer.ReadSettings); ok && cloud.KindOf(err) == cloud.Refused {
+			s.state.Refused[settings.String()] = balancer.Refusal{Notice: cloud.Explain(settings.String(), err)}
+			err = s.checkSettings(settings, nil) // a stale answer may be about the protocol that a listener had
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // attempt performs a write. A refusal goes into the state for the planner to report; any other error ends the pass.

@@ -1,0 +1,63 @@
+package balancer
+
+import (
+	"nlbsync.dev/nlbsync/shared/names"
+	"nlbsync.dev/nlbsync/shared/record"
+	"nlbsync.dev/nlbsync/shared/spec"
+)
+
+const (
+	keyLogs        = "access_logs.s3.enabled"
+	keyLogBucket   = "access_logs.s3.bucket"
+	keyLogPrefix   = "access_logs.s3.prefix"
+	keyDenyGateway = "ipv6.deny_all_igw_traffic"
+)
+
+// fitLogs leaves the bucket, which AWS cannot empty, and the prefix while logs are off.
+// Logs that are turned on again do not inherit that prefix.
+func (b *Balancer) fitLogs(want, changes map[string]string) {
+	if changes[keyLogBucket] == "" {
+		delete(changes, keyLogBucket)
+	}
+	_, stated := want[keyLogPrefix]
+	switch {
+	case want[keyLogs] != "true" && changes[keyLogPrefix] == "":
+		delete(changes, keyLogPrefix)
+	case changes[keyLogs] == "true" && !stated && b.Settings[keyLogPrefix] != "":
+		changes[keyLogPrefix] = ""
+	}
+}
+
+// postpone takes out the changes that AWS would refuse in the NLB's present state, and reports whether there were any.
+func (p *planner) postpone(b *Balancer, changes map[string]string) bool {
+	count := len(changes)
+	if !b.DualStack {
+		delete(changes, keyDenyGateway)
+	}
+	switch units, changing := changes[KeyCapacity]; {
+	case !changing || units == "0":
+	case !b.Active && !p.Hopeful:
+		p.wait(record.ReasonProvisioning, "Capacity is reserved once AWS has provisioned the load balancer.")
+		delete(changes, KeyCapacity)
+	case find(b.Listeners, func(l *Listener) bool { return !l.Foreign && l.Config.Protocol == spec.TLS }) != nil:
+		delete(changes, KeyCapacity) // the spec has no TLS listener, so this one is on its way out
+	}
+	return len(changes) < count
+}
+
+// awaitsReset reports whether a setting of ours that is no longer wanted is not known to be at its default.
+func (b *Balancer) awaitsReset(key string) bool {
+	fallback, _ := b.subject().defaultOf(key)
+	have, shown := b.Settings[key]
+	return names.ReadMarker(names.TagSettings, b.Tags).Has(key) && (b.Settings == nil || shown && have != fallback)
+}
+
+// mayListen reports whether the NLB has become what AWS needs it to be for that listener.
+func (p *planner) mayListen(b *Balancer, want spec.Listener) bool {
+	if have := b.Listener(want.Port); want.Protocol == spec.TLS && (have == nil || have.Config.Protocol != spec.TLS) {
+		if b.awaitsReset(KeyCapacity) {
+			return false
+		}
+	}
+	return !p.Spec.DualStack || b.DualStack && (b.SourceNAT || !carriesUDP(want.Protocol))
+}
