@@ -246,7 +246,7 @@ func (s *survey) checkIngress(ctx context.Context, future loadbalancer.Preview) 
 		}
 	}
 	for _, have := range live {
-		goes := have.group == s.ownGroup || slices.Contains(dropped, have.group)
+		goes := slices.Contains(s.ownGroups(), have.group) || slices.Contains(dropped, have.group)
 		if goes && !slices.ContainsFunc(wanted, func(want record.Rule) bool { return want.Covers(have.Rule) }) {
 			s.warn("The load balancer stops admitting %s, except as far as the Service's source ranges do.", have.Rule)
 		}

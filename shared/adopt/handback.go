@@ -26,6 +26,11 @@ func (d *departure) planRules(ctx context.Context) (err error) {
 	d.groups = slices.Sorted(slices.Values(filter(d.nlb.SecurityGroups, func(id string) bool { return id != shared })))
 	if len(d.groups) > 0 {
 		stays = d.groups[0]
+		for _, own := range d.record.Resources.SecurityGroups {
+			if own.Part == 0 && slices.Contains(d.groups, own.ID) {
+				stays = own.ID // a further group may go
+			}
+		}
 	} else if len(d.nlb.SecurityGroups) > 0 {
 		d.refuse("%s has lost its own security group. Run `nlbsync resync %s` first.", d.Balancer, d.Service)
 	}

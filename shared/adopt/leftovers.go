@@ -157,7 +157,7 @@ func (s *survey) ownGroups() (ids []string) {
 	for _, group := range s.record.Resources.SecurityGroups {
 		ids = append(ids, group.ID)
 	}
-	return slices.DeleteFunc(append(ids, s.ownGroup), func(id string) bool { return id == "" })
+	return slices.DeleteFunc(append(append(ids, s.ownGroup), s.furtherGroups...), func(id string) bool { return id == "" })
 }
 
 // isCarried counts Application Load Balancers too: Ingresses share the old controller's group.

@@ -228,22 +228,43 @@ func (s *survey) readOwnGroup(ctx context.Context) error {
 		return err
 	}
 	_, madeFor := madeBy(s.nlb.tags)
+	var claimed []string
 	for _, group := range attached {
 		id, name, tags := *group.GroupId, *group.GroupName, cloud.TagMap(group.Tags)
 		_, groupFor := madeBy(tags)
 		managed := s.Origin != "" && aws.ToString(group.Description) == managedDescription && (groupFor == "" || groupFor == madeFor)
 		named := slices.ContainsFunc(s.parsed.Spec.Access.SecurityGroups, func(given string) bool { return given == id || given == name || given == tags["Name"] })
-		if s.ownGroup == "" && !named && (managed || s.owner.Owns(tags) || name == s.owner.SecurityGroup(s.nlb.name, 0)) {
+		own := record.SecurityGroup{Balancer: s.nlb.name, Part: s.partOf(name, tags)}
+		switch {
+		case named:
+			continue
+		case own.Part > 0:
+			s.furtherGroups = append(s.furtherGroups, id)
+		case s.ownGroup == "" && (managed || s.owner.Owns(tags) || name == s.owner.SecurityGroup(s.nlb.name, 0)):
 			s.ownGroup = id
-			s.claim(prize{Found: record.Found{Kind: record.KindSecurityGroup, Name: name}, id: id, role: record.SecurityGroup{Balancer: s.nlb.name}.Role(), tags: tags})
+		default:
+			continue
 		}
+		claimed = append(claimed, id)
+		s.claim(prize{Found: record.Found{Kind: record.KindSecurityGroup, Name: name}, id: id, role: own.Role(), tags: tags})
 	}
-	if s.ownGroup == "" {
-		return nil
-	}
-	admitted, err := s.readRules(ctx, s.ownGroup)
+	admitted, err := s.readRules(ctx, claimed...)
 	for _, rule := range admitted {
 		s.claim(prize{id: rule.id, tags: rule.tags})
 	}
 	return err
+}
+
+// partOf recognises a further group that nlbsync made: by its role or, once released, by its name.
+func (s *survey) partOf(name string, tags map[string]string) int {
+	var group record.SecurityGroup
+	if s.owner.Owns(tags) {
+		group.ReadRole(tags[names.TagRole])
+	}
+	for part := range len(s.nlb.SecurityGroups) {
+		if name == s.owner.SecurityGroupPart(s.nlb.name, part, 0) {
+			return part
+		}
+	}
+	return group.Part
 }

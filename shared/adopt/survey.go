@@ -40,6 +40,8 @@ type survey struct {
 	groups map[string]*liveGroup
 	// ownGroup is the ID of the NLB's own security group, if it has one.
 	ownGroup string
+	// furtherGroups hold the rules that it has no room for.
+	furtherGroups []string
 }
 
 // prize is a resource that becomes ours. Listeners and rules have no name in the record.

@@ -16,6 +16,7 @@ import (
 	"nlbsync.dev/nlbsync/shared/forwarder"
 	"nlbsync.dev/nlbsync/shared/manifest"
 	"nlbsync.dev/nlbsync/shared/names"
+	"nlbsync.dev/nlbsync/shared/plan/rules"
 	"nlbsync.dev/nlbsync/shared/preview"
 	"nlbsync.dev/nlbsync/shared/spec"
 )
@@ -69,16 +70,20 @@ type validation struct {
 func (a *App) validateCommand() *cobra.Command {
 	var files manifestFlags
 	var takeOver, strict bool
+	var quotas config.Quotas
 	cmd := &cobra.Command{
 		Use:     "validate -f FILE|DIR|-",
 		Short:   "Check manifests, with no cluster and no AWS account",
 		Example: "  nlbsync validate -f examples/\n  helm template ./chart | nlbsync validate -f -",
 		RunE: func(*cobra.Command, []string) error {
+			if quotas.RulesPerSecurityGroup < 1 || quotas.SecurityGroupsPerLoadBalancer < 2 {
+				return errors.New("--rules-per-security-group must be at least 1, and --security-groups-per-load-balancer at least 2")
+			}
 			set, err := a.readManifests(files)
 			if err != nil {
 				return err
 			}
-			report, err := validateSet(set, takeOver)
+			report, err := validateSet(set, takeOver, quotas)
 			if err == nil {
 				err = a.render(report, func() { a.printValidation(report) })
 			}
@@ -91,11 +96,15 @@ func (a *App) validateCommand() *cobra.Command {
 	files.addTo(cmd)
 	a.addOutput(cmd)
 	cmd.Flags().BoolVar(&takeOver, "take-over", false, "also check the Services that take-over mode serves")
+	cmd.Flags().IntVar(&quotas.RulesPerSecurityGroup, "rules-per-security-group", quotas.Rules(),
+		"the stack's quotas.rulesPerSecurityGroup")
+	cmd.Flags().IntVar(&quotas.SecurityGroupsPerLoadBalancer, "security-groups-per-load-balancer", quotas.SecurityGroups(),
+		"the stack's quotas.securityGroupsPerLoadBalancer")
 	cmd.Flags().BoolVar(&strict, "strict", false, "fail on warnings too")
 	return cmd
 }
 
-func validateSet(set *manifest.Set, takeOver bool) (*validation, error) {
+func validateSet(set *manifest.Set, takeOver bool, quotas config.Quotas) (*validation, error) {
 	report := &validation{Services: []events.Key{}, Errors: append([]manifest.Problem{}, set.Problems...), Warnings: []manifest.Problem{}}
 	applier, all := preview.Applier{}, map[events.Key]preview.Applied{}
 	for _, service := range set.Services {
@@ -110,7 +119,7 @@ func validateSet(set *manifest.Set, takeOver bool) (*validation, error) {
 		case applied.Rejection != "":
 			report.Errors = append(report.Errors, problemIn(service, applied.Rejection))
 		case preview.Served(applied.Service, takeOver):
-			report.check(service, all)
+			report.check(service, all, quotas)
 		case applied.Service.Spec.Type == corev1.ServiceTypeLoadBalancer:
 			report.Warnings = append(report.Warnings, problemIn(service, fmt.Sprintf(
 				"spec.loadBalancerClass: is not %s, so the Service was not checked; pass --take-over if the forwarder has that mode on", names.Class)))
@@ -128,7 +137,7 @@ func problemIn(service manifest.Service, message string) manifest.Problem {
 	return manifest.Problem{Position: service.Locate(field), Message: fmt.Sprintf("%s: %s", service.Key(), message)}
 }
 
-func (v *validation) check(service manifest.Service, all map[events.Key]preview.Applied) {
+func (v *validation) check(service manifest.Service, all map[events.Key]preview.Applied, quotas config.Quotas) {
 	v.Services = append(v.Services, service.Key())
 	var absent []string
 	event := forwarder.ServiceEvent(all[service.Key()].Service, func(name string) *corev1.Service {
@@ -143,6 +152,11 @@ func (v *validation) check(service manifest.Service, all map[events.Key]preview.
 		return
 	}
 	parsed := spec.Parse(event, config.Guardrails{})
+	if parsed.Spec != nil {
+		if problem := rules.CheckClients(parsed.Spec, nil, quotas); problem != nil {
+			parsed.Problems = append(parsed.Problems, *problem)
+		}
+	}
 	for _, problem := range parsed.Problems {
 		// The cluster may have a backend that the files lack.
 		i := slices.IndexFunc(absent, func(name string) bool {
