@@ -99,6 +99,9 @@ type BackendEndpoints struct {
 	// Manual means that it has no selector, so only its slices know the ports.
 	Manual bool          `json:"manual,omitempty"`
 	Sets   []EndpointSet `json:"sets,omitempty"`
+	// WithTCPPorts means that the sets have their TCPPorts. They do for a backend
+	// with a UDP port, and no TCP port that has a number as its target.
+	WithTCPPorts bool `json:"withTCPPorts,omitempty"`
 	// FormerNames are port names that Ports has dropped, and that each set's Former resolves.
 	FormerNames []string `json:"formerNames,omitempty"`
 	// Lingering are addresses that should no longer be targets although their pods
@@ -114,6 +117,8 @@ type EndpointSet struct {
 	Ports     []ResolvedPort  `json:"ports,omitempty"`
 	Endpoints []Endpoint      `json:"endpoints"`
 	Former    []ContainerPort `json:"former,omitempty"`
+	// TCPPorts are some that the pods probe or declare, the best for a health check first.
+	TCPPorts []int32 `json:"tcpPorts,omitempty"`
 }
 
 // ContainerPort is a port that a pod gives a name.

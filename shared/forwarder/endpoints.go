@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/spec"
 )
 
 // endpointState is what the forwarder remembers of one tracked Service's endpoints.
@@ -26,6 +27,7 @@ type candidate struct {
 	events.Endpoint
 	ports  []events.ResolvedPort
 	former []events.ContainerPort
+	tcp    tcpPorts
 	pod    podRef
 	// lastResort marks a pod on a node whose state is unknown.
 	lastResort bool
@@ -35,7 +37,7 @@ type candidate struct {
 func compareSets(x, y candidate) int {
 	return cmp.Or(slices.CompareFunc(x.ports, y.ports, comparePorts), slices.CompareFunc(x.former, y.former, func(a, b events.ContainerPort) int {
 		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Protocol, b.Protocol), cmp.Compare(a.Number, b.Number))
-	}))
+	}), slices.Compare(x.tcp[:], y.tcp[:]))
 }
 
 // endpointBuild is one pass over a Service's backends. It notes what it reads.
@@ -141,11 +143,12 @@ func (b *endpointBuild) backend(key events.Key, history *addressHistory, asked [
 	if object := b.cluster.Service(key); object != nil {
 		backend.Ports, backend.Manual = portsOf(object), len(object.Spec.Selector) == 0
 		backend.FormerNames = b.formerNames(backend)
+		backend.WithTCPPorts = spec.NeedsPodPorts(backend.Ports)
 		targets = b.targets(key, &backend)
 	}
 	for i, target := range targets {
 		if i == 0 || compareSets(target, targets[i-1]) != 0 {
-			backend.Sets = append(backend.Sets, events.EndpointSet{Ports: target.ports, Former: target.former})
+			backend.Sets = append(backend.Sets, events.EndpointSet{Ports: target.ports, Former: target.former, TCPPorts: target.tcp.list()})
 		}
 		set := &backend.Sets[len(backend.Sets)-1]
 		set.Endpoints = append(set.Endpoints, target.Endpoint)
@@ -175,6 +178,9 @@ func (b *endpointBuild) targets(key events.Key, backend *events.BackendEndpoints
 		ports := slice.resolve(backend)
 		for _, endpoint := range slice.endpoints {
 			if target, ok := b.candidate(endpoint, ports, backend.FormerNames); ok {
+				if !backend.WithTCPPorts {
+					target.tcp = tcpPorts{}
+				}
 				targets = append(targets, target)
 				servedIPv6[isIPv6(target)] = servedIPv6[isIPv6(target)] || !target.lastResort
 			}
@@ -209,7 +215,7 @@ func (b *endpointBuild) candidate(endpoint sliceEndpoint, ports []events.Resolve
 	case node.Ready != corev1.ConditionTrue || !pod.gated():
 		return target, false
 	}
-	target.pod, target.former = podRef{pod.Key, pod.UID}, pod.portsNamed(formerNames)
+	target.pod, target.former, target.tcp = podRef{pod.Key, pod.UID}, pod.portsNamed(formerNames), pod.tcpPorts
 	target.Zone, target.Instance = cmp.Or(target.Zone, node.Zone), node.Instance
 	target.Interface, target.QUICServerID = pod.interfaceID(endpoint.address), pod.quicServerID(ports)
 	if ours, _ := b.openGates(pod); len(ours) > 0 {

@@ -42,6 +42,7 @@ type Pod struct {
 	interfaces []podInterface
 	quic       []quicServer
 	namedPorts []events.ContainerPort
+	tcpPorts   tcpPorts
 }
 
 // Gate is a readiness gate and its condition, whose Status is empty until it is first set.
@@ -70,7 +71,7 @@ func PodOf(object *corev1.Pod) *Pod {
 		Ended: object.DeletionTimestamp != nil ||
 			object.Status.Phase == corev1.PodSucceeded || object.Status.Phase == corev1.PodFailed,
 		ContainersReady: podCondition(object, corev1.ContainersReady).Status == corev1.ConditionTrue,
-		quic:            quicServers(object), namedPorts: namedPorts(object),
+		quic:            quicServers(object), namedPorts: namedPorts(object), tcpPorts: tcpPortsOf(object),
 	}
 	for _, ip := range append([]corev1.PodIP{{IP: object.Status.PodIP}}, object.Status.PodIPs...) {
 		if address := canonical(ip.IP); address != "" && !slices.Contains(pod.Addresses, address) {
@@ -101,21 +102,26 @@ func podCondition(object *corev1.Pod, kind corev1.PodConditionType) corev1.PodCo
 	return corev1.PodCondition{}
 }
 
-// namedPorts are those that a targetPort can name: the containers', then the sidecars'.
+// running lists the containers, then the sidecars.
+func running(object *corev1.Pod) (containers []*corev1.Container) {
+	for i := range object.Spec.Containers {
+		containers = append(containers, &object.Spec.Containers[i])
+	}
+	for i := range object.Spec.InitContainers {
+		if container := &object.Spec.InitContainers[i]; valueOf(container.RestartPolicy) == corev1.ContainerRestartPolicyAlways {
+			containers = append(containers, container)
+		}
+	}
+	return containers
+}
+
+// namedPorts are those that a targetPort can name.
 func namedPorts(object *corev1.Pod) (named []events.ContainerPort) {
-	add := func(container *corev1.Container) {
+	for _, container := range running(object) {
 		for _, port := range container.Ports {
 			if port.Name != "" {
 				named = append(named, events.ContainerPort{Name: port.Name, Protocol: string(cmp.Or(port.Protocol, corev1.ProtocolTCP)), Number: port.ContainerPort})
 			}
-		}
-	}
-	for i := range object.Spec.Containers {
-		add(&object.Spec.Containers[i])
-	}
-	for i := range object.Spec.InitContainers {
-		if container := &object.Spec.InitContainers[i]; valueOf(container.RestartPolicy) == corev1.ContainerRestartPolicyAlways {
-			add(container)
 		}
 	}
 	return named

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -60,6 +61,11 @@ func (r *Record) AcceptEndpoints(header events.Header, endpoints *events.Endpoin
 	if changed && (gated || len(r.Resources.Groups) > 0 || len(r.Targets.ClearedPods) > 0) {
 		r.ChangeID = header.ChangeID
 		r.Want(topology.Targets, pace.Pods, now)
+	}
+	if ports := r.CheckPorts.Following(endpoints); !maps.Equal(ports, r.CheckPorts) {
+		if r.CheckPorts = ports; r.Service != nil {
+			r.Want(topology.LoadBalancer, pace.Edits, now)
+		}
 	}
 	return true
 }

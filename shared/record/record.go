@@ -25,6 +25,8 @@ type Record struct {
 	Service   *events.Service  `json:"input,omitempty"`
 	Deletion  *events.Deletion `json:"deletion,omitempty"`
 	Endpoints EndpointsRef     `json:"endpoints,omitzero"`
+	// CheckPorts come from the endpoints, and outlast the pods.
+	CheckPorts spec.CheckPorts `json:"checkPorts,omitempty"`
 	// NodesRevision is the last node set that the targets worker was woken for.
 	NodesRevision int64 `json:"nodesRevision,omitempty"`
 

@@ -47,8 +47,8 @@ func (p *parser) group(r groupRequest) *Group {
 	if p.targetType == TargetInstance {
 		group.Selection.NodeLabels = p.use(annNodeLabels).entries()
 	}
-	group.HealthCheck = p.healthCheck(r, group.Identity)
 	group.Attributes = p.groupAttributes(r)
+	p.readHealthCheck(r, group)
 	p.checkGroupAttributes(r, group)
 	p.recordNodePorts(r.backend)
 	return group

@@ -1,7 +1,9 @@
 package spec
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 
 	"nlbsync.dev/nlbsync/events"
 )
@@ -10,32 +12,37 @@ const (
 	httpCheck   = "HTTP"
 	httpsCheck  = "HTTPS"
 	trafficPort = "traffic-port"
-	// kubeProxyPort is where kube-proxy answers /healthz on every node.
+	// kubeProxyPort is where kube-proxy answers kubeProxyPath on every node.
 	kubeProxyPort = 10256
+	kubeProxyPath = "/healthz"
 )
 
-// defaultCheck follows the AWS Load Balancer Controller, except that it gives UDP something to reach.
-func defaultCheck(backend *events.Backend, group Identity, portStated bool) HealthCheck {
-	check := HealthCheck{Protocol: TCP, Path: "/", SuccessCodes: "200-399", Interval: 10, Timeout: 10, HealthyThreshold: 3, UnhealthyThreshold: 3}
-	switch {
-	case group.TargetType != TargetInstance:
-	case backend.ExternalTrafficPolicy == "Local" && validPort(backend.HealthCheckNodePort):
-		check.Protocol, check.Port, check.Path = httpCheck, backend.HealthCheckNodePort, "/healthz"
-		check.Timeout, check.HealthyThreshold, check.UnhealthyThreshold = 6, 2, 2
-	case !carriesTCP(group.Protocol) && !portStated:
-		check.Protocol, check.Port, check.Path = httpCheck, kubeProxyPort, "/healthz"
-	}
-	return check
-}
+// statedCheck is what a Service says of where and how one port is checked. Each is nil if it says nothing.
+type statedCheck struct{ port, protocol, path *value }
 
-func (p *parser) healthCheck(r groupRequest, group Identity) HealthCheck {
-	stated := func(a *annotation) *value { return p.useForPort(a, group.ListenerPort) }
-	port := stated(annCheckPort)
-	check := defaultCheck(r.backend, group, port != nil)
-	if port != nil {
-		check.Port = p.checkPort(r, group, port)
+// readHealthCheck follows the AWS Load Balancer Controller's defaults, except where they cannot pass.
+// It needs the group's attributes.
+func (p *parser) readHealthCheck(r groupRequest, group *Group) {
+	id := group.Identity
+	stated := func(a *annotation) *value { return p.useForPort(a, id.ListenerPort) }
+	check := &group.HealthCheck
+	*check = HealthCheck{
+		Protocol: TCP, Path: "/", SuccessCodes: "200-399", Interval: 10, Timeout: 10, HealthyThreshold: 3, UnhealthyThreshold: 3,
 	}
-	check.Protocol = stated(annCheckProtocol).or(check.Protocol)
+	// A path counts as used only once the check turns out to have one.
+	path := cmp.Or(p.values[slot{annCheckPath, portText(id.ListenerPort)}], p.peek(annCheckPath))
+	wish := statedCheck{stated(annCheckPort), stated(annCheckProtocol), path}
+	if wish.port != nil {
+		check.Port = p.checkPort(r, id, wish.port)
+	}
+	check.Protocol = wish.protocol.or(TCP)
+	switch {
+	case p.unreadable[annCheckPort]:
+	case id.TargetType == TargetInstance:
+		p.aimAtNodes(r.backend, group, wish)
+	case id.TargetType == TargetIP && !carriesTCP(id.Protocol) && (wish.port == nil || wish.port.is(trafficPort)):
+		p.aimAtUDPPods(r.backend, group, wish)
+	}
 	check.HealthyThreshold = stated(annCheckHealthy).numberOr(check.HealthyThreshold)
 	check.UnhealthyThreshold = stated(annCheckUnhealthy).numberOr(check.UnhealthyThreshold)
 	if check.Protocol == TCP {
@@ -56,11 +63,6 @@ func (p *parser) healthCheck(r groupRequest, group Identity) HealthCheck {
 		p.warn(ReasonAdjusted, timeout.field, "equals the interval, which AWS may refuse, so %d is used; lower it", check.Interval-1)
 	}
 	check.Timeout = min(check.Timeout, check.Interval-1)
-
-	if !p.unreadable[annCheckPort] && group.TargetType != "" {
-		p.warnOfBlindCheck(r, group, check)
-	}
-	return check
 }
 
 // checkPort resolves a port's name in the backend's own spec.ports.
@@ -83,12 +85,114 @@ func (p *parser) checkPort(r groupRequest, group Identity, v *value) int32 {
 	return 0
 }
 
-func (p *parser) warnOfBlindCheck(r groupRequest, group Identity, check HealthCheck) {
-	switch {
-	case check.Port == 0 && !carriesTCP(group.Protocol):
-		p.warn(ReasonHealthCheck, annCheckPort.key, "port %d is UDP only, and checks use TCP, so its targets stay unhealthy unless they also listen on TCP there; "+
-			"set this key, ending in .%[1]d, to a TCP port of theirs", group.ListenerPort)
-	case check.Protocol == TCP && group.TargetType == TargetInstance && check.Port != 0 && check.Port == r.backend.HealthCheckNodePort:
-		p.warn(ReasonHealthCheck, annCheckProtocol.key, "TCP passes on every node, even those with no pod, which drop traffic under externalTrafficPolicy Local; use HTTP")
+// aimAtNodes completes the check of instance targets. AWS puts the proxy protocol header on health checks too,
+// and kube-proxy reads only plain HTTP.
+func (p *parser) aimAtNodes(backend *events.Backend, group *Group, wish statedCheck) {
+	id, check := group.Identity, &group.HealthCheck
+	proxied := group.attribute(attrProxyProtocol) == "true"
+	readable := !proxied && wish.protocol.or(httpCheck) == httpCheck
+	local := backend.ExternalTrafficPolicy == "Local"
+	// podsPort is where kube-proxy tells whether its node has a pod. A Service of type NodePort has none.
+	var podsPort int32
+	if local && validPort(backend.HealthCheckNodePort) {
+		podsPort = backend.HealthCheckNodePort
+		check.Path, check.Timeout, check.HealthyThreshold, check.UnhealthyThreshold = kubeProxyPath, 6, 2, 2
 	}
+	tcpPorts := p.tcpTargets(backend)
+	takesTCP := carriesTCP(id.Protocol) || slices.Contains(tcpPorts, id.Port)
+	if wish.port.is(trafficPort) && !takesTCP {
+		p.passOverTrafficPort(wish.port, id)
+		wish.port = nil
+	}
+
+	switch {
+	case wish.port != nil:
+	case podsPort != 0 && readable:
+		check.Port = podsPort
+	case carriesTCP(id.Protocol) || local && takesTCP:
+		// Under policy Local, a node port answers only on nodes that have a pod.
+	case local && len(tcpPorts) > 0:
+		check.Port = tcpPorts[0]
+	case podsPort != 0:
+		check.Port = podsPort
+	default:
+		check.Port = kubeProxyPort
+	}
+	if check.Port == kubeProxyPort {
+		check.Path = kubeProxyPath
+		path, _, _ := strings.Cut(wish.path.or(kubeProxyPath), "?")
+		readable = readable && (path == kubeProxyPath || path == "/livez")
+	}
+
+	switch toKubeProxy := check.Port == kubeProxyPort || podsPort != 0 && check.Port == podsPort; {
+	case toKubeProxy && !readable:
+		if check.Protocol != TCP {
+			p.warn(ReasonAdjusted, wish.protocol.field, "the check of port %d goes to kube-proxy, which answers only plain HTTP "+
+				"on %s without proxy protocol, so TCP is used; remove this key, or check another port", id.ListenerPort, kubeProxyPath)
+		}
+		check.Protocol = TCP
+	case toKubeProxy && (podsPort != 0 || wish.port == nil):
+		check.Protocol = httpCheck
+	case podsPort != 0 && wish.port != nil && (!proxied || wish.path != nil):
+		check.Protocol = wish.protocol.or(httpCheck)
+	}
+
+	if check.Protocol == TCP && podsPort != 0 && check.Port == podsPort {
+		p.warn(ReasonHealthCheck, annCheckPort.key, "a TCP check of healthCheckNodePort passes on every node, even those with no pod, "+
+			"which drop traffic under externalTrafficPolicy Local; check a TCP node port of the Service, "+
+			"use HTTP without proxy protocol, or use ip targets")
+	}
+}
+
+// aimAtUDPPods finds a TCP port for the check of a UDP-only group, since AWS checks nothing with UDP.
+func (p *parser) aimAtUDPPods(backend *events.Backend, group *Group, wish statedCheck) {
+	id := group.Identity
+	pods, seen := p.checkPorts[backend.Name]
+	if own := p.tcpTargets(backend); len(own) > 0 && !pods.Manual {
+		if pods, seen = (CheckPort{Number: own[0]}), true; slices.Contains(own, id.Port) {
+			pods.Number = id.Port
+		}
+	}
+	warn := func(cause string) {
+		p.warn(ReasonHealthCheck, annCheckPort.key, "port %d is UDP only, and checks use TCP. %s Give the pods of %s a TCP "+
+			"readiness probe or container port, or set this key, ending in .%[1]d, to the number of a TCP port of theirs",
+			id.ListenerPort, cause, quote(backend.Name))
+	}
+	switch {
+	case pods.Number == id.Port && !pods.Partial:
+	case !seen && p.checkPorts == nil:
+		warn("The Service has no TCP port to check, so one that the pods probe or declare is used, if they have one.")
+	case !seen:
+	case pods.Number == 0:
+		group.Uncheckable = true
+		warn("No TCP port is known, so the check may never pass. AWS sends traffic to all pods while none is healthy, " +
+			"dead ones included, and readiness gates do not wait.")
+	default:
+		if pods.Number != id.Port {
+			group.HealthCheck.Port = pods.Number
+			p.passOverTrafficPort(wish.port, id)
+		}
+		if group.Uncheckable = pods.Partial; pods.Partial {
+			warn("Only some pods have the checked port " + portText(pods.Number) + ". The others get no traffic while " +
+				"one of those is healthy, and readiness gates do not wait.")
+		}
+	}
+}
+
+// passOverTrafficPort explains why a stated traffic-port, which charts set for all ports, is not used for a UDP one.
+func (p *parser) passOverTrafficPort(stated *value, id Identity) {
+	if stated != nil {
+		p.warn(ReasonAdjusted, stated.field, "port %d is UDP only, and checks use TCP, so it gets the default check; "+
+			"remove this key, or set it, ending in .%[1]d, to the number of a TCP port", id.ListenerPort)
+	}
+}
+
+// tcpTargets lists where a backend's TCP ports lead, as far as those are numbers.
+func (p *parser) tcpTargets(backend *events.Backend) (numbers []int32) {
+	for _, port := range backend.Ports {
+		if number := numberOf(p.targetOf(port)); protocolOf(port) == TCP && validPort(number) {
+			numbers = append(numbers, number)
+		}
+	}
+	return numbers
 }

@@ -14,6 +14,8 @@ type parser struct {
 	rails config.Guardrails
 	// self is the Service as a backend of its own listeners.
 	self events.Backend
+	// checkPorts is nil when no pods will come, as for a manifest.
+	checkPorts CheckPorts
 	// values holds what was readable and slots their order; unreadable holds the rest.
 	values     map[slot]*value
 	slots      []slot
@@ -28,8 +30,20 @@ func Parse(svc *events.Service, rails config.Guardrails) Result { return ParseAd
 
 // ParseAdopted is Parse with the values that an adoption kept in place of the defaults.
 func ParseAdopted(svc *events.Service, rails config.Guardrails, kept Kept) Result {
+	return parse(svc, rails, kept, nil)
+}
+
+// ParseWithPods is ParseAdopted for a Service in a cluster, with what has been seen of its pods so far.
+func ParseWithPods(svc *events.Service, rails config.Guardrails, kept Kept, seen CheckPorts) Result {
+	if seen == nil {
+		seen = CheckPorts{}
+	}
+	return parse(svc, rails, kept, seen)
+}
+
+func parse(svc *events.Service, rails config.Guardrails, kept Kept, seen CheckPorts) Result {
 	_, name := svc.Key.Split()
-	p := &parser{svc: svc, rails: rails, values: map[slot]*value{}, unreadable: map[*annotation]bool{}}
+	p := &parser{svc: svc, rails: rails, checkPorts: seen, values: map[slot]*value{}, unreadable: map[*annotation]bool{}}
 	p.self = events.Backend{Name: name, Ports: svc.Ports, IPFamilies: svc.IPFamilies,
 		ExternalTrafficPolicy: svc.ExternalTrafficPolicy, HealthCheckNodePort: svc.HealthCheckNodePort}
 

@@ -130,6 +130,9 @@ type Forward struct {
 type Group struct {
 	Identity    Identity
 	HealthCheck HealthCheck
+	// Uncheckable means that pods may fail the check for want of a TCP port, and so nothing may wait for them to pass.
+	// They get traffic all the same: AWS sends it to all targets of a group that has no healthy one.
+	Uncheckable bool `json:",omitempty"`
 	// Attributes holds only what the Service sets, proxy protocol and stickiness included.
 	Attributes map[string]string
 	Selection  Selection

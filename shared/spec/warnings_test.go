@@ -37,7 +37,7 @@ func TestWarnings(t *testing.T) {
 		{set{"disable-nlb-sg": "true"}, ranges("10.0.0.0/8"), ReasonRangesNotEnforced, "Services share"},
 		{set{"security-groups": "edge"}, ranges("10.0.0.0/8"), ReasonRangesNotEnforced, "spec.loadBalancerSourceRanges: has no effect"},
 		{set{"nlb-target-type": "ip"}, udpOnly, ReasonHealthCheck, "ending in .53"},
-		{set{"healthcheck-protocol": "TCP"}, local, ReasonHealthCheck, "passes on every node"},
+		{set{"healthcheck-protocol": "TCP", "healthcheck-port": "32000"}, local, ReasonHealthCheck, "passes on every node"},
 		{set{"ssl-cert": numbered(certA+"%d", 13)}, nil, ReasonDefaultUnlisted, "quota of 25"},
 		{set{"attributes": "quantum.mode=1"}, nil, ReasonUnknownAttribute, "quantum.mode"},
 		{set{"type": "alb"}, nil, ReasonNoEffect, "write external"},
