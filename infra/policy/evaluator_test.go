@@ -45,6 +45,8 @@ func TestConditions(t *testing.T) {
 		{`"StringLike": {"k": "a?c"}`, []string{"ac"}, false},
 		{`"ForAllValues:StringLike": {"k": ["a*", "b"]}`, []string{"a1", "b"}, true},
 		{`"ForAllValues:StringLike": {"k": ["a*", "b"]}`, []string{"a1", "c"}, false},
+		{`"ForAllValues:StringNotLike": {"k": "a*"}`, []string{"b", "a1"}, false},
+		{`"ForAllValues:StringNotLike": {"k": "a*"}`, []string{"b", "c"}, true},
 		{`"ForAllValues:StringEquals": {"k": "a"}`, nil, true},
 		{`"ForAllValues:StringEquals": {"k": "a"}, "Null": {"k": "false"}`, nil, false},
 		{`"ForAllValues:StringNotEqualsIgnoreCase": {"k": ["a", "b"]}`, []string{"c", "B"}, false},

@@ -53,6 +53,7 @@ var comparisons = map[string]comparison{
 	"StringNotEquals":           {equal, true},
 	"StringNotEqualsIgnoreCase": {strings.EqualFold, true},
 	"StringLike":                {glob, false},
+	"StringNotLike":             {glob, true},
 	"ArnEquals":                 {globARN, false},
 	"ArnLike":                   {globARN, false},
 	"ArnNotEquals":              {globARN, true},

@@ -77,6 +77,9 @@ func (s Scope) bornOurs() condition {
 	return is("StringEquals", "aws:RequestTag/"+names.TagCluster, s.Cluster)
 }
 
+// noConsent keeps a role from setting or removing the tag by which a target group's owner lets Services use it.
+func noConsent() condition { return is("ForAllValues:StringNotLike", tagKeys, names.TagAllow+"*") }
+
 // spareSharedGroup is needed because the stack's own group carries the cluster's tag too.
 func (s Scope) spareSharedGroup(actions Values) Statement {
 	return deny("SpareSharedGroup", actions, Values{s.ARN("ec2", "security-group/"+s.SharedSecurityGroup)})
@@ -88,17 +91,17 @@ func (s Scope) loadBalancer() []Statement {
 			"DescribeSecurityGroups", "DescribeManagedPrefixLists", "DescribeNetworkInterfaces",
 			"DescribeVpcEndpointServiceConfigurations")), anything),
 		allow("CreateTagged", elb("CreateLoadBalancer", "CreateTargetGroup"),
-			Values{s.loadBalancers(), s.targetGroups()}, s.bornOurs()),
+			Values{s.loadBalancers(), s.targetGroups()}, s.bornOurs(), noConsent()),
 		allow("CreateListenersOnOurs", elb("CreateListener"), Values{s.loadBalancers()}, s.ours(), s.bornOurs()),
 		// Without CreateAction, this grant could tag, and so claim, anyone's resource.
-		allow("TagAtCreation", elb("AddTags"), s.elbResources(), s.bornOurs(),
+		allow("TagAtCreation", elb("AddTags"), s.elbResources(), s.bornOurs(), noConsent(),
 			is("StringEquals", "elasticloadbalancing:CreateAction", "CreateLoadBalancer", "CreateTargetGroup", "CreateListener")),
 		allow("ChangeOurs", elb("DeleteLoadBalancer", "DeleteTargetGroup", "DeleteListener", "ModifyListener",
 			"ModifyTargetGroup", "ModifyLoadBalancerAttributes", "ModifyTargetGroupAttributes", "ModifyListenerAttributes",
 			"ModifyCapacityReservation", "SetSubnets", "SetSecurityGroups", "SetIpAddressType",
 			"AddListenerCertificates", "RemoveListenerCertificates"), s.elbResources(), s.ours()),
 		allow("MarkOurs", elb("AddTags", "RemoveTags"), s.elbResources(), s.ours(),
-			is("ForAllValues:StringLike", tagKeys, names.TagSettings+"*"), present(tagKeys)),
+			is("ForAllValues:StringLike", tagKeys, names.TagSettings+"*", names.TagKept+"*"), present(tagKeys)),
 
 		allow("CreateGroupsInVpc", ec2("CreateSecurityGroup"), Values{s.vpc()}),
 		allow("CreateTaggedGroups", ec2("CreateSecurityGroup"), s.groups(), s.bornOurs()),
@@ -142,7 +145,7 @@ func (s Scope) tags() []Statement {
 	}
 	return []Statement{
 		allow("Read", slices.Concat(elb("DescribeTags"), ec2("DescribeSecurityGroups")), anything),
-		allow("RetagOurs", elb("AddTags", "RemoveTags"), s.elbResources(), keepOwner...),
+		allow("RetagOurs", elb("AddTags", "RemoveTags"), s.elbResources(), append(keepOwner, noConsent())...),
 		allow("RetagOurGroups", ec2("CreateTags", "DeleteTags"), s.groups(), keepOwner...),
 		s.spareSharedGroup(ec2("CreateTags", "DeleteTags")),
 	}
