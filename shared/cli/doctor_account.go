@@ -151,7 +151,7 @@ func (e *examination) readDemand(ctx context.Context) (need demand, err error) {
 		if r.Service == nil || r.ClusterUID != e.stack.Binding.UID {
 			continue
 		}
-		want := spec.Parse(r.Service, e.stack.Config.Guardrails).Spec
+		want := spec.ParseAdopted(r.Service, e.stack.Config.Guardrails, r.Resources.Kept).Spec
 		if want == nil {
 			continue
 		}

@@ -63,6 +63,10 @@ func (f *Forwarder) takeStatus(latest *status) bool {
 	if s.latest != nil && latest.counter < s.latest.counter {
 		return false
 	}
+	// A rebuilt table knows neither the hostname nor the groups at first, and gates must stay shut meanwhile.
+	if latest.Ingress == nil && len(latest.Needs.Backends) == 0 && !s.deleting() {
+		latest.Needs.Backends = s.needs().Backends
+	}
 	s.latest, s.received, s.refusal = latest, latest.counter, nil
 	s.latest.ClearedPods = sortedSet(latest.ClearedPods)
 	if latest.InputHash == s.hash {

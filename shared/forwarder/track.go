@@ -37,7 +37,8 @@ type service struct {
 	introduced bool
 	// inherited means that the condition is an earlier leader's, and still stands.
 	inherited bool
-	// unsettled means that an earlier leader left it serving but not Ready, so its groups may not be its spec's.
+	// unsettled means that only a status can tell which groups it has: an earlier leader left it serving but not
+	// Ready, or it states no target type and may have been adopted with ip targets.
 	unsettled bool
 	endpoints endpointState
 	// namedPorts are those of the newest status.
@@ -169,7 +170,8 @@ func (f *Forwarder) inherit(s *service) {
 	}
 	s.announced, s.delivery, s.introduced = s.hash, delivery{offered: s.hash, delivered: true}, true
 	s.inherited = !slices.Contains(waitingReasons, s.settled.Reason)
-	s.unsettled = s.settled.status != metav1.ConditionTrue && s.shown.hostname != ""
+	s.unsettled = s.shown.hostname != "" &&
+		(s.settled.status != metav1.ConditionTrue || !spec.StatesTargetType(s.annotations))
 	if endpoints := f.buildEndpoints(s); endpoints != nil {
 		s.endpoints.delivery = delivery{offered: endpoints.Hash, delivered: true}
 	}

@@ -123,7 +123,7 @@ func (d *diff) describeWrite(step balancer.Write) {
 		d.describeListenerEdit(step)
 	case balancer.Configure:
 		d.describeSettings(step)
-	case balancer.Mark:
+	case balancer.Mark, balancer.Keep:
 	case balancer.DeleteListener:
 		d.change(Delete, KindListener, listenerName(step.Balancer, step.Listener.Port))
 	case balancer.DeleteBalancer:

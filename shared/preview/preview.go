@@ -195,7 +195,11 @@ func (p *planner) serviceEvent(ctx context.Context, applied Applied, result *Res
 		}
 		return backend
 	})
-	if used := usedPorts(spec.Parse(event, p.Config.Guardrails).Spec, placeholders); len(used) > 0 {
+	var kept spec.Kept
+	if stored := p.records[applied.Key()]; stored != nil {
+		kept = stored.Resources.Kept
+	}
+	if used := usedPorts(spec.ParseAdopted(event, p.Config.Guardrails, kept).Spec, placeholders); len(used) > 0 {
 		result.note("Kubernetes has yet to allocate the node ports shown as %s. Names that derive from them will differ too.", list(used))
 	}
 	return event, err

@@ -36,7 +36,7 @@ func (p *planner) ensureBalancer(want *target) bool {
 	if !want.Exists {
 		p.write(CreateBalancer{
 			Balancer: want.Balancer, Scheme: want.scheme, DualStack: p.Spec.DualStack, SourceNAT: p.Spec.Placement.SourceNAT,
-			Mappings: want.mappings, SecurityGroups: p.securityGroupIDs(want), Tags: p.creationTags("", p.balancerSettings(want)),
+			Mappings: want.mappings, SecurityGroups: p.securityGroupIDs(want), Tags: p.balancerTags(want),
 		})
 	}
 	return want.Exists

@@ -28,7 +28,7 @@ type target struct {
 // choose finds the NLB to change, or the name for a new one. It returns nil while
 // it needs a read, and when the spec cannot be served.
 func (p *planner) choose() *target {
-	if want := p.pick(); want != nil && p.checkConsent(want) && p.closeRetained(want) {
+	if want := p.pick(); want != nil && p.checkConsent(want) && p.closeRetained(want) && p.endKept() {
 		return want
 	}
 	return nil

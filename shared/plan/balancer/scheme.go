@@ -2,6 +2,7 @@ package balancer
 
 import (
 	"cmp"
+	"maps"
 
 	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/shared/spec"
@@ -78,6 +79,7 @@ func (p *planner) closeRetained(want *target) (shut bool) {
 // balancerTags hands on to a new NLB what its predecessor has from an adoption.
 func (p *planner) balancerTags(want *target) map[string]string {
 	tags := p.creationTags("", p.balancerSettings(want))
+	maps.Copy(tags, names.KeptTags(p.Spec.Kept, nil))
 	if want.scheme == spec.InternetFacing && p.state.Balancer(p.state.Serving).adoptedAsPublic() {
 		tags[names.TagAdoption] = names.AdoptionInherited
 	}

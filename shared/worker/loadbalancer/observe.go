@@ -76,6 +76,7 @@ func (s *session) observe(ctx context.Context) error {
 	if err := s.checkObserved(); err != nil {
 		return err
 	}
+	s.rereadRequest()
 	return s.recover(ctx)
 }
 

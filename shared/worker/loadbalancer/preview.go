@@ -50,6 +50,7 @@ func Plan(ctx context.Context, stack runner.Stack, r *record.Record) (Preview, e
 			return Preview{}, err
 		}
 	}
+	req = run.request
 	preview := Preview{Before: before.state, After: run.state, Resources: r.Resources, Blocker: req.refusal, Warnings: req.warnings}
 	if req.refusal != nil {
 		return preview, nil
@@ -136,6 +137,9 @@ func Check(ctx context.Context, stack runner.Stack, reader *cloud.Reader, r *rec
 	run := newSession(stack, reader, r, req)
 	if err := run.observe(ctx); err != nil {
 		return nil, err
+	}
+	if refusal := run.request.refusal; refusal != nil { // the tags keep other values than the record
+		return map[topology.Name][]string{topology.LoadBalancer: {refusal.Message}}, nil
 	}
 	plan, next, err := run.rehearse(ctx)
 	if err != nil {

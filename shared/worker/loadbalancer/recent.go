@@ -2,6 +2,7 @@ package loadbalancer
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -67,6 +68,8 @@ func (s *session) commit(step balancer.Write, id string) {
 		s.noteShape(step.Balancer)
 	case balancer.Mark:
 		s.note(record.Subject(step.Subject.ARN), keyMarker, markerOf(*step.Subject.Observed))
+	case balancer.Keep:
+		s.note(record.Subject(step.Balancer.ID), keyMarker, markerOf(step.Balancer.Observed))
 	case balancer.Configure:
 		if step.Class == balancer.PrivateLink {
 			s.noteShape(step.Subject.Balancer)
@@ -150,7 +153,9 @@ func shapeOf(b *balancer.Balancer) string {
 }
 
 func markerOf(observed balancer.Observed) string {
-	return events.Digest(names.ReadMarker(names.TagSettings, observed.Tags).Tags(names.TagSettings))
+	tags := names.ReadMarker(names.TagSettings, observed.Tags).Tags(names.TagSettings)
+	maps.Copy(tags, names.KeptTags(names.ReadKept(observed.Tags), nil))
+	return events.Digest(tags)
 }
 
 // wasDeleted spots a resource that only a stale read still has.

@@ -45,7 +45,7 @@ func understand(stack runner.Stack, r *record.Record) request {
 		req.refusal = &record.Blocker{Notice: *r.Service.Refusal, Stalled: true}
 		return req
 	}
-	parsed := spec.Parse(r.Service, stack.Config.Guardrails)
+	parsed := spec.ParseAdopted(r.Service, stack.Config.Guardrails, r.Resources.Kept)
 	if req.spec, req.warnings = parsed.Spec, parsed.Warnings; req.spec == nil {
 		req.refusal = record.Stalled("InvalidSpec", parsed.Summary())
 		if !slices.ContainsFunc(parsed.Problems, func(p spec.Problem) bool { return !p.Guardrail }) {
@@ -113,7 +113,7 @@ func (Worker) Run(ctx context.Context, pass *runner.Pass) runner.Outcome {
 	}
 	var plan balancer.Plan
 	var err error
-	if req.refusal == nil {
+	if run.request.refusal == nil {
 		plan, err = run.converge(ctx)
 	}
 	if r.Deletion != nil && err == nil && plan.Settled() {
@@ -200,7 +200,7 @@ func (s *session) outcome(plan balancer.Plan, err error) runner.Outcome {
 // save writes down what exists or may exist.
 func (s *session) save(next *record.Record) {
 	s.state.Export(&next.Resources, s.now, s.Config.Timing.ReadLag.Std())
-	next.Resources.Applied, next.Resources.Caveats = "", nil
+	next.Resources.Applied, next.Resources.Caveats, next.Resources.Kept = "", nil, s.kept()
 	next.Found = slices.DeleteFunc(slices.Clone(next.Found), func(f record.Found) bool { return slices.Contains(s.record.Found, f) })
 	if s.accepted {
 		next.Resources.Selection, next.Resources.Retained = selectionOf(s.request.spec), false

@@ -48,6 +48,8 @@ func (s *session) perform(ctx context.Context, step balancer.Write) (string, err
 			return "", err
 		}
 		return "", s.Cloud.RemoveTags(ctx, step.Subject.ARN, remove)
+	case balancer.Keep:
+		return "", s.keep(ctx, step)
 	case balancer.Configure:
 		return "", s.configure(ctx, step)
 	case balancer.DeleteListener:

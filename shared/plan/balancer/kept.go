@@ -1,0 +1,60 @@
+package balancer
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"nlbsync.dev/nlbsync/shared/names"
+	"nlbsync.dev/nlbsync/shared/spec"
+)
+
+// Kept returns the values that an adoption left in the NLB's tags. It reports false if there is no NLB to ask.
+func (s *State) Kept() (spec.Kept, bool) {
+	tagged := func(b *Balancer) bool { return b.Exists && b.Tags != nil }
+	b := cmp.Or(find(s.Balancers, func(b *Balancer) bool { return tagged(b) && b.Name == s.Serving }), find(s.Balancers, tagged))
+	if b == nil {
+		return nil, false
+	}
+	return names.ReadKept(b.Tags), true
+}
+
+// endKept takes the values that the Service now states out of the tags, and reports whether they are out.
+// Nothing else changes until then, so a value that has been applied is never followed by the kept one.
+func (p *planner) endKept() bool {
+	before := len(p.Writes)
+	for _, b := range p.state.Balancers {
+		if b.Exists && !b.Unverified && !maps.Equal(names.ReadKept(b.Tags), p.Spec.Kept) {
+			p.write(Keep{Balancer: b, Tags: names.KeptTags(p.Spec.Kept, b.Tags)})
+		}
+	}
+	return len(p.Writes) == before
+}
+
+// Keep rewrites the tags that hold an adoption's values. Those that it empties are then removed.
+type Keep struct {
+	Balancer *Balancer
+	Tags     map[string]string
+}
+
+func (s Keep) String() string {
+	return "note which adopted values still apply to load balancer " + s.Balancer.Name
+}
+
+// Emptied returns the keys of the tags that are no longer needed.
+func (s Keep) Emptied() (keys []string) {
+	for _, key := range slices.Sorted(maps.Keys(s.Tags)) {
+		if s.Tags[key] == "" {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+// Done implements Write.
+func (s Keep) Done(string) {
+	s.Balancer.Tags = maps.Clone(s.Balancer.Tags)
+	maps.Copy(s.Balancer.Tags, s.Tags)
+}
+
+func (Keep) destroys() {}
