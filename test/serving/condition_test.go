@@ -57,7 +57,9 @@ func TestTheGateOpensOnlyOnceTheSpecServes(t *testing.T) {
 		"source ranges": {func(w *world) { w.try(annotations{sourceRanges: "10.0.0.0/8"}) }, 80,
 			func(w *world, _ awssim.Path) bool { return !strings.Contains(fmt.Sprint(w.clientRules()), "0.0.0.0/0") }},
 		"a replacement": {func(w *world) { w.try(annotations{"scheme": "internet-facing", allowReplacement: "true"}) }, 80,
-			func(w *world, _ awssim.Path) bool { return strings.Contains(w.Ready(web).Message, "other load balancer") }},
+			func(w *world, _ awssim.Path) bool {
+				return strings.Contains(w.Ready(web).Message, "other load balancer")
+			}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, options{AWS: awssim.Options{Delays: awssim.RealisticDelays(), StaleReads: 5 * time.Second}})

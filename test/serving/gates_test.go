@@ -96,12 +96,12 @@ func TestAPortWithNoListenerBlocksNoGate(t *testing.T) {
 
 // An open gate would let a rollout end the last pod that clients can reach.
 func TestAPodInAZoneThatTheBalancerLacksWaitsForThatZone(t *testing.T) {
-	w := serve(t, ip(nil))
+	w := serve(t, ip(annotations{zonePolicy: "Keep"}))
 	node := w.AddNodeIn("node-d", w.addSubnet("d", "10.0.210.0/24", internalRole+"=1"))
 	pod := w.AddPod(harness.Pod{App: web, Gated: true, Node: node.Name})
 	w.mustStayGated(pod)
-	w.MustHaveEvent(web, "ZoneNotEnabled", "readiness gate", "Expand")
-	w.try(annotations{"nlbsync.dev/zone-policy": "Expand"})
+	w.MustHaveEvent(web, "ZoneNotEnabled", "readiness gate", "Follow")
+	w.try(annotations{zonePolicy: "Follow"})
 	w.awaitGate(pod)
 }
 

@@ -101,14 +101,16 @@ func TestStatedSubnetsAreChecked(t *testing.T) {
 	w.refuses("InvalidSubnets", named, "no IPv6")
 	w.change(annotations{"ip-address-type": ""})
 	same(w, "subnets", w.subnets(), private[0], named)
-	w.change(annotations{"subnets": ""})
+	w.change(annotations{"subnets": "", zonePolicy: "Keep"})
 	same(w, "subnets", w.subnets(), private[0], named)
+	w.change(annotations{zonePolicy: ""})
+	same(w, "subnets", w.subnets(), append(private, named)...)
 	w.MustLeaveNothing()
 }
 
-func TestZonesAreAddedOnlyByPolicyAndNeverDropped(t *testing.T) {
+func TestThePolicyKeepsOrExpandsZonesAndNeverDropsOne(t *testing.T) {
 	w := newWorld(t, options{Sweep: true})
-	w.create(nil)
+	w.create(annotations{zonePolicy: "Keep"})
 	added := w.addSubnet("d", "10.0.210.0/24", internalRole+"=1")
 	w.AddNodeIn("node-d", added)
 	w.untag(internalRole, w.privateSubnets()[0])

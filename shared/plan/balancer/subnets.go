@@ -54,7 +54,7 @@ func (p *planner) chooseSubnets(scheme string, live *Balancer) ([]Subnet, error)
 			return nil, forbiddenSubnet{fmt.Errorf("The load balancer is in %s, which the stack does not allow. List some of %q in %ssubnets, "+ //nolint:staticcheck // a sentence for the user
 				"or have it added to the stack's guardrails", id, p.Config.Guardrails.Subnets, annotation)}
 		}
-		if !p.Spec.Placement.AddZones && len(kept) > 0 {
+		if len(kept) > 0 && !slices.ContainsFunc(p.state.Subnets, func(s Subnet) bool { return p.mayAdd(s, kept) }) {
 			return kept, p.checkSubnets(kept)
 		}
 	}
@@ -63,7 +63,7 @@ func (p *planner) chooseSubnets(scheme string, live *Balancer) ([]Subnet, error)
 		return nil, nil
 	}
 	discovered = slices.DeleteFunc(discovered, func(found Subnet) bool {
-		return slices.ContainsFunc(kept, func(s Subnet) bool { return s.Zone == found.Zone })
+		return len(kept) > 0 && !p.mayAdd(found, kept)
 	})
 	if key := p.listFor(len(kept)); key != "" && len(discovered) > 0 {
 		p.warn("ZoneNotAdded", "The load balancer could also be in %s (%s), but %s%s has no entry for it. Add one for each new zone.",
@@ -77,6 +77,15 @@ func (p *planner) chooseSubnets(scheme string, live *Balancer) ([]Subnet, error)
 	}
 	slices.SortFunc(kept, func(a, b Subnet) int { return cmp.Compare(a.ID, b.ID) })
 	return kept, p.checkSubnets(kept)
+}
+
+// mayAdd reports whether the zone policy lets a live NLB grow into the subnet's zone.
+func (p *planner) mayAdd(subnet Subnet, kept []Subnet) bool {
+	placement := p.Spec.Placement
+	wanted := placement.AddZones || !placement.KeepZones && slices.Contains(p.Record.Targets.MissingZones, subnet.Zone)
+	return wanted && !slices.ContainsFunc(kept, func(s Subnet) bool {
+		return s.Zone == subnet.Zone || s.location() != subnet.location()
+	})
 }
 
 // subnetsOf returns the mappings' subnets, by ID.

@@ -71,13 +71,3 @@ func (s *session) explainEmpty(g group) {
 		s.outcome.Note = fmt.Sprintf("Port %d has no targets, because %s has no ready pod.", id.ListenerPort, id.Backend)
 	}
 }
-
-func (s *session) warnOfZones(g group) {
-	for _, candidate := range g.roster.Wanted {
-		if g.Wanted && g.lacksZoneOf(candidate) {
-			s.warn("ZoneNotEnabled", "Targets in %.64q get no traffic, and never pass a readiness gate, because the load balancer is only in %s. Add a subnet in that zone to the "+
-				"subnets annotation or, if subnets are discovered, set nlbsync.dev/zone-policy: Expand.", candidate.Endpoint.Zone, strings.Join(g.balancer.Zones, ", "))
-			return
-		}
-	}
-}

@@ -49,6 +49,7 @@ func (Worker) Run(ctx context.Context, pass *runner.Pass) runner.Outcome {
 		s.outcome.Err = err
 	}
 	s.outcome.Commit = func(r *record.Record) {
+		s.askForZones(r)
 		if r.Targets = s.report; cloud.KindOf(s.outcome.Err) == cloud.Missing {
 			pass.Missed(r)
 		}
@@ -78,6 +79,9 @@ func (s *session) drift(ctx context.Context) ([]string, error) {
 	r, differences := s.record, s.outcome.Did
 	if len(differences) == 0 && len(s.report.Groups) > 0 && events.Digest(s.report.Groups) != events.Digest(r.Targets.Groups) {
 		differences = []string{"the targets' security groups have changed"}
+	}
+	if len(differences) == 0 && !slices.Equal(s.report.MissingZones, r.Targets.MissingZones) {
+		differences = []string{"the targets' zones have changed"}
 	}
 	// Endpoints and nodes are stored before the record hears of them. That is work on its way, and no drift.
 	if len(differences) == 0 || s.endpoints != nil && s.endpoints.Hash != r.Endpoints.Hash {
@@ -134,6 +138,7 @@ type group struct {
 func (s *session) run(ctx context.Context) error {
 	s.report = s.record.Targets
 	s.report.Groups, s.report.Asked, s.report.GatedSince = map[string]record.Filled{}, nil, time.Time{}
+	s.report.MissingZones = nil
 	var existing []record.Group
 	for _, g := range s.record.Resources.Groups {
 		if g.ID != "" && s.record.Resources.Balancer(g.Balancer) != nil {
@@ -188,7 +193,7 @@ func (s *session) keepAll(ctx context.Context, groups []group) error {
 			if g.HasTraffic() != serving {
 				continue
 			}
-			s.warnOfZones(g)
+			s.noteZones(g)
 			s.explainEmpty(g)
 			registered, read := s.reads[g.Name]
 			if !read {
