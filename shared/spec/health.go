@@ -125,12 +125,14 @@ func (p *parser) aimAtNodes(backend *events.Backend, group *Group, wish statedCh
 	}
 
 	switch toKubeProxy := check.Port == kubeProxyPort || podsPort != 0 && check.Port == podsPort; {
+	case toKubeProxy && !readable && check.Protocol == TCP:
 	case toKubeProxy && !readable:
-		if check.Protocol != TCP {
-			p.warn(ReasonAdjusted, wish.protocol.field, "the check of port %d goes to kube-proxy, which answers only plain HTTP "+
-				"on %s without proxy protocol, so TCP is used; remove this key, or check another port", id.ListenerPort, kubeProxyPath)
+		reason, outcome := ReasonHealthCheck, "it cannot pass"
+		if wish.port == nil {
+			reason, outcome, check.Protocol = ReasonAdjusted, "TCP is used", TCP
 		}
-		check.Protocol = TCP
+		p.warn(reason, wish.protocol.field, "the check of port %d goes to kube-proxy, which answers only plain HTTP on %s "+
+			"without proxy protocol, so %s; remove this key, or check another port", id.ListenerPort, kubeProxyPath, outcome)
 	case toKubeProxy && (podsPort != 0 || wish.port == nil):
 		check.Protocol = httpCheck
 	case podsPort != 0 && wish.port != nil && (!proxied || wish.path != nil):
