@@ -19,9 +19,8 @@ import (
 	"nlbsync.dev/nlbsync/shared/names"
 )
 
-// checkDoubt holds a deletion or an opening, once made, to the version of the Service that the caller had read.
-func (w *World) checkDoubt(call simcall.Call, accesses []simcall.Access) {
-	var owner string
+// ownerOf returns the Service whose resource a call is about, or "".
+func ownerOf(accesses []simcall.Access) (owner string) {
 	for _, access := range accesses {
 		for _, key := range []string{"aws:ResourceTag/" + names.TagService, "aws:RequestTag/" + names.TagService} {
 			if values := access.Context[key]; len(values) > 0 {
@@ -29,6 +28,11 @@ func (w *World) checkDoubt(call simcall.Call, accesses []simcall.Access) {
 			}
 		}
 	}
+	return owner
+}
+
+// checkDoubt holds a deletion or an opening, once made, to the version of the Service that the caller had read.
+func (w *World) checkDoubt(call simcall.Call, owner string) {
 	if owner != "" && w.wishes[owner] == nil {
 		return
 	}

@@ -67,8 +67,12 @@ func (w *World) Checked(_ context.Context, call simcall.Call, perform func() err
 		resource = accesses[0].Resource
 	}
 	w.log.Info("write", "function", call.Caller, "action", call.Action, "resource", resource, "error", err)
+	owner := ownerOf(accesses)
+	if w.seen != nil {
+		w.seen.writesNodeRules = call.Service == serviceEC2 && owner == ""
+	}
 	if err == nil {
-		w.checkDoubt(call, accesses)
+		w.checkDoubt(call, owner)
 	}
 	w.checkForeigners(call)
 	w.forgetRestoredRules()

@@ -28,7 +28,9 @@ type tableItem = map[string]ddbtypes.AttributeValue
 type view struct {
 	function topology.Name
 	began    time.Time
-	items    map[[2]string]tableItem
+	// writesNodeRules is about the present call.
+	writesNodeRules bool
+	items           map[[2]string]tableItem
 	// checks holds, by target group, the health checks behind the last read of its health.
 	checks map[string]map[awssim.Probe]bool
 	// pods and nodes are the targets of those checks, as they were then.

@@ -89,6 +89,7 @@ func (w *World) noteStatus(body string) {
 
 // seenVersions returns the versions that the acting invocation may follow, the one that it read last. While that
 // one is held up, the workers other than loadbalancer go on with an earlier one, back to the last that was Ready.
+// So does the writer of node rules, which acts on claims, until the loadbalancer worker has had its turn.
 // Whoever has not read the Service is held to what the cluster has now.
 func (w *World) seenVersions(name string, in input) []version {
 	wish := w.wishes[name]
@@ -103,7 +104,8 @@ func (w *World) seenVersions(name string, in input) []version {
 	}
 	first := index
 	work := in.record.Work[topology.LoadBalancer]
-	if w.seen.function != topology.LoadBalancer && work != nil && (work.Blocker != nil || work.Failures > 0) {
+	heldUp := work != nil && (work.Blocker != nil || work.Failures > 0 || w.seen.writesNodeRules && work.Tried < work.Wanted)
+	if heldUp && w.seen.function != topology.LoadBalancer {
 		first = min(index, wish.served)
 	}
 	return wish.versions[first : index+1]

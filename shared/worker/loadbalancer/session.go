@@ -71,7 +71,11 @@ func (s *session) next() balancer.Plan {
 func (s *session) converge(ctx context.Context) (balancer.Plan, error) {
 	doneAtRefusal, secondChance := 0, true
 	for range maxRounds {
+		serving := s.state.Serving
 		plan := s.next()
+		if err := s.confirmMove(ctx, plan.Writes, serving); err != nil {
+			return plan, err
+		}
 		if len(plan.Reads)+len(plan.Writes) == 0 {
 			// A refusal may have been about the order of things, so later writes earn it one more try.
 			if len(s.state.Refused) == 0 || len(s.done) == doneAtRefusal || !secondChance {
@@ -127,8 +131,21 @@ func (s *session) reserve(ctx context.Context, steps []balancer.Write) (undo []f
 		}
 		undo = append(undo, restore)
 	}
-	if reserved && s.pass != nil {
-		err = s.pass.Checkpoint(ctx, s.saveReserved)
+	if !reserved || s.pass == nil {
+		return undo, nil
+	}
+	// The write may turn up a newer input, and then nothing more is built for the old one.
+	superseded := false
+	err = s.pass.Checkpoint(ctx, func(next *record.Record) {
+		if superseded = next.InputHash() != s.record.InputHash(); !superseded {
+			s.saveReserved(next)
+		}
+	})
+	if err == nil && superseded {
+		for _, restore := range undo {
+			restore()
+		}
+		err = runner.ErrSuperseded
 	}
 	return undo, err
 }

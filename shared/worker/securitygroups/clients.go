@@ -11,6 +11,7 @@ import (
 	"nlbsync.dev/nlbsync/shared/plan/rules"
 	"nlbsync.dev/nlbsync/shared/record"
 	"nlbsync.dev/nlbsync/shared/runner"
+	"nlbsync.dev/nlbsync/shared/topology"
 )
 
 // clientEditor is for an NLB's own groups. Once the Service is gone, no spec says what others' rules there should be.
@@ -81,6 +82,12 @@ func (k *ingressKeeper) keep(ctx context.Context, set []record.SecurityGroup) er
 		return k.pass.Recheck || k.pass.Record.Rules.Ingress[group.ID] != events.Digest(group.Ingress)
 	}
 	if slices.ContainsFunc(set, unsure) {
+		if r := k.pass.Record; isOutdated(r) {
+			waiting := record.Waiting(record.ReasonReconciling, "The change is being applied in AWS.")
+			k.outcome.Blocker = record.Weightier(k.outcome.Blocker, waiting)
+			k.outcome.Within(max(r.Work[topology.LoadBalancer].DueAt.Sub(k.Now()), 0) + k.Config.Timing.Poll.Std()/8)
+			return nil
+		}
 		work, err := k.plan(ctx, set)
 		for step := work.Next(); err == nil && step != nil; step = work.Next() {
 			if err = k.perform(ctx, work, step); err == nil && step.Cuts {
@@ -99,6 +106,13 @@ func (k *ingressKeeper) keep(ctx context.Context, set []record.SecurityGroup) er
 		}
 	}
 	return nil
+}
+
+// isOutdated reports whether the groups' rules were planned for an older input, and the loadbalancer worker has yet
+// to try the new one. They might then open what the Service has closed since, or close what it has opened.
+func isOutdated(r *record.Record) bool {
+	work := r.Work[topology.LoadBalancer]
+	return !r.GroupsDecided() && work.Pending() && work.Failures == 0 && work.Blocker == nil
 }
 
 // coming returns the groups that the set's NLB is about to get.
