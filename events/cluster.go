@@ -143,6 +143,8 @@ type Endpoint struct {
 	Instance string `json:"instance,omitempty"`
 	// Interface is the pod's own network interface, with security groups for pods.
 	Interface string `json:"interface,omitempty"`
+	// HandWritten means that no pod is known to have the address, so Instance and Interface prove nothing.
+	HandWritten bool `json:"handWritten,omitempty"`
 	// GatedPod is the pod's UID while its readiness gate waits for us.
 	GatedPod     string `json:"gatedPod,omitempty"`
 	QUICServerID string `json:"quicServerID,omitempty"`

@@ -79,17 +79,11 @@ func (b *endpointBuild) answer(h *addressHistory, namespace, address string) {
 	if _, lingers := h.lingering[address]; address == "" || isTarget || lingers {
 		return
 	}
-	var holder *Pod
-	for _, pod := range b.cluster.PodsAt(namespace, address) {
-		if !pod.Ended && (holder == nil || pod.Key < holder.Key) {
-			holder = pod
-		}
-	}
+	holder := b.holderOf(namespace, address)
 	if holder == nil {
 		h.markGone(address, b.now)
 		return
 	}
-	b.inputs = append(b.inputs, holder.Key)
 	h.linger(address, podRef{holder.Key, holder.UID}, b.now)
 }
 

@@ -31,6 +31,8 @@ type candidate struct {
 	pod    podRef
 	// lastResort marks a pod on a node whose state is unknown.
 	lastResort bool
+	// ownAddress means that the pod has the address.
+	ownAddress bool
 }
 
 // compareSets is 0 for candidates that share their ports.
@@ -171,6 +173,7 @@ func (b *endpointBuild) formerNames(backend events.BackendEndpoints) (names []st
 // targets lists a backend's targets in an order that does not depend on how they are sliced.
 func (b *endpointBuild) targets(key events.Key, backend *events.BackendEndpoints) []candidate {
 	var targets []candidate
+	namespace, _ := key.Split()
 	// Each address family falls back on its own, since a target group has only one.
 	servedIPv6 := map[bool]bool{}
 	isIPv6 := func(c candidate) bool { return strings.Contains(c.Address, ":") }
@@ -181,6 +184,7 @@ func (b *endpointBuild) targets(key events.Key, backend *events.BackendEndpoints
 				if !backend.WithTCPPorts {
 					target.tcp = tcpPorts{}
 				}
+				b.locate(&target, namespace)
 				targets = append(targets, target)
 				servedIPv6[isIPv6(target)] = servedIPv6[isIPv6(target)] || !target.lastResort
 			}
@@ -216,6 +220,7 @@ func (b *endpointBuild) candidate(endpoint sliceEndpoint, ports []events.Resolve
 		return target, false
 	}
 	target.pod, target.former, target.tcp = podRef{pod.Key, pod.UID}, pod.portsNamed(formerNames), pod.tcpPorts
+	target.ownAddress = slices.Contains(pod.Addresses, endpoint.address)
 	target.Zone, target.Instance = cmp.Or(target.Zone, node.Zone), node.Instance
 	target.Interface, target.QUICServerID = pod.interfaceID(endpoint.address), pod.quicServerID(ports)
 	if ours, _ := b.openGates(pod); len(ours) > 0 {

@@ -1,6 +1,7 @@
 package targets
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -12,6 +13,7 @@ import (
 
 	"nlbsync.dev/nlbsync/events"
 	"nlbsync.dev/nlbsync/shared/cloud"
+	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/shared/plan/targets"
 	"nlbsync.dev/nlbsync/shared/record"
 	"nlbsync.dev/nlbsync/shared/runner"
@@ -24,44 +26,85 @@ func (s *session) needs(ctx context.Context, g group, before record.Filled, regi
 	if !g.balancer.ManagesRules() {
 		return filled, true, nil
 	}
-	groups, ports := map[string]bool{}, map[int32]bool{}
-	// With one group so far, every target that is already registered is behind that one.
+	staying := g.roster.Staying(registered.Health)
+	// With one group so far, every pod that is already registered is behind that one.
 	reuse := len(before.SecurityGroups) == 1 && before.Digest != "" && !s.recheck && g.Identity.TargetType == spec.TargetIP
+	found := map[string]sighting{}
 	var unplaced []events.Endpoint
-	for _, candidate := range g.roster.Staying(registered.health) {
-		ports[candidate.Port] = true
-		switch health, present := registered.health[candidate.Target]; {
-		case g.roster.Manual && candidate.Endpoint.Instance == "":
-			// A hand-written address must not get rules opened on whatever it belongs to.
-		case reuse && present && health != targets.Draining:
-			groups[before.SecurityGroups[0]] = true
-		default:
+	for _, candidate := range staying {
+		health, present := registered.Health[candidate.Target]
+		if reuse && present && health != targets.Draining && !g.isHandWritten(candidate.Endpoint) {
+			found[targetID(candidate.Endpoint)] = sighting{Placement: record.Placement{SecurityGroup: before.SecurityGroups[0]}}
+		} else {
 			unplaced = append(unplaced, candidate.Endpoint)
 		}
 	}
-	var placements map[string]record.Placement
-	if g.Identity.TargetType == spec.TargetIP {
-		if placements, err = s.placer.place(ctx, unplaced); err != nil {
-			return filled, false, err
+	if err := s.locate(ctx, g, unplaced, found); err != nil {
+		return filled, false, err
+	}
+	groups, ports, unopened := map[string]bool{}, map[int32]bool{}, record.RuleSet{}
+	for _, candidate := range staying {
+		switch where, seen := found[targetID(candidate.Endpoint)]; {
+		case !seen:
+			placed = false
+			s.warn("TargetSkipped", "EC2 shows no network interface for %s in %s, so no rule is opened for it. Check that "+
+				"it exists there. An address in a delegated prefix is found only on the cluster's nodes.",
+				cmp.Or(candidate.Endpoint.Instance, candidate.Endpoint.Address), s.Config.VPC)
+		case where.Problem != "":
+			placed = false
+			s.block(record.Stalled("NodeSecurityGroupUnclear", where.Problem))
+		case where.SecurityGroup != "":
+			groups[where.SecurityGroup] = true
+		case where.foreign != "":
+			one := record.Filled{SecurityGroups: []string{where.foreign}, Ports: []int32{candidate.Port}}
+			needed := g.Needs(g.balancer.NodeAccess, one)[where.foreign]
+			unopened[where.foreign] = record.Distinct(append(unopened[where.foreign], needed...))
+			continue
+		default:
+			continue // no security group guards it
 		}
+		ports[candidate.Port] = true
+	}
+	filled.Unplaced, filled.Unopened = !placed, unopened
+	filled.SecurityGroups, filled.Ports = slices.Sorted(maps.Keys(groups)), slices.Sorted(maps.Keys(ports))
+	return filled, placed, nil
+}
+
+// locate adds the targets that EC2 shows to found, and those outside the VPC with no group.
+func (s *session) locate(ctx context.Context, g group, endpoints []events.Endpoint, found map[string]sighting) error {
+	var known []events.Endpoint
+	var handWritten []string
+	for _, endpoint := range endpoints {
+		outside := false
+		if isOnNoNode(endpoint) {
+			var err error
+			if outside, err = s.isOutsideVPC(ctx, endpoint.Address); err != nil {
+				return err
+			}
+		}
+		switch {
+		case outside:
+			found[endpoint.Address] = sighting{}
+		case g.isHandWritten(endpoint):
+			handWritten = append(handWritten, endpoint.Address)
+		default:
+			known = append(known, endpoint)
+		}
+	}
+	sighted, err := s.placer.placeAddresses(ctx, handWritten)
+	maps.Copy(found, sighted)
+	var placements map[string]record.Placement
+	if g.Identity.TargetType == spec.TargetIP && err == nil {
+		placements, err = s.placer.place(ctx, known)
 	} else if s.nodes != nil {
 		placements = s.nodes.Placements
 	}
-	for _, endpoint := range unplaced {
-		switch placement, found := placements[targetID(endpoint)]; {
-		case placement.SecurityGroup != "":
-			groups[placement.SecurityGroup] = true
-		case found:
-			placed = false
-			s.block(record.Stalled("NodeSecurityGroupUnclear", placement.Problem))
-		case endpoint.Instance != "":
-			placed = false
-			s.warn("TargetSkipped", "EC2 shows no network interface of %s in %s, so no rule is opened for it.", endpoint.Instance, s.Config.VPC)
+	for _, endpoint := range known {
+		if placement, seen := placements[targetID(endpoint)]; seen {
+			found[targetID(endpoint)] = sighting{Placement: placement}
 		}
 	}
-	filled.Unplaced = !placed
-	filled.SecurityGroups, filled.Ports = slices.Sorted(maps.Keys(groups)), slices.Sorted(maps.Keys(ports))
-	return filled, placed, nil
+	return err
 }
 
 func targetID(endpoint events.Endpoint) string {
@@ -78,6 +121,8 @@ type placer struct {
 	interfaces map[string][]types.NetworkInterface
 	// tagged says whether a group bears the cluster's tag.
 	tagged map[string]bool
+	// nodes has each node's group by instance. It is nil until a hand-written address needs it.
+	nodes map[string]string
 }
 
 func newPlacer(stack runner.Stack) *placer {
@@ -108,9 +153,10 @@ func (p *placer) place(ctx context.Context, endpoints []events.Endpoint) (map[st
 		_, value := lookupOf(endpoint)
 		candidates := p.interfaces[value]
 		i := slices.IndexFunc(candidates, func(eni types.NetworkInterface) bool { return holds(eni, endpoint.Address) })
-		if i < 0 {
+		// An interface is named by an annotation, which the pod's owner can write, so it must hold the address.
+		if i < 0 && endpoint.Interface == "" {
 			i = slices.IndexFunc(candidates, func(eni types.NetworkInterface) bool {
-				return endpoint.Interface != "" || eni.Attachment != nil && aws.ToInt32(eni.Attachment.DeviceIndex) == 0
+				return eni.Attachment != nil && aws.ToInt32(eni.Attachment.DeviceIndex) == 0
 			})
 		}
 		if i >= 0 {
@@ -157,13 +203,31 @@ func holds(eni types.NetworkInterface, address string) bool {
 		slices.ContainsFunc(eni.Ipv6Prefixes, func(p types.Ipv6PrefixSpecification) bool { return contains(aws.ToString(p.Ipv6Prefix), address) }))
 }
 
-// choose takes the interface's only group, or the one that the stack names, or the only one with the cluster's tag.
-func (p *placer) choose(ctx context.Context, eni types.NetworkInterface) (record.Placement, error) {
-	var ids []string
+func groupsOf(eni types.NetworkInterface) (ids []string) {
 	for _, group := range eni.Groups {
 		ids = append(ids, aws.ToString(group.GroupId))
 	}
 	slices.Sort(ids)
+	return ids
+}
+
+func (p *placer) clusterTag() string { return "kubernetes.io/cluster/" + p.Config.Cluster }
+
+// readTags never counts a load balancer's own group, whose tags a Service can set.
+func (p *placer) readTags(ctx context.Context, ids []string) error {
+	unread := slices.DeleteFunc(slices.Clone(ids), func(id string) bool { _, known := p.tagged[id]; return known })
+	groups, err := p.Cloud.SecurityGroups(ctx, cloud.Filter("group-id", unread...))
+	for _, group := range groups {
+		tags := cloud.TagMap(group.Tags)
+		_, tagged := tags[p.clusterTag()]
+		p.tagged[*group.GroupId] = tagged && tags[names.TagCluster] == ""
+	}
+	return err
+}
+
+// choose takes the interface's only group, or the one that the stack names, or the only one with the cluster's tag.
+func (p *placer) choose(ctx context.Context, eni types.NetworkInterface) (record.Placement, error) {
+	ids := groupsOf(eni)
 	if len(ids) == 1 {
 		return record.Placement{SecurityGroup: ids[0]}, nil
 	}
@@ -172,19 +236,13 @@ func (p *placer) choose(ctx context.Context, eni types.NetworkInterface) (record
 			return record.Placement{SecurityGroup: named}, nil
 		}
 	}
-	tag := "kubernetes.io/cluster/" + p.Config.Cluster
-	unread := slices.DeleteFunc(slices.Clone(ids), func(id string) bool { _, known := p.tagged[id]; return known })
-	groups, err := p.Cloud.SecurityGroups(ctx, cloud.Filter("group-id", unread...))
-	if err != nil {
+	if err := p.readTags(ctx, ids); err != nil {
 		return record.Placement{}, err
-	}
-	for _, group := range groups {
-		_, p.tagged[*group.GroupId] = cloud.TagMap(group.Tags)[tag]
 	}
 	tagged := slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return !p.tagged[id] })
 	if len(tagged) == 1 {
 		return record.Placement{SecurityGroup: tagged[0]}, nil
 	}
 	return record.Placement{Problem: fmt.Sprintf("A target has the security groups %s, of which %d bear the tag %s, so it is unclear which should admit "+
-		"the load balancer. Tag exactly one, or name it in the stack's nodeSecurityGroups setting.", strings.Join(ids, ", "), len(tagged), tag)}, nil
+		"the load balancer. Tag exactly one, or name it in the stack's nodeSecurityGroups setting.", strings.Join(ids, ", "), len(tagged), p.clusterTag())}, nil
 }

@@ -315,19 +315,14 @@ func (s *session) describe(ctx context.Context, g group, candidate targets.Candi
 	if strings.Contains(g.Identity.Protocol, spec.QUIC) && candidate.Endpoint.QUICServerID != "" {
 		description.QuicServerId = &candidate.Endpoint.QUICServerID
 	}
-	// Only an address that is on no EC2 node can be outside the VPC.
-	if g.Identity.TargetType == spec.TargetInstance || candidate.Endpoint.Instance != "" || candidate.Endpoint.Interface != "" {
+	if g.Identity.TargetType == spec.TargetInstance || !isOnNoNode(candidate.Endpoint) {
 		return description, nil
 	}
-	if s.vpcBlocks == nil {
-		if s.vpcBlocks, err = s.Cloud.VPCBlocks(ctx, s.Config.VPC); err != nil {
-			return description, err
-		}
-	}
-	if !slices.ContainsFunc(s.vpcBlocks, func(block string) bool { return contains(block, candidate.ID) }) {
+	outside, err := s.isOutsideVPC(ctx, candidate.ID)
+	if outside {
 		description.AvailabilityZone = aws.String(anyZone)
 	}
-	return description, nil
+	return description, err
 }
 
 func contains(block, address string) bool {

@@ -1,0 +1,126 @@
+package targets
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/record"
+)
+
+// isHandWritten reports whether only an EndpointSlice, which a tenant can write, vouches for the address.
+func (g group) isHandWritten(endpoint events.Endpoint) bool {
+	return endpoint.HandWritten || g.roster.Manual && isOnNoNode(endpoint)
+}
+
+// isOnNoNode reports whether only its address says where an endpoint is.
+func isOnNoNode(endpoint events.Endpoint) bool {
+	return endpoint.HandWritten || endpoint.Instance == "" && endpoint.Interface == ""
+}
+
+func (s *session) isOutsideVPC(ctx context.Context, address string) (_ bool, err error) {
+	if s.vpcBlocks == nil {
+		if s.vpcBlocks, err = s.Cloud.VPCBlocks(ctx, s.Config.VPC); err != nil {
+			return false, err
+		}
+	}
+	return !slices.ContainsFunc(s.vpcBlocks, func(block string) bool { return contains(block, address) }), nil
+}
+
+// sighting is where a hand-written address was found.
+type sighting struct {
+	record.Placement
+	// foreign is the group that guards it, if none of its groups is the cluster's. No rule is opened there.
+	foreign string
+}
+
+// placeAddresses finds the interfaces that hold addresses in the VPC. One that has none is left out.
+func (p *placer) placeAddresses(ctx context.Context, addresses []string) (map[string]sighting, error) {
+	if len(addresses) == 0 {
+		return nil, nil
+	}
+	if err := p.readNodes(ctx); err != nil {
+		return nil, err
+	}
+	var bare, nodes []events.Endpoint
+	for _, address := range addresses {
+		bare = append(bare, events.Endpoint{Address: address})
+	}
+	if err := p.readInterfaces(ctx, bare); err != nil {
+		return nil, err
+	}
+	// No filter matches an address in a delegated prefix, so the nodes' interfaces are searched for it.
+	if slices.ContainsFunc(addresses, func(address string) bool { return p.interfaces[address] == nil }) {
+		for _, instance := range slices.Sorted(maps.Keys(p.nodes)) {
+			nodes = append(nodes, events.Endpoint{Instance: instance})
+		}
+		if err := p.readInterfaces(ctx, nodes); err != nil {
+			return nil, err
+		}
+	}
+	var onNodes []types.NetworkInterface
+	for _, node := range nodes {
+		onNodes = append(onNodes, p.interfaces[node.Instance]...)
+	}
+	found := map[string]sighting{}
+	for _, address := range addresses {
+		candidates := p.interfaces[address]
+		if candidates == nil {
+			candidates = onNodes
+		}
+		if i := slices.IndexFunc(candidates, func(eni types.NetworkInterface) bool { return holds(eni, address) }); i >= 0 {
+			var err error
+			if found[address], err = p.sight(ctx, candidates[i]); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return found, nil
+}
+
+func (p *placer) readNodes(ctx context.Context) error {
+	if p.nodes != nil {
+		return nil
+	}
+	view, err := p.Table.NodeView(ctx)
+	if err != nil {
+		return err
+	}
+	p.nodes = map[string]string{}
+	if nodes := view.Value.From(p.Binding.UID); nodes != nil {
+		for _, node := range nodes.Nodes {
+			p.nodes[node.Instance] = view.Value.Placements[node.Instance].SecurityGroup
+		}
+	}
+	delete(p.nodes, "")
+	return nil
+}
+
+// sight chooses among the groups that are the cluster's own, so that a tenant cannot have a database's opened.
+func (p *placer) sight(ctx context.Context, eni types.NetworkInterface) (found sighting, err error) {
+	if eni.Attachment != nil {
+		if _, isNode := p.nodes[aws.ToString(eni.Attachment.InstanceId)]; isNode {
+			found.Placement, err = p.choose(ctx, eni)
+			return found, err
+		}
+	}
+	ids := groupsOf(eni)
+	if err := p.readTags(ctx, ids); err != nil {
+		return found, err
+	}
+	nodeGroups := slices.Collect(maps.Values(p.nodes))
+	for _, id := range ids {
+		if p.tagged[id] || slices.Contains(p.Config.NodeSecurityGroups, id) || slices.Contains(nodeGroups, id) {
+			found.SecurityGroup = id
+			return found, nil
+		}
+	}
+	if len(ids) > 0 {
+		found.foreign = ids[0]
+	}
+	return found, nil
+}
