@@ -111,6 +111,8 @@ type Group struct {
 	CheckFailedFor string `json:"checkFailedFor,omitempty"`
 	// Uncheckable is spec.Group's: targets that fail the check are taken to serve.
 	Uncheckable bool `json:"uncheckable,omitempty"`
+	// HostsOnly is spec.Group's: nodes without a pod are no targets.
+	HostsOnly bool `json:"hostsOnly,omitempty"`
 	// VerdictsFrom is when targets that fail a changed health check no longer show as healthy.
 	VerdictsFrom time.Time `json:"verdictsFrom,omitzero"`
 

@@ -113,10 +113,8 @@ func (p *parser) aimAtNodes(backend *events.Backend, group *Group, wish statedCh
 		// Under policy Local, a node port answers only on nodes that have a pod.
 	case local && len(tcpPorts) > 0:
 		check.Port = tcpPorts[0]
-	case podsPort != 0:
-		check.Port = podsPort
 	default:
-		check.Port = kubeProxyPort
+		check.Port, group.HostsOnly = cmp.Or(podsPort, kubeProxyPort), local
 	}
 	if check.Port == kubeProxyPort {
 		check.Path = kubeProxyPath
@@ -139,7 +137,7 @@ func (p *parser) aimAtNodes(backend *events.Backend, group *Group, wish statedCh
 		check.Protocol = wish.protocol.or(httpCheck)
 	}
 
-	if check.Protocol == TCP && podsPort != 0 && check.Port == podsPort {
+	if check.Protocol == TCP && podsPort != 0 && check.Port == podsPort && wish.port != nil {
 		p.warn(ReasonHealthCheck, annCheckPort.key, "a TCP check of healthCheckNodePort passes on every node, even those with no pod, "+
 			"which drop traffic under externalTrafficPolicy Local; check a TCP node port of the Service, "+
 			"use HTTP without proxy protocol, or use ip targets")

@@ -31,6 +31,9 @@ func checksOf(t *testing.T, result Result) (checks, warnings string) {
 			if forward.Group.Uncheckable {
 				text += " uncheckable"
 			}
+			if forward.Group.HostsOnly {
+				text += " hosts only"
+			}
 			list = append(list, text)
 		}
 	}
@@ -89,7 +92,7 @@ func TestChecksOfNodesCanPass(t *testing.T) {
 		{"TCP_UDP", proxied(), all(merged, local), "TCP:0", ""},
 		{"UDP", proxied(), udpOnly, "TCP:10256", ""},
 		{"UDP, Local", proxied(), all(udpAndWeb, local), "TCP:30080, TCP:0", ""},
-		{"UDP alone, Local", proxied(), all(udpOnly, local), "TCP:32000", "passes on every node"},
+		{"UDP alone, Local", proxied(), all(udpOnly, local), "TCP:32000 hosts only", ""},
 		{"UDP beside another port's path", set{"healthcheck-protocol": "HTTP", "healthcheck-path": "/up"}, udpAndWeb,
 			"TCP:10256, HTTP:0/up", "so TCP is used"},
 		{"UDP on the traffic port", set{"healthcheck-port": "traffic-port"}, udpAndWeb, "HTTP:10256/healthz, TCP:0", "UDP only"},

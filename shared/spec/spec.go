@@ -133,6 +133,8 @@ type Group struct {
 	// Uncheckable means that pods may fail the check for want of a TCP port, and so nothing may wait for them to pass.
 	// They get traffic all the same: AWS sends it to all targets of a group that has no healthy one.
 	Uncheckable bool `json:",omitempty"`
+	// HostsOnly means that no check can tell which nodes have a pod under policy Local, so only those are registered.
+	HostsOnly bool `json:",omitempty"`
 	// Attributes holds only what the Service sets, proxy protocol and stickiness included.
 	Attributes map[string]string
 	Selection  Selection

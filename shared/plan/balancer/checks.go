@@ -27,7 +27,8 @@ func (p *planner) changeCheck(b *Balancer, group *wantedGroup, want spec.HealthC
 	if want == group.HealthCheck && !switchesProxy {
 		return true
 	}
-	risky := mayFail(b, group.Group, want) || switchesProxy && want.Port != 0
+	// No trial could pass on pods that have no TCP port.
+	risky := (mayFail(b, group.Group, want) || switchesProxy && want.Port != 0) && (want.Port != 0 || !group.Uncheckable)
 	if risky && p.serves(group.Group) && !p.Hopeful && !p.clearsCheck(b, group, want) ||
 		want.Port != group.HealthCheck.Port && !p.admitted(b, group.Group, "health check") {
 		return group.HealthCheck.Protocol == spec.TCP

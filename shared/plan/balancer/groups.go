@@ -50,7 +50,7 @@ func (p *planner) ensureGroups(b *Balancer) (groups wantedGroups, complete bool)
 			group := &wantedGroup{want: forward.Group, listener: listener, weight: forward.Weight}
 			atFirst := spec.Group{Identity: group.want.Identity, HealthCheck: p.checkFor(group), Attributes: p.attributesFor(b, group)}
 			if group.Group = p.ensureGroup(b, &atFirst, false); group.Group != nil {
-				group.Uncheckable = group.want.Uncheckable
+				group.Uncheckable, group.HostsOnly = group.want.Uncheckable, group.want.HostsOnly
 				groups = append(groups, group)
 			}
 		}

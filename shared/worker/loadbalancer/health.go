@@ -54,6 +54,9 @@ func (s *session) readHealth(ctx context.Context, group *balancer.Group) error {
 		case justAdmitted:
 			health.Initial++
 			member.Initial = true
+		case group.Uncheckable:
+			health.Healthy++
+			member.Healthy = true
 		default:
 			health.Unhealthy++
 		}

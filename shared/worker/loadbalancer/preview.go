@@ -11,6 +11,7 @@ import (
 	"nlbsync.dev/nlbsync/shared/plan/tags"
 	"nlbsync.dev/nlbsync/shared/record"
 	"nlbsync.dev/nlbsync/shared/runner"
+	"nlbsync.dev/nlbsync/shared/spec"
 	"nlbsync.dev/nlbsync/shared/topology"
 )
 
@@ -54,6 +55,10 @@ func Plan(ctx context.Context, stack runner.Stack, r *record.Record) (Preview, e
 	preview := Preview{Before: before.state, After: run.state, Resources: r.Resources, Blocker: req.refusal, Warnings: req.warnings}
 	if req.refusal != nil {
 		return preview, nil
+	}
+	if r.Service != nil && r.CheckPorts == nil {
+		// No pod has been seen, and these say what depends on the pods.
+		preview.Warnings = spec.ParseAdopted(r.Service, stack.Config.Guardrails, run.record.Resources.Kept).Warnings
 	}
 	plan, next, err := run.rehearse(ctx)
 	if err != nil {

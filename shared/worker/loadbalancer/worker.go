@@ -45,7 +45,7 @@ func understand(stack runner.Stack, r *record.Record) request {
 		req.refusal = &record.Blocker{Notice: *r.Service.Refusal, Stalled: true}
 		return req
 	}
-	parsed := spec.ParseAdopted(r.Service, stack.Config.Guardrails, r.Resources.Kept)
+	parsed := spec.ParseWithPods(r.Service, stack.Config.Guardrails, r.Resources.Kept, r.CheckPorts)
 	if req.spec, req.warnings = parsed.Spec, parsed.Warnings; req.spec == nil {
 		req.refusal = record.Stalled("InvalidSpec", parsed.Summary())
 		if !slices.ContainsFunc(parsed.Problems, func(p spec.Problem) bool { return !p.Guardrail }) {
