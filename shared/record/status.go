@@ -171,6 +171,11 @@ func (r *Record) Blocker() *Blocker {
 		if work == nil {
 			continue
 		}
+		// What stalls targets or rules is why the new targets are unhealthy, and says more.
+		cause := worker != topology.Tags && work.Blocker != nil && work.Blocker.Stalled
+		if cause && first != nil && first.Reason == "NewTargetsUnhealthy" {
+			first = nil
+		}
 		first = Weightier(first, work.Blocker)
 		behind = behind || work.Tried < work.Wanted
 	}

@@ -39,7 +39,7 @@ func TestARefusedReadOfSettingsHoldsUpNothingElse(t *testing.T) {
 				return perform()
 			}})
 			w.create(ip(annotations{
-				"attributes": crossZone + "=true", capacity: "CapacityUnits=0",
+				"attributes": "secondary_ips.auto_assigned.per_subnet=1", capacity: "CapacityUnits=0",
 				"target-group-attributes.80": drain + "=30", "listener-attributes.TCP-80": "tcp.idle_timeout.seconds=600",
 				"ssl-cert": list(cert(1), cert(2)), "ssl-ports": "443",
 			}), tcp(80, 8080), tcp(443, 8443), tcp(81, 8081))
@@ -200,4 +200,29 @@ func TestNewSourceNATPrefixesUnderUDPNeedReplacement(t *testing.T) {
 	w.change(edit, ports(tcp(80, 8080)))
 	equal(w, "prefixes", w.perZone(natPrefix), second)
 	w.mustHaveHadNoRefusal("SetSubnets")
+}
+
+func TestNodesWithoutAPrimaryIPv6AddressAreNamed(t *testing.T) {
+	w := serve(t, annotations{"ip-address-type": "dualstack"})
+	nodes := w.NodeNames()
+	for _, name := range nodes {
+		w.AWS.SetPrimaryIPv6(w.Node(name).ID, false)
+	}
+	w.try(nil, bothFamilies)
+	w.Run(30 * time.Minute)
+	w.MustSay(web, "NoPrimaryIPv6", append(nodes, w.Node(nodes[0]).ID, "--enable-primary-ipv6", "nlb-target-type")...)
+	w.mustServe(80)
+
+	w.AWS.SetPrimaryIPv6(w.Node(nodes[0]).ID, true)
+	w.Run(30 * time.Minute)
+	w.MustSay(web, "NoPrimaryIPv6", nodes[1:]...)
+	equal(w, "the mended node is named", strings.Contains(w.Ready(web).Message, w.Node(nodes[0]).ID), false)
+	same(w, "reached", w.reached(80), w.Node(nodes[0]).ID)
+
+	for _, name := range nodes {
+		w.AWS.SetPrimaryIPv6(w.Node(name).ID, true)
+	}
+	w.recovers()
+	same(w, "reached", w.reached(80), w.instances()...)
+	w.mustHaveHadNoRefusal("RegisterTargets")
 }

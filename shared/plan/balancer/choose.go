@@ -144,7 +144,8 @@ func (p *planner) fits(want *target, live *Balancer) (obstacle Conflict, placed 
 		return Conflict{FixedAddressType, "its IP address type, while it has a UDP port,", true}, true
 	}
 	if wanted, stated := p.Spec.Attributes[keySecondaryIPs]; stated {
-		if !p.readSettings(live.subject(), p.balancerSettings(want)) {
+		// If AWS refuses to show the count, nothing says that it is to be lowered.
+		if reads := len(p.Reads); !p.readSettings(live.subject(), p.balancerSettings(want)) && len(p.Reads) > reads {
 			return Conflict{}, false
 		}
 		if have := live.Settings[keySecondaryIPs]; isFewer(wanted, have) {

@@ -44,6 +44,10 @@ func (s *session) keep(ctx context.Context, g group, registered registry) error 
 	})
 	s.step(g, &change, registered)
 	filled.Reissued = s.reissue(g, &change, registered, before.Reissued)
+	skipped, err := s.skipNodesWithoutIPv6(ctx, g, &change)
+	if err != nil {
+		return err
+	}
 	// Until the writes are through, the report must cover the old targets as well as the new.
 	interim := merge(filled, before)
 	interim.Refused, interim.HeldSince, interim.Added = before.Refused, before.HeldSince, s.added(before.Added, g.roster.Wanted, nil)
@@ -70,7 +74,7 @@ func (s *session) keep(ctx context.Context, g group, registered registry) error 
 		filled = merge(filled, before)
 	}
 	switch {
-	case !done.complete || !placed:
+	case !done.complete || !placed || skipped:
 		s.outcome.Retry = true
 	case filled.Queued > 0 || filled.Filling && !g.parked:
 		s.awaitRoom(g, filled)

@@ -107,6 +107,8 @@ type session struct {
 	nodes     *record.NodeView
 	placer    *placer
 	vpcBlocks []string
+	// lacksIPv6 says of each instance looked up whether it has no primary IPv6 address.
+	lacksIPv6 map[string]bool
 	// reads and missing hold, by name, what came of reading each group.
 	reads   map[string]registry
 	missing map[string]error
@@ -122,6 +124,7 @@ func newSession(stack runner.Stack, r *record.Record) *session {
 	return &session{
 		Stack: stack, record: r, placer: newPlacer(stack),
 		awaited: map[string]bool{}, reads: map[string]registry{}, missing: map[string]error{},
+		lacksIPv6: map[string]bool{},
 	}
 }
 
