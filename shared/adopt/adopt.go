@@ -78,6 +78,8 @@ type Plan struct {
 	Refusals []string `json:"refusals,omitempty"`
 	// Awakened are the settings that the old controller ignored and that now take effect.
 	Awakened []string `json:"awakened,omitempty"`
+	// Kept are the live values that the Service does not state, and that stay until it does.
+	Kept []string `json:"kept,omitempty"`
 	// Steps are the command's own, and Changes those that the functions then make.
 	Steps    []string `json:"steps,omitempty"`
 	Changes  []string `json:"changes,omitempty"`

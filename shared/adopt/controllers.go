@@ -155,7 +155,7 @@ func (s *survey) findAwakened() {
 		}
 		without.Annotations = maps.Clone(without.Annotations)
 		delete(without.Annotations, key)
-		other := spec.Parse(&without, s.Config.Guardrails)
+		other := spec.ParseAdopted(&without, s.Config.Guardrails, s.kept)
 		if !reflect.DeepEqual(other.Spec, s.parsed.Spec) || len(other.Problems) != len(s.parsed.Problems) ||
 			!reflect.DeepEqual(spec.ReadControls(without.Annotations), spec.ReadControls(s.event.Annotations)) {
 			add(&s.Awakened, "%s: %.200q", key, value)

@@ -137,7 +137,7 @@ func adviceOn(property balancer.Fixed, live *balancer.Balancer) string {
 func (s *survey) describeWrites(future loadbalancer.Preview) {
 	for _, write := range future.Writes {
 		switch write := write.(type) {
-		case balancer.Mark:
+		case balancer.Mark, balancer.Keep:
 		case balancer.SetSubnets, balancer.SetAddressType:
 			s.refuse("The addresses would change: nlbsync would %s. Make the subnets, ip-address-type, enable-prefix-for-ipv6-source-nat and address annotations "+
 				"say what is live, and change them after the adoption.", write)

@@ -28,6 +28,7 @@ type survey struct {
 	service *corev1.Service
 	event   *events.Service
 	parsed  spec.Result
+	kept    spec.Kept
 	record  *record.Record
 	nlb     *nlb
 
@@ -67,7 +68,7 @@ func (m *Migrator) Preview(ctx context.Context, key events.Key, arn string) (Pla
 		return Plan{}, err
 	}
 	if len(s.Refusals) > 0 {
-		s.Changes = nil
+		s.Changes, s.Kept = nil, nil
 		return s.Plan, nil
 	}
 	err = s.describe(ctx, all)
@@ -117,7 +118,8 @@ func (s *survey) readService(ctx context.Context) (err error) {
 	if s.event, err = s.eventOf(ctx, s.service); err != nil {
 		return err
 	}
-	s.parsed, s.input = spec.Parse(s.event, s.Config.Guardrails), s.event.UID+s.event.Hash
+	s.parsed = spec.ParseAdopted(s.event, s.Config.Guardrails, s.record.Resources.Kept)
+	s.input = s.event.UID + s.event.Hash
 	return nil
 }
 
@@ -189,6 +191,9 @@ func (s *survey) examine(ctx context.Context) error {
 	if s.handedOver() {
 		return nil
 	}
+	if err := s.keepLiveValues(ctx); err != nil {
+		return err
+	}
 	s.findAwakened()
 	switch {
 	case s.event.Refusal != nil:
@@ -225,11 +230,15 @@ func (s *survey) tagsFor(p prize) map[string]string {
 	}
 	if p.id == s.nlb.arn {
 		tags[names.TagAdoption] = unfinished
+		maps.Copy(tags, names.KeptTags(s.kept, p.tags))
 	}
 	if p.Name != "" {
 		tags[names.TagDeletion] = names.StateRetained
 	}
-	maps.DeleteFunc(tags, func(key, value string) bool { return p.tags[key] == value })
+	maps.DeleteFunc(tags, func(key, value string) bool {
+		present, tagged := p.tags[key]
+		return tagged && present == value
+	})
 	return tags
 }
 

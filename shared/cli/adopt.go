@@ -204,6 +204,7 @@ func (a *App) printMigration(plan adopt.Plan) {
 		}
 	}
 	section(yellow, "Ignored until now, and about to take effect", plan.Awakened)
+	section(plain, "Not in the Service, and kept until it is", plan.Kept)
 	section(plain, "This command will", plan.Steps)
 	section(plain, "nlbsync will then", plan.Changes)
 	section(yellow, "Warnings", plan.Warnings)

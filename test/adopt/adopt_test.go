@@ -206,7 +206,8 @@ func TestNamesWhatTheOldControllerIgnored(t *testing.T) {
 	same(t, "what takes effect", plan.Awakened, []string{
 		`service.beta.kubernetes.io/aws-load-balancer-healthcheck-timeout: "4"`, `service.beta.kubernetes.io/aws-load-balancer-proxy-protocol: "*"`,
 	})
-	mustMention(t, "the changes", plan.Changes, "proxy_protocol_v2.enabled", "every 30s")
+	mustMention(t, "the changes", plan.Changes, "proxy_protocol_v2.enabled", "timeout 4s")
+	same(t, "what is kept", plan.Kept, []string{`healthcheck-interval: "30"`})
 
 	s.add("api", fixture{making: lbcIP.making, annotations: annotations{"healthcheck-interval.443": "20", "proxy-protocol": "*"}})
 	same(t, "what takes effect", s.preview("api").Awakened, []string{`service.beta.kubernetes.io/aws-load-balancer-healthcheck-interval.443: "20"`})

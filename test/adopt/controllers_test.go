@@ -42,6 +42,8 @@ type making struct {
 	// origin is empty for one made by hand.
 	origin     adopt.Origin
 	ip, public bool
+	// noElasticIPs is for a public one.
+	noElasticIPs bool
 	// noGroups leaves out all security groups, and noSharedGroup only the controller's backend group.
 	noGroups, noSharedGroup bool
 	// managedGroup is cloud-provider-aws's NLBSecurityGroupMode=Managed.
@@ -106,7 +108,9 @@ func (b *builder) build(how making, service *corev1.Service, targets []string) b
 	var subnets, addresses []string
 	for _, zone := range b.network.Zones {
 		mapping := types.SubnetMapping{SubnetId: &zone.PrivateSubnet}
-		if how.public {
+		if how.noElasticIPs {
+			input.Scheme, mapping.SubnetId = "internet-facing", &zone.PublicSubnet
+		} else if how.public {
 			address, err := b.ec2.AllocateAddress(ctx, &ec2.AllocateAddressInput{})
 			b.must(err)
 			input.Scheme, mapping = "internet-facing", types.SubnetMapping{SubnetId: &zone.PublicSubnet, AllocationId: address.AllocationId}

@@ -85,10 +85,11 @@ var refusals = []struct {
 			service.Spec.IPFamilies = []corev1.IPFamily{corev1.IPv4Protocol, corev1.IPv6Protocol}
 		})
 	}, "spec.ipFamilies"},
-	{"TLS to the targets, unstated", fixture{
-		making: making{origin: adopt.LBC, ip: true, certificate: certificate, groupProtocol: "TLS"}, annotations: annotations{"ssl-cert": certificate, "ssl-ports": "443"},
+	{"plain TCP to targets that speak TLS", fixture{
+		making:      making{origin: adopt.LBC, ip: true, certificate: certificate, groupProtocol: "TLS"},
+		annotations: annotations{"ssl-cert": certificate, "ssl-ports": "443", "backend-protocol": "tcp"},
 	}, nil, "backend-protocol"},
-	{"unstated IPv6 addresses", fixture{making: making{origin: adopt.LBC, dualStack: true}}, annotate(annotations{"ip-address-type": ""}), "addresses would change"},
+	{"no IPv6 addresses", fixture{making: making{origin: adopt.LBC, dualStack: true}}, annotate(annotations{"ip-address-type": "ipv4"}), "addresses would change"},
 	{"half of a TCP_UDP port", fixture{making: lbcIP.making, edit: tcpAndUDP}, func(s *stage) {
 		s.Edit("web", func(service *corev1.Service) { service.Spec.Ports = service.Spec.Ports[:1] })
 	}, "is TCP_UDP"},
@@ -98,11 +99,9 @@ var refusals = []struct {
 	}, "port 443, which the Service lacks"},
 	{"wider exposure", fixture{making: making{ip: true, clients: "10.0.0.0/8"}}, nil, "would admit everyone"},
 	{"other targets that admit its group", fixture{making: making{ip: true, targetPort: 7070}}, nil, "which it would lose first"},
-	{"node rules that only a flag of LBC's asked for", lbcIP, annotate(annotations{"security-groups": "k8s-default-web-5f1c0a7e42"}), "manage-backend-security-group-rules"},
-	{"unstated client addresses", fixture{making: making{origin: adopt.LBC, noGroups: true, attributes: map[string]string{"preserve_client_ip.enabled": "false"}}},
-		nil, "preserve_client_ip.enabled=false"},
-	{"unstated proxy protocol", fixture{making: making{origin: adopt.LBC, attributes: map[string]string{"proxy_protocol_v2.enabled": "true"}}},
-		annotate(annotations{"nlb-target-type": "ip"}), "proxy_protocol_v2.enabled=true"},
+	{"no node rules in place of LBC's", lbcIP, annotate(annotations{
+		"security-groups": "k8s-default-web-5f1c0a7e42", "manage-backend-security-group-rules": "false",
+	}), "manage-backend-security-group-rules"},
 	{"another cluster's", lbcIP, tagAs(names.Owner{Cluster: "other", ClusterUID: "1", Service: "default/web"}), "nlbsync cluster other"},
 	{"another Service's", bare, func(s *stage) {
 		tagAs(names.Owner{Cluster: harness.Cluster, ClusterUID: s.ClusterUID(), Service: "default/api"})(s)
