@@ -120,7 +120,7 @@ func TestAnotherTeamsGroupIsNeverOpened(t *testing.T) {
 			c.forge(w, &endpoint)
 			w.handWrite(endpoint, c.selects)
 			same(w, "rules", append(w.Rules(database), w.nodeRules()...))
-
+			w.MustHaveEvent(web, "TargetRuleNotManaged", "on "+database+": tcp 5432 from "+w.Network.SharedSecurityGroup)
 
 			w.tag(database, clusterTag+"=shared")
 			w.await("the rule", func() bool { return len(w.Rules(database)) == 1 })
@@ -167,4 +167,11 @@ func TestAutoModeNodesGetTheirRule(t *testing.T) {
 		w.create(annotations{"nlb-target-type": targetType})
 		w.mustServe(80)
 	}
+}
+
+func TestABareAddressBringsItsZone(t *testing.T) {
+	w := newWorld(t, options{})
+	subnet := w.addSubnet("d", "10.0.224.0/20")
+	w.handWrite(bare(w.addInterface(subnet, w.Network.NodeSecurityGroup)), false)
+	w.MustHaveEvent(web, "ZoneNotEnabled", "us-east-1d")
 }

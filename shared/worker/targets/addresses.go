@@ -4,11 +4,13 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/plan/rules"
 	"nlbsync.dev/nlbsync/shared/record"
 )
 
@@ -20,6 +22,34 @@ func (g group) isHandWritten(endpoint events.Endpoint) bool {
 // isOnNoNode reports whether only its address says where an endpoint is.
 func isOnNoNode(endpoint events.Endpoint) bool {
 	return endpoint.HandWritten || endpoint.Instance == "" && endpoint.Interface == ""
+}
+
+// findZones gives hand-written addresses the zones of their subnets, where their slices name none.
+func (s *session) findZones(ctx context.Context, groups []group) (err error) {
+	var subnets []types.Subnet
+	for _, g := range groups {
+		for i, candidate := range g.roster.Wanted {
+			if candidate.Endpoint.Zone != "" || !g.isHandWritten(candidate.Endpoint) {
+				continue
+			}
+			if subnets == nil {
+				if subnets, err = s.Cloud.Subnets(ctx, s.Config.VPC); err != nil {
+					return err
+				}
+			}
+			if at := slices.IndexFunc(subnets, func(subnet types.Subnet) bool { return spans(subnet, candidate.ID) }); at >= 0 {
+				g.roster.Wanted[i].Endpoint.Zone = aws.ToString(subnets[at].AvailabilityZone)
+			}
+		}
+	}
+	return nil
+}
+
+func spans(subnet types.Subnet, address string) bool {
+	return contains(aws.ToString(subnet.CidrBlock), address) ||
+		slices.ContainsFunc(subnet.Ipv6CidrBlockAssociationSet, func(a types.SubnetIpv6CidrBlockAssociation) bool {
+			return contains(aws.ToString(a.Ipv6CidrBlock), address)
+		})
 }
 
 func (s *session) isOutsideVPC(ctx context.Context, address string) (_ bool, err error) {
@@ -123,4 +153,25 @@ func (p *placer) sight(ctx context.Context, eni types.NetworkInterface) (found s
 		found.foreign = ids[0]
 	}
 	return found, nil
+}
+
+// warnOfUnopened says which rules the owners of others' groups must add.
+func (s *session) warnOfUnopened() {
+	all := record.RuleSet{}
+	for _, filled := range s.report.Groups {
+		for id, needed := range filled.Unopened {
+			all[id] = append(all[id], needed...)
+		}
+	}
+	var lines []string
+	for _, id := range all.Groups() {
+		lines = append(lines, "on "+id+": "+rules.Summarize(record.Distinct(all[id])))
+	}
+	if len(lines) > 0 {
+		s.warn("TargetRuleNotManaged", "Some addresses are behind security groups that are not the cluster's, so nlbsync "+
+			"opens no rule for them. Unless those already admit the load balancer, their owners must add these inbound "+
+			"rules %s. To have nlbsync keep them, tag the group %s.",
+			strings.NewReplacer(record.PeerVPC4, "the VPC's IPv4 blocks", record.PeerVPC6, "the VPC's IPv6 blocks").
+				Replace(strings.Join(lines[:min(len(lines), 5)], "; ")), s.placer.clusterTag())
+	}
 }

@@ -103,6 +103,9 @@ func (s *session) digest(g group) string {
 	for _, candidate := range g.roster.Wanted {
 		text.WriteString(candidate.String())
 		text.WriteString(candidate.Endpoint.Instance + candidate.Endpoint.Interface + candidate.Endpoint.QUICServerID)
+		if candidate.Endpoint.HandWritten {
+			text.WriteString("by hand")
+		}
 		if s.nodes != nil && candidate.Endpoint.Address == "" {
 			text.WriteString(s.nodes.Placements[candidate.ID].SecurityGroup)
 		}

@@ -155,10 +155,14 @@ func (s *session) run(ctx context.Context) error {
 		return err
 	}
 	groups := s.rosters(existing)
+	if err := s.findZones(ctx, groups); err != nil {
+		return err
+	}
 	s.shareQuotas(groups)
 	if err := s.keepAll(ctx, groups); err != nil {
 		return err
 	}
+	s.warnOfUnopened()
 	if err := s.followHealth(ctx, groups); err != nil {
 		return err
 	}
