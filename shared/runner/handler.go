@@ -45,7 +45,7 @@ func (h Handler) HandleBatch(ctx context.Context, batch lambdaevents.SQSEvent) l
 	response := lambdaevents.SQSEventResponse{BatchItemFailures: []lambdaevents.SQSBatchItemFailure{}}
 	for _, message := range batch.Records {
 		repeated := message.Attributes["ApproximateReceiveCount"] != "1" || asksForResend(message.Body)
-		d, err := &delivery{body: []byte(message.Body), resend: repeated}, cloud.ErrOutOfTime
+		d, err := &delivery{body: []byte(message.Body), resend: repeated, queued: true}, cloud.ErrOutOfTime
 		if !cloud.OutOfTime(ctx) {
 			err = run.handle(ctx, d)
 		}
@@ -93,6 +93,8 @@ type delivery struct {
 	body []byte
 	// resend holds until the wakes and the status that an earlier delivery may owe have been sent.
 	resend bool
+	// queued is false for an event that someone invokes the function with, whose time means nothing.
+	queued bool
 }
 
 func (run *invocation) handle(ctx context.Context, d *delivery) error {
@@ -120,7 +122,7 @@ func (run *invocation) handle(ctx context.Context, d *delivery) error {
 		return err
 	}
 	stack := Stack{run.Env, *binding.Value}
-	item, news, err := stack.ingest(ctx, event, run.Worker.Name())
+	item, news, err := stack.ingest(ctx, event, d, run.Worker.Name())
 	if err != nil || item == nil {
 		return err
 	}

@@ -73,7 +73,7 @@ func (s Stack) refuse(ctx context.Context, event events.Event, reason, message s
 }
 
 // ingest stores what the event carries. It returns the record to work on, and whether the event was news.
-func (s Stack) ingest(ctx context.Context, event events.Event, inline topology.Name) (item *RecordItem, news bool, err error) {
+func (s Stack) ingest(ctx context.Context, event events.Event, d *delivery, inline topology.Name) (item *RecordItem, news bool, err error) {
 	var change func(*record.Record) error
 	switch payload := event.Payload.(type) {
 	case *events.Wake:
@@ -84,7 +84,7 @@ func (s Stack) ingest(ctx context.Context, event events.Event, inline topology.N
 		}
 		return item, false, err
 	case *events.Service:
-		item, err = s.recordFor(ctx, event, payload.Key)
+		item, err = s.recordFor(ctx, event, d, payload.Key)
 		change = func(r *record.Record) error {
 			accepted := r.AcceptService(event, s.Now())
 			r.Evidence.Unaccounted = r.Evidence.Unaccounted || accepted && r.LostItsPast()
@@ -113,13 +113,13 @@ func (s Stack) ingest(ctx context.Context, event events.Event, inline topology.N
 	return item, news, err
 }
 
-// recordFor returns no record for a ServiceChanged that has come after its Service went.
-func (s Stack) recordFor(ctx context.Context, event events.Event, key events.Key) (*RecordItem, error) {
+// recordFor returns no record for a ServiceChanged that may have come after its Service went.
+func (s Stack) recordFor(ctx context.Context, event events.Event, d *delivery, key events.Key) (*RecordItem, error) {
 	item, err := s.Table.Record(ctx, key)
 	if err != nil || item.Value.Service != nil {
 		return item, err
 	}
-	if gone, err := s.isGoneSince(ctx, event, key); gone || err != nil {
+	if gone, err := s.mayBeGone(ctx, event, d.isLate(s.Now()), key); gone || err != nil {
 		return nil, err
 	}
 	return item, nil

@@ -2,22 +2,34 @@ package runner
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
+	"time"
 
 	"nlbsync.dev/nlbsync/events"
 	"nlbsync.dev/nlbsync/shared/record"
 )
 
-// isGoneSince reports whether a complete inventory, newer than the event, lacks its Service.
-// It stands in for the tombstone that a lost table or a lost deletion has not left.
-func (s Stack) isGoneSince(ctx context.Context, event events.Event, key events.Key) (bool, error) {
+// lateAfter is two of the forwarder's usual inventory intervals, so an event that has only queued has a newer inventory.
+const lateAfter = 2 * time.Minute
+
+// isLate goes by the time at which EventBridge took the event, which retries and redrives keep.
+func (d *delivery) isLate(now time.Time) bool {
+	var stamp struct{ Time time.Time }
+	return d.queued && json.Unmarshal(d.body, &stamp) == nil && !stamp.Time.IsZero() && now.Sub(stamp.Time) > lateAfter
+}
+
+// mayBeGone stands in for the tombstone that a lost table or a lost deletion has not left. A complete inventory
+// that is newer than the event decides. Without one, a late event is not believed: if its Service
+// exists, the next inventory has it sent again.
+func (s Stack) mayBeGone(ctx context.Context, event events.Event, late bool, key events.Key) (bool, error) {
 	census, err := s.Table.Census(ctx)
 	if err != nil || census.Value.ClusterUID != event.ClusterUID || !census.Value.Version.After(event.Version) {
-		return false, err
+		return late, err
 	}
 	inventory, err := s.WholeInventory(ctx)
 	if inventory == nil {
-		return false, err
+		return late, err
 	}
 	return !slices.ContainsFunc(inventory.Data.Entries, func(entry events.InventoryEntry) bool { return entry.Key == key }), nil
 }

@@ -70,6 +70,31 @@ func TestALateEventOfASuccessorWhoseDeletionWasLostBuildsNothing(t *testing.T) {
 	w.MustEqual(nil)
 }
 
+func TestALateEventWaitsForAnInventory(t *testing.T) {
+	for _, deleted := range []bool{true, false} {
+		w := guarded(t, Options{Seed: 1})
+		var held []string
+		holdServiceEvents(w, &held)
+		w.Apply(NewService("web", nil, TCP(80, 8080)))
+		w.Run(time.Second)
+		w.StopForwarder()
+		if deleted {
+			w.ForceDelete("web")
+		}
+		w.Chaos.Fate = nil
+		w.Messages.EmptyTable()
+		w.Run(3 * time.Minute)
+		redeliver(w, topology.LoadBalancer, held[0])
+		w.Run(3 * time.Minute)
+		w.MustEqual(nil)
+		w.RestartForwarder()
+		if w.Settle(); !deleted {
+			w.MustBeReady("web")
+		}
+		w.Finish()
+	}
+}
+
 func holdServiceEvents(w *World, held *[]string) {
 	w.Chaos.Fate = func(_ string, body []byte) []time.Duration {
 		if strings.Contains(string(body), `"ServiceChanged"`) || strings.Contains(string(body), `"ServiceDeleted"`) {
