@@ -94,6 +94,20 @@ var scenarios = []scenario{
 	{name: "zones", undoable: true, change: func(w *World) {
 		w.Edit("web", func(service *corev1.Service) { w.PlaceIn(service, 0, 1) })
 	}},
+	{name: "dropped tls policy", undoable: true,
+		start:  Annotations{"ssl-cert": Certificate(1), "ssl-negotiation-policy": "ELBSecurityPolicy-2016-08"},
+		change: annotate(Annotations{"ssl-negotiation-policy": ""})},
+	{name: "rolled back scheme", start: ip, change: func(w *World) {
+		w.Annotate("web", Annotations{"scheme": "internet-facing", "nlbsync.dev/allow-replacement": "true"})
+		old := w.Hostname("web")
+		w.RunUntil(10*time.Minute, func() bool { return w.Hostname("web") != old })
+		w.Annotate("web", Annotations{"scheme": "", "nlbsync.dev/allow-replacement": ""})
+	}},
+	{name: "zone with targets", change: func(w *World) {
+		w.Edit("web", func(service *corev1.Service) { w.PlaceIn(service, 0, 1) })
+		w.Run(3 * time.Minute)
+		w.Annotate("web", Annotations{"subnets": ""})
+	}},
 	{name: "pods", start: ip, change: func(w *World) {
 		w.AddPod(Pod{App: "web", Name: "new", Gated: true})
 		w.RemovePod(w.Pods("web")[0].Name)
