@@ -107,11 +107,16 @@ func (d demo) create(ctx context.Context) error {
 	if err := d.kubectl(ctx, "apply", "-f", d.examples); err != nil {
 		return err
 	}
+	err := d.kubectl(ctx, "wait", "services", "--field-selector=spec.type=LoadBalancer", "--for=condition="+names.ServingCondition, "--timeout=2m")
+	if err != nil {
+		return err
+	}
 	found, err := d.await(ctx, account.allHealthy)
 	if err != nil {
 		return err
 	}
-	const columns = "custom-columns=NAME:.metadata.name,READY:.status.conditions[0].status,HOSTNAME:.status.loadBalancer.ingress[0].hostname"
+	const columns = "custom-columns=NAME:.metadata.name,READY:.status.conditions[0].status,SERVING:.status.conditions[1].status," +
+		"HOSTNAME:.status.loadBalancer.ingress[0].hostname"
 	table, err := d.box.Kube.Kubectl(ctx, "", "get", "services", "--field-selector=spec.type=LoadBalancer", "-o", columns)
 	fmt.Fprintf(d.out, "%s\nIn AWS:\n", table)
 	for _, balancer := range found.balancers {

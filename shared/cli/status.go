@@ -37,6 +37,9 @@ type serviceState struct {
 	Reason   string     `json:"reason"`
 	Message  string     `json:"message"`
 	Hostname string     `json:"hostname,omitempty"`
+	Serving  bool       `json:"serving"`
+	// NotServing is the cause, unless Reason and Message give it.
+	NotServing *events.Notice `json:"notServing,omitempty"`
 }
 
 type statusTable struct {
@@ -169,7 +172,13 @@ func stateOf(stack runner.Stack, r *record.Record) (state serviceState, shown bo
 	if serving := r.Resources.Balancer(r.Resources.Serving); serving != nil {
 		state.Hostname = serving.DNSName
 	}
-	override := func(reason, message string) { state.Ready, state.Reason, state.Message = false, reason, message }
+	state.Serving = status.Serving.OK()
+	if !state.Serving && r.Service != nil && (state.Ready || status.Serving.Reason != events.ServingNotApplied) {
+		state.NotServing = &status.Serving.Notice
+	}
+	override := func(reason, message string) {
+		state = serviceState{Service: r.Key, Reason: reason, Message: message, Hostname: state.Hostname}
+	}
 	switch current := r.ClusterUID == stack.Binding.UID; {
 	case len(r.Names()) == 0 && (r.Service == nil || !current):
 		return state, r.Deletion != nil && !r.Released()
@@ -245,16 +254,27 @@ func overdueAfter(stack runner.Stack) time.Duration {
 	return min(3*time.Minute, stack.Config.Cleanup.Grace.Std())
 }
 
+func truth(value bool) string {
+	if value {
+		return string(metav1.ConditionTrue)
+	}
+	return string(metav1.ConditionFalse)
+}
+
 func (t *statusTable) print(a *App) {
-	rows := [][]string{{"NAMESPACE", "NAME", "READY", "REASON", "HOSTNAME"}}
+	rows := [][]string{{"NAMESPACE", "NAME", "READY", "SERVING", "REASON", "HOSTNAME"}}
 	var troubles []string
 	for _, state := range t.Services {
 		namespace, name := state.Service.Split()
-		ready := "True"
 		if !state.Ready {
-			ready, troubles = "False", append(troubles, fmt.Sprintf("%s: %s", state.Service, state.Message))
+			troubles = append(troubles, fmt.Sprintf("%s: %s", state.Service, state.Message))
 		}
-		rows = append(rows, []string{namespace, name, ready, state.Reason, cmp.Or(state.Hostname, "<none>")})
+		if state.NotServing != nil {
+			troubles = append(troubles, fmt.Sprintf("%s: %s", state.Service, state.NotServing.Message))
+		}
+		rows = append(rows, []string{
+			namespace, name, truth(state.Ready), truth(state.Serving), state.Reason, cmp.Or(state.Hostname, "<none>"),
+		})
 	}
 	if len(t.Services) == 0 {
 		a.say("No Service has a load balancer from nlbsync.")

@@ -38,6 +38,11 @@ func (d *serviceDetail) print(a *App) {
 	} else {
 		a.sayIn(yellow, "%s: not Ready, %s. %s", d.Service, d.Reason, d.Message)
 	}
+	if d.Serving {
+		a.sayIn(green, "Serving: every port has a healthy target.")
+	} else if d.NotServing != nil {
+		a.sayIn(yellow, "Not Serving, %s. %s", d.NotServing.Reason, d.NotServing.Message)
+	}
 	root := &branch{}
 	for _, b := range d.Balancers {
 		root.addBalancer(b)

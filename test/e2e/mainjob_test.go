@@ -41,7 +41,9 @@ func createEditDelete(u *user, s shape) {
 		service.Annotations[prefix+"subnets"] = strings.Join(subnets, ", ")
 	}
 	u.apply(service, app("web", 2))
-	u.kubectl("wait", "--for=condition=Ready", "service/web", "--timeout="+patience.String())
+	u.kubectl("wait", "--for=condition=Serving", "service/web", "--timeout="+patience.String())
+	u.check(same("ports that lead to a target once the Service says Serving",
+		len(u.routesOf(u.inAWS("web").nlb(), client)), len(s.ports)))
 	created := u.awaitServing("web", s.routes(u, 2)).nlb()
 	var enabled []string
 	for _, subnet := range created.Subnets {

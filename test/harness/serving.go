@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -42,6 +43,8 @@ func (w *World) MustNotServe(name, reason string, phrases ...string) {
 func (w *World) MustTellWhoServes() {
 	w.t.Helper()
 	for _, name := range slices.Sorted(maps.Keys(w.applied)) {
+		// Healthy targets are not believed until a changed check has had time to fail.
+		w.RunUntil(3*time.Minute, func() bool { return w.Serving(name).Reason != events.ServingChecking })
 		service, serving := w.Service(name), w.Serving(name)
 		if service == nil || w.leader == nil {
 			continue

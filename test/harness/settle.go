@@ -159,7 +159,7 @@ func (w *World) MustEqual(want []string) {
 	}
 }
 
-// MustBeSilent has every worker look at AWS again, and fails if one writes.
+// MustBeSilent has every worker look at AWS again, and fails if one writes or a Serving condition is wrong.
 func (w *World) MustBeSilent() {
 	w.t.Helper()
 	stack, calls := w.Stack(), len(w.Calls)
@@ -176,6 +176,7 @@ func (w *World) MustBeSilent() {
 			w.fail("is silent: a further pass of %s called %s", call.Caller, call.Action)
 		}
 	}
+	w.MustTellWhoServes()
 }
 
 // MustLeaveNothing deletes every Service, and fails if one stays or anything of ours does.
