@@ -51,16 +51,17 @@ func (p *planner) tellAdmitted(b *Balancer) {
 	if b == nil || !b.Exists || len(b.SecurityGroups) == 0 || p.Blocker == nil || !p.Blocker.Stalled {
 		return
 	}
-	var peers, others []string
+	var admitted []record.Rule
+	var others []string
 	for _, id := range b.SecurityGroups {
 		if own := find(p.state.SecurityGroups, func(g *SecurityGroup) bool { return g.ID == id }); own != nil {
-			peers = append(peers, own.Admits...)
+			admitted = append(admitted, own.Admits...)
 		} else if id != p.Config.SharedSecurityGroup {
 			others = append(others, "whoever "+id+" admits")
 		}
 	}
-	if len(peers) > 0 || len(others) == 0 {
-		others = append([]string{rules.Peers(peers)}, others...)
+	if len(admitted) > 0 || len(others) == 0 {
+		others = append([]string{rules.Sources(admitted)}, others...)
 	}
 	p.Blocker.Message += " The load balancer still admits " + strings.Join(others, ", ") + "."
 }

@@ -153,8 +153,8 @@ type Member struct {
 type SecurityGroup struct {
 	record.SecurityGroup
 	Observed
-	// Admits are the peers of the inbound rules that AWS showed.
-	Admits []string
+	// Admits are the inbound rules that AWS showed.
+	Admits []record.Rule
 	// Wanted means that its NLB is to carry it.
 	Wanted bool
 }

@@ -88,18 +88,12 @@ func Summarize[T any](items []T) string {
 	return cmp.Or(strings.Join(words, ", "), "no one")
 }
 
-// Sources lists whom the rules admit.
+// Sources lists whom the rules admit, the widest blocks first.
 func Sources(rules []record.Rule) string {
 	var peers []string
 	for _, rule := range rules {
 		peers = append(peers, rule.Peer)
 	}
-	return Peers(peers)
-}
-
-// Peers lists the widest blocks first.
-func Peers(peers []string) string {
-	peers = slices.Clone(peers)
 	slices.SortFunc(peers, func(a, b string) int { return cmp.Or(cmp.Compare(bits(a), bits(b)), cmp.Compare(a, b)) })
 	return Summarize(slices.Compact(peers))
 }

@@ -15,6 +15,7 @@ import (
 	"nlbsync.dev/nlbsync/shared/plan/balancer"
 	"nlbsync.dev/nlbsync/shared/record"
 	"nlbsync.dev/nlbsync/shared/spec"
+	"nlbsync.dev/nlbsync/shared/worker/securitygroups"
 )
 
 // ReadAhead fetches in shared batches what observing these records will need.
@@ -122,7 +123,8 @@ func (s *session) lookUp(ctx context.Context, name record.Found) error {
 	var id string
 	var tags map[string]string
 	if described := found[name.Name]; described != nil {
-		id, tags, group.Admits = *described.GroupId, cloud.TagMap(described.Tags), peersOf(described)
+		id, tags = *described.GroupId, cloud.TagMap(described.Tags)
+		group.Admits = securitygroups.InboundRules(*described)
 	}
 	if s.sight(name, &group.Named, &group.Observed, id, tags) {
 		group.ReadRole(tags[names.TagRole])

@@ -19,6 +19,7 @@ import (
 	"nlbsync.dev/nlbsync/shared/plan/balancer"
 	"nlbsync.dev/nlbsync/shared/record"
 	"nlbsync.dev/nlbsync/shared/spec"
+	"nlbsync.dev/nlbsync/shared/worker/securitygroups"
 )
 
 func (s *session) readAll(ctx context.Context, steps []balancer.Read) error {
@@ -114,6 +115,11 @@ func (s *session) readExternal(ctx context.Context, arn string) error {
 	describeGroup(group, found[arn])
 	s.state.External[arn] = group
 	_, group.Tags, err = s.tagsOf(ctx, &arn)
+	return err
+}
+
+func (s *session) readPrefixLists(ctx context.Context, ids []string) (err error) {
+	s.state.PrefixLists, err = securitygroups.ReadWeights(ctx, s.Cloud, ids)
 	return err
 }
 

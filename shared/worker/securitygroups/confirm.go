@@ -28,7 +28,7 @@ func Confirm(ctx context.Context, pass *runner.Pass) error {
 	}
 	have := record.RuleSet{}
 	for _, group := range groups {
-		have[*group.GroupId] = inboundRules(group)
+		have[*group.GroupId] = InboundRules(group)
 	}
 	// A group that is gone guards no target.
 	maps.DeleteFunc(expected, func(id string, _ []record.Rule) bool { return have[id] == nil })
@@ -70,8 +70,8 @@ func acknowledged(ctx context.Context, pass *runner.Pass) (record.RuleSet, error
 	return set, nil
 }
 
-// inboundRules is never nil.
-func inboundRules(group types.SecurityGroup) []record.Rule {
+// InboundRules lists the rules of a described group. The result is never nil.
+func InboundRules(group types.SecurityGroup) []record.Rule {
 	found := []record.Rule{}
 	for _, permission := range group.IpPermissions {
 		add := func(peer *string) {
