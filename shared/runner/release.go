@@ -57,8 +57,9 @@ func (p *Pass) finish(r *record.Record, outcome Outcome) {
 	if outcome.Err != nil {
 		wait = p.fail(work, outcome)
 	} else {
-		if work.Tried < p.wanted {
-			work.Failures = 0 // new input may be held up by something new, which deserves quick retries
+		mended := work.Blocker != nil && work.Blocker.Stalled && outcome.Blocker != nil && !outcome.Blocker.Stalled
+		if work.Tried < p.wanted || mended {
+			work.Failures = 0 // the work may be held up by something new, which deserves quick retries
 		}
 		if work.Tried = p.wanted; p.worker == topology.Targets && work.Wanted == p.wanted {
 			work.Lane = pace.Background // a timer's pass only looks, and must not crowd out changes
