@@ -110,6 +110,12 @@ func TestWithoutConsentAListenerKeepsServingAndGainsNothing(t *testing.T) {
 			func(w *world, _ string) { w.try(annotations{sourceRanges: "0.0.0.0/0"}) }, "no further clients"},
 		"IPv6 clients": {nil, 1, func(w *world, _ string) { w.try(annotations{"ip-address-type": "dualstack"}) }, "no further clients"},
 		"going public": {nil, 1, func(w *world, _ string) { w.replace() }, "cannot share"},
+		"wider ranges during a switch that stalls": {nil, 1, func(w *world, _ string) {
+			w.try(annotations{"/actions.TCP-80": "", sourceRanges: ""}, deadPort)
+		}, "still forwards"},
+		"wider ranges on a replaced balancer": {nil, 1, func(w *world, _ string) {
+			w.try(annotations{"/actions.TCP-80": "", sourceRanges: "0.0.0.0/0", "name": "next", allowReplacement: "true"})
+		}, "still forwards"},
 		"going public on another port": {nil, 1, func(w *world, arn string) {
 			w.replace()
 			w.try(annotations{"/actions.TCP-80": "", "/actions.TCP-81": withOwnGroup(0, arn, 1)["/actions.TCP-80"]}, ports(tcp(81, 8080)))

@@ -39,7 +39,48 @@ func (p *planner) checkConsent(want *target) (allowed bool) {
 			}
 		}
 	}
+	return allowed && p.guardOutgoing(want)
+}
+
+// guardOutgoing covers the groups that the spec has dropped. They serve on until a switch or a
+// replacement ends, which may be never, so their ports may not open wider meanwhile.
+func (p *planner) guardOutgoing(want *target) (allowed bool) {
+	allowed = true
+	for _, b := range p.state.Balancers {
+		for _, listener := range b.Listeners {
+			if listener.Foreign || !p.widens(want, b, listener) {
+				continue
+			}
+			for _, forward := range listener.Config.Forwards {
+				group := p.state.GroupByARN(forward.ARN)
+				_, read := p.state.External[forward.ARN]
+				switch {
+				case forward.Weight == 0:
+				case group == nil && !read:
+					p.read(ReadExternal{forward.ARN})
+					allowed = false
+				case group != nil && group.External && !p.consents(group):
+					p.reject("ConsentRequired", "Port %d of %s still forwards to the target group %q, whose owner has not "+
+						"consented, so it may admit no further clients. Widen it in a later edit, once that group is gone.",
+						listener.Port, b.Name, forward.ARN)
+					allowed = false
+				}
+			}
+		}
+	}
 	return allowed
+}
+
+// widens reports whether the spec would admit more clients to a live listener, on the target or on an NLB that it replaces.
+func (p *planner) widens(want *target, b *Balancer, live *Listener) bool {
+	listener := spec.Listener{Port: live.Port, Protocol: live.Config.Protocol}
+	if b == want.Balancer {
+		stays := slices.ContainsFunc(p.Spec.Listeners, func(l spec.Listener) bool { return l.Port == live.Port })
+		return stays && p.admitsMore(want, listener)
+	}
+	// These are the cases in which admitToReplaced hands the source ranges on.
+	follows := p.Spec.Access.Restricted && len(p.ownGroups(b.Name)) > 0 && (b.Scheme == want.scheme || want.scheme != spec.Internal)
+	return follows && p.admitsMore(&target{Balancer: b, hasGroups: true}, listener)
 }
 
 // gain words the refusal of what a forward would add to the live listener. It is empty if that is nothing.
@@ -62,6 +103,9 @@ func (p *planner) gain(want *target, listener spec.Listener, forward spec.Forwar
 
 // admitsMore compares whom the spec admits to a port with what the record says. A rebuilt record says nothing.
 func (p *planner) admitsMore(want *target, listener spec.Listener) bool {
+	if want.Tags[names.TagAdoption] == names.AdoptionUnfinished {
+		return false // adopt has compared the spec with the live rules
+	}
 	access := p.Spec.Access
 	unattached := func(id string) bool { return !slices.Contains(want.SecurityGroups, id) }
 	if p.Spec.DualStack && !want.DualStack || slices.ContainsFunc(want.userGroups, unattached) {
