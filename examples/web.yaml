@@ -1,4 +1,5 @@
 # A public NLB that sends traffic straight to pods, on two ports.
+# To wait for it: kubectl wait service/web --for=condition=Serving --timeout=10m
 apiVersion: v1
 kind: Service
 metadata:
