@@ -8,6 +8,7 @@ import (
 	"nlbsync.dev/nlbsync/events"
 	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/shared/pace"
+	"nlbsync.dev/nlbsync/shared/spec"
 	"nlbsync.dev/nlbsync/shared/topology"
 )
 
@@ -47,7 +48,7 @@ func (r *Record) AcceptEndpoints(header events.Header, endpoints *events.Endpoin
 	if !header.Version.After(r.Endpoints.Version) {
 		return false
 	}
-	gated := false
+	gated, awaited := false, r.AwaitsPods()
 	for _, backend := range endpoints.Backends {
 		for _, set := range backend.Sets {
 			for _, endpoint := range set.Endpoints {
@@ -62,12 +63,18 @@ func (r *Record) AcceptEndpoints(header events.Header, endpoints *events.Endpoin
 		r.ChangeID = header.ChangeID
 		r.Want(topology.Targets, pace.Pods, now)
 	}
-	if ports := r.CheckPorts.Following(endpoints); !maps.Equal(ports, r.CheckPorts) {
+	if ports := r.CheckPorts.Following(endpoints); awaited || !maps.Equal(ports, r.CheckPorts) {
 		if r.CheckPorts = ports; r.Service != nil {
 			r.Want(topology.LoadBalancer, pace.Edits, now)
 		}
 	}
 	return true
+}
+
+// AwaitsPods reports whether a new Service's health check depends on endpoints, which come just after the Service.
+func (r *Record) AwaitsPods() bool {
+	return r.Service != nil && r.Endpoints.Hash == "" && len(r.Names()) == 0 &&
+		spec.NeedsPodPorts(r.Service.Ports) && spec.UsesPodTargets(r.Service.Annotations)
 }
 
 // join forgets another cluster's input, whose versions do not compare with this one's.

@@ -166,11 +166,14 @@ func (r *Record) targetsInput() string {
 		Wanted, Carrying bool
 		Zones            []string
 		CrossZone, Rules bool
+		HostsOnly        bool `json:",omitempty"`
 	}
 	var groups []group
 	for _, g := range r.Resources.Groups {
 		if balancer := r.Resources.Balancer(g.Balancer); g.ID != "" && !g.Disowned && balancer != nil {
-			groups = append(groups, group{g.ID, g.Identity, g.Wanted, g.HasTraffic(), balancer.Zones, balancer.CrossZone, balancer.ManagesRules()})
+			groups = append(groups, group{
+				g.ID, g.Identity, g.Wanted, g.HasTraffic(), balancer.Zones, balancer.CrossZone, balancer.ManagesRules(), g.HostsOnly,
+			})
 		}
 	}
 	gatesOpen := r.Endpoints.Gated && r.GroupsDecided()

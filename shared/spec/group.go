@@ -106,13 +106,14 @@ func (p *parser) targetOf(port events.Port) string {
 	return port.TargetPort
 }
 
-// targetPort returns the one backend port that serves all the listener's transports.
+// targetPort returns the one backend port that serves all the listener's transports. Where a name stands for
+// one of them it returns TCP's, and the targets worker compares the numbers in each pod.
 func (p *parser) targetPort(r groupRequest) (number int32, name string) {
 	member := "targetPort"
 	if p.targetType == TargetInstance {
 		member = "nodePort"
 	}
-	var target, field string
+	var target string
 	for _, transport := range Transports(r.protocol) {
 		protocol := strings.ToUpper(transport)
 		at := slices.IndexFunc(r.backend.Ports, func(port events.Port) bool { return port.Port == r.port && protocolOf(port) == protocol })
@@ -121,23 +122,26 @@ func (p *parser) targetPort(r groupRequest) (number int32, name string) {
 			return 0, ""
 		}
 		next := p.targetOf(r.backend.Ports[at])
-		field = fmt.Sprintf("spec.ports[%d].%s", at, member)
-		if target != "" && next != target && p.targetType != "" {
+		field := fmt.Sprintf("spec.ports[%d].%s", at, member)
+		clean, ok := portRef.clean(next)
+		switch {
+		case !ok && p.targetType == TargetInstance:
+			p.refuseBackend(r, field, "", "instance targets need a node port; allocate one, or set %s to ip", annTargetType.key)
+			return 0, ""
+		case !ok:
+			p.refuseBackend(r, field, next, "must be %s", portRef.wants)
+			return 0, ""
+		case target == "":
+			target = clean
+		case numberOf(target) != 0 && numberOf(clean) != 0 && clean != target && p.targetType != "":
 			p.refuseBackend(r, field, next, "TCP and UDP on port %d share one target group, but TCP goes to %s and UDP to %s; give both the same number as %s",
 				r.port, quote(target), quote(next), member)
 		}
-		target = next
 	}
-	clean, ok := portRef.clean(target)
-	switch {
-	case !ok && p.targetType == TargetInstance:
-		p.refuseBackend(r, field, "", "instance targets need a node port; allocate one, or set %s to ip", annTargetType.key)
-	case !ok:
-		p.refuseBackend(r, field, target, "must be %s", portRef.wants)
-	case numberOf(clean) == 0:
-		return 1, clean
+	if numberOf(target) == 0 {
+		return 1, target
 	}
-	return numberOf(clean), ""
+	return numberOf(target), ""
 }
 
 func (p *parser) groupAttributes(r groupRequest) map[string]string {

@@ -81,6 +81,10 @@ func (p *planner) clearsCheck(b *Balancer, group *wantedGroup, want spec.HealthC
 		p.within(p.Config.Timing.SlowRetry.Std())
 		return false
 	}
+	// A UDP group starts with a check on its traffic port, until its pods are known. That verdict is not worth a wait.
+	if group.Health.Healthy == 0 && group.HealthCheck.Port == 0 && !takesTCP(group.Identity) && group.VerdictsFrom.IsZero() {
+		return true
+	}
 	// With a twin, the port was served when the trial began, and this may be a gap between pods.
 	if group.Health.Healthy == 0 && p.findGroup(b, group.Identity, true) == nil && !p.checksClosedPort(group.Group) {
 		if !down {

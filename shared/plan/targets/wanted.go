@@ -65,9 +65,14 @@ type Roster struct {
 	Wanted []Candidate
 	// Frozen means that the backend has dropped the name of the group's port, and the forwarder
 	// has not looked it up in the pods. Targets then stay for as long as their pods do.
+	// They also do while all pods are Split.
 	Frozen bool
-	// Stranded are the gated pods that cannot be targets, for want of a port name that the backend has dropped.
+	// Stranded are the gated pods that cannot be targets, for want of a port name that the backend has dropped,
+	// or because they are Split.
 	Stranded []events.Endpoint
+	// Split are the pods that do not take TCP and UDP on one number, on their TCP port. SplitCause describes one.
+	Split      []Candidate
+	SplitCause string
 	// Manual means that the addresses need not be the cluster's own.
 	Manual  bool
 	fates   map[string]Fate
@@ -114,19 +119,25 @@ func Pods(id spec.Identity, backend events.BackendEndpoints) Roster {
 	roster.Frozen = dropped && !slices.Contains(backend.FormerNames, id.PortName)
 	for _, set := range backend.Sets {
 		port := portOf(set)
+		split := splitCause(id, backend, set)
 		for _, endpoint := range set.Endpoints {
 			address, err := netip.ParseAddr(endpoint.Address)
 			if err != nil || address.Is6() != (id.Family == spec.IPv6) {
 				continue
 			}
 			roster.fates[address.String()], roster.present[address.String()] = Alive, endpoint
-			if port != 0 {
-				roster.Wanted = append(roster.Wanted, Candidate{Target: Target{address.String(), port}, Endpoint: endpoint})
-			} else if dropped && endpoint.GatedPod != "" {
+			candidate := Candidate{Target: Target{address.String(), port}, Endpoint: endpoint}
+			if split != "" {
+				roster.Split, roster.SplitCause = append(roster.Split, candidate), split
+			} else if port != 0 {
+				roster.Wanted = append(roster.Wanted, candidate)
+			}
+			if endpoint.GatedPod != "" && (split != "" || port == 0 && dropped) {
 				roster.Stranded = append(roster.Stranded, endpoint)
 			}
 		}
 	}
+	roster.Frozen = roster.Frozen || roster.AllSplit()
 	roster.sort()
 	return roster
 }

@@ -74,7 +74,7 @@ func (Worker) Demand(stack runner.Stack, r *record.Record) pace.Cost {
 	req, work := understand(stack, r), r.Work[topology.LoadBalancer]
 	groups := len(r.Resources.Groups)
 	switch {
-	case req.refusal != nil && len(r.Found) == 0, r.Service == nil && len(r.Names()) == 0:
+	case req.refusal != nil && len(r.Found) == 0, r.Service == nil && len(r.Names()) == 0, r.AwaitsPods():
 		return pace.Cost{}
 	case req.inPlace(r, work.Recheck || work.Failures > 0):
 		if isActive(r) {
@@ -102,6 +102,10 @@ func (Worker) Run(ctx context.Context, pass *runner.Pass) runner.Outcome {
 	run.pass, run.recent = pass, &pass.Recent
 	if req.refusal != nil && len(r.Found) == 0 {
 		return runner.Outcome{Blocker: req.refusal, Warnings: req.warnings, Commit: func(next *record.Record) { next.Resources.Seen = r.InputHash() }}
+	}
+	if r.AwaitsPods() {
+		waiting := record.Waiting(record.ReasonReconciling, "The Service's endpoints have not arrived from the cluster yet.")
+		return runner.Outcome{Blocker: waiting, Again: pass.Config.Timing.SlowRetry.Std()}
 	}
 	if req.inPlace(r, pass.Recheck) {
 		if outcome, enough := run.shortcut(ctx); enough {

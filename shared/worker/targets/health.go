@@ -172,7 +172,7 @@ func (s *session) judgeOwn(g group, registered registry) record.Health {
 		reason = events.ServingOtherZone
 	case reason == events.ServingNoTargets && lack != "":
 		reason = lack
-	case g.Uncheckable && reason == events.ServingUnhealthy:
+	case registered.failsOpen && reason == events.ServingHealthy:
 		reason = events.ServingUncheckable
 	case reason == events.ServingHealthy && s.Now().Before(g.VerdictsFrom):
 		reason = events.ServingChecking

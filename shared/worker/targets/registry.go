@@ -35,6 +35,8 @@ type registry struct {
 	described map[targets.Target]types.TargetDescription
 	// doubtful means that AWS's answer did not bear out a recent call.
 	doubtful bool
+	// failsOpen means that the targets that count as healthy only do so because the group is uncheckable.
+	failsOpen bool
 }
 
 // readAll reads the groups that this pass has not read yet. One that is missing holds up no other.
@@ -80,6 +82,7 @@ func (s *session) registryOf(g group, found []types.TargetHealthDescription) reg
 	if s.pass != nil {
 		known.doubtful = targets.Correct(known.Health, s.pass.Recent.History(record.Subject(g.ID)))
 	}
+	s.overlookFailures(g, &known)
 	for target := range known.Health {
 		known.Zones[target] = zones[target.ID]
 	}

@@ -254,6 +254,7 @@ func (s *session) rosters(existing []record.Group) (groups []group) {
 			}
 			continue
 		}
+		s.narrow(g, &roster)
 		groups = append(groups, group{Group: g, balancer: s.record.Resources.Balancer(g.Balancer), roster: &roster})
 	}
 	return groups
