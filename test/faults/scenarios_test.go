@@ -78,10 +78,21 @@ var scenarios = []scenario{
 	{name: "room for a prefix list", start: ranges(10), change: annotate(Annotations{
 		"/load-balancer-source-ranges": "10.0.200.0/24", "security-group-prefix-lists": awssim.CloudFrontPrefixList,
 	})},
+	{name: "full node group", undoable: true, start: ip, change: func(w *World) {
+		// One rule is ours and one is another's.
+		w.Config.Quotas.RulesPerSecurityGroup = 2
+		w.AWS.SetQuotas(awssim.Quotas{RulesPerSecurityGroup: 2})
+		w.Edit("web", func(service *corev1.Service) { service.Spec.Ports[0].TargetPort = intstr.FromInt32(8081) })
+	}},
 	{name: "added rule", sweeps: true, start: ranges(1), change: func(w *World) {
-		w.Must(cloud.Send(context.Background(), w.EC2.AuthorizeSecurityGroupIngress, &ec2.AuthorizeSecurityGroupIngressInput{
+		input := ec2.AuthorizeSecurityGroupIngressInput{
 			GroupId: &w.Owned("web").SecurityGroups[0].ID, IpProtocol: aws.String("-1"), CidrIp: aws.String("0.0.0.0/0"),
-		}))
+		}
+		w.Must(cloud.Send(context.Background(), w.EC2.AuthorizeSecurityGroupIngress, &input))
+		// The end state is compared by tagged rules, so a second one makes the run last until the repair.
+		input.CidrIp = aws.String("172.16.0.0/12")
+		input.TagSpecifications = cloud.EC2TagSpecs("security-group-rule", map[string]string{"nlbsync.dev/cluster": Cluster})
+		w.Must(cloud.Send(context.Background(), w.EC2.AuthorizeSecurityGroupIngress, &input))
 	}},
 	{name: "client address preservation", undoable: true, start: Annotations{"nlb-target-type": "ip", "disable-nlb-sg": "true"},
 		change: annotate(Annotations{"target-group-attributes": "preserve_client_ip.enabled=true"})},
