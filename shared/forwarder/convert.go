@@ -46,9 +46,15 @@ func ServiceEvent(service *corev1.Service, lookup func(name string) *corev1.Serv
 		LoadBalancerIP:        service.Spec.LoadBalancerIP,
 		Hostname:              hostnameOf(service),
 	}
+	var err error
 	for _, key := range actionBackends(service) {
 		_, name := key.Split()
 		if backend := lookup(name); backend != nil {
+			// Many Services may name one backend, so its ports are counted before they are copied.
+			if count := len(backend.Spec.Ports); count > events.MaxPorts {
+				err = fmt.Errorf("its backend %s has %d ports, and the limit is %d", name, count, events.MaxPorts)
+				break
+			}
 			event.Backends = append(event.Backends, events.Backend{
 				Name: name, Ports: portsOf(backend), IPFamilies: familiesOf(backend),
 				ExternalTrafficPolicy: string(backend.Spec.ExternalTrafficPolicy),
@@ -56,7 +62,7 @@ func ServiceEvent(service *corev1.Service, lookup func(name string) *corev1.Serv
 			})
 		}
 	}
-	if err := checkLimits(*event); err != nil {
+	if err = cmp.Or(err, checkLimits(*event)); err != nil {
 		event = &events.Service{Ref: event.Ref, Refusal: &events.Notice{Reason: ReasonTooLarge, Message: printable(fmt.Sprintf(
 			"This Service is past a limit (%s). Make it smaller or split it; until then its last accepted spec keeps serving.", err))}}
 	}

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -83,6 +84,8 @@ type Set struct {
 	Objects int
 
 	seen map[events.Key]Position
+	// fields caches fieldsOf.
+	fields map[reflect.Type]map[string]reflect.Type
 }
 
 // Add reads a file, standard input, or the .yaml, .yml and .json files of a directory.
@@ -142,6 +145,7 @@ func (s *Set) Parse(name string, data []byte) {
 		s.refuse(Position{File: name}, "is larger than %d MiB; split it, or pass only the Services", MaxBytes>>20)
 		return
 	}
+	s.fields = map[reflect.Type]map[string]reflect.Type{}
 	text, fault := decodeText(data)
 	if fault == nil {
 		bounds := newBounds()
@@ -149,7 +153,9 @@ func (s *Set) Parse(name string, data []byte) {
 			if fault := bounds.check(document); fault != nil {
 				return fault
 			}
-			(&reader{set: s, file: name}).object(document, "")
+			if (&reader{set: s, file: name}).object(document, ""); s.full() {
+				return &syntaxFault{} // no further problem would be shown
+			}
 			return nil
 		})
 	}
@@ -157,6 +163,8 @@ func (s *Set) Parse(name string, data []byte) {
 		s.refuse(Position{name, fault.line}, "%s", fault.message)
 	}
 }
+
+func (s *Set) full() bool { return len(s.Problems) > maxProblems }
 
 func (s *Set) refuse(at Position, format string, args ...any) {
 	if len(s.Problems) < maxProblems {

@@ -70,7 +70,7 @@ func label(path string) string {
 
 // value checks a node against the Go type that the API gives it, and returns it ready for JSON.
 func (r *reader) value(n *node, want reflect.Type, path string) any {
-	if n = resolve(n); tagOf(n) == tagNull {
+	if n = resolve(n); tagOf(n) == tagNull || r.faulty && r.set.full() {
 		return nil
 	}
 	if want.Kind() == reflect.Pointer {
@@ -143,7 +143,10 @@ func (r *reader) number(n *node, path string) int32 {
 }
 
 func (r *reader) mapping(n *node, want reflect.Type, path string) map[string]any {
-	values, known := map[string]any{}, fieldsOf(want)
+	if r.set.fields[want] == nil {
+		r.set.fields[want] = fieldsOf(want)
+	}
+	values, known := map[string]any{}, r.set.fields[want]
 	for _, e := range r.entries(n) {
 		inner := strings.TrimPrefix(path+"."+e.key, ".")
 		r.lines[inner] = e.line
@@ -153,6 +156,8 @@ func (r *reader) mapping(n *node, want reflect.Type, path string) map[string]any
 				values[e.key] = ""
 			}
 		case slices.Contains(serverFields, inner):
+		case known[e.key] == nil && r.set.full():
+			r.faulty = true
 		case known[e.key] == nil:
 			r.refuse(e.line, "%s: a Service has no such field; check the indentation and the spelling (the nearest is %s)", label(inner), nearest(e.key, known))
 		default:

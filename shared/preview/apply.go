@@ -53,7 +53,7 @@ func (a *Applier) Apply(live *corev1.Service, manifest []byte) (Applied, error) 
 	switch {
 	case live == nil:
 		stated.Finalizers, stated.Status = nil, corev1.ServiceStatus{}
-	case a.Replace:
+	case a.Replace || len(stated.Spec.Ports) > events.MaxPorts: // merging that many is slow, and they are refused anyway
 		stated.UID, stated.Finalizers, stated.DeletionTimestamp, stated.Status = live.UID, live.Finalizers, live.DeletionTimestamp, live.Status
 	default:
 		if merged, err := merge(live, manifest); err != nil {
@@ -165,28 +165,30 @@ func (a *Applier) allocate(applied *Applied) {
 		applied.Placeholders = append(applied.Placeholders, port)
 		return port
 	}
-	find := func(ports []corev1.ServicePort, match func(corev1.ServicePort) bool) int32 {
-		if i := slices.IndexFunc(ports, func(p corev1.ServicePort) bool { return p.NodePort != 0 && match(p) }); i >= 0 {
-			return ports[i].NodePort
-		}
-		return 0
+	// Only on creation do the protocols of one port share a node port.
+	shared, taken, former := map[int32]int32{}, map[int32]bool{}, map[string]int32{}
+	for _, port := range s.Ports {
+		shared[port.Port], taken[port.NodePort] = cmp.Or(shared[port.Port], port.NodePort), true
 	}
-	stated := slices.Clone(s.Ports)
+	if live != nil && allocatesNodePorts(live) {
+		for _, port := range live.Spec.Ports {
+			former[port.Name] = cmp.Or(former[port.Name], port.NodePort)
+		}
+	}
 	for i := range s.Ports {
 		port := &s.Ports[i]
 		if port.NodePort != 0 || !allocatesNodePorts(applied.Service) {
 			continue
 		}
 		if live == nil {
-			// Only on creation do the protocols of one port share a node port.
-			port.NodePort = find(s.Ports, func(p corev1.ServicePort) bool { return p.Port == port.Port })
-		} else if old := find(live.Spec.Ports, func(p corev1.ServicePort) bool { return p.Name == port.Name }); allocatesNodePorts(live) &&
-			find(stated, func(p corev1.ServicePort) bool { return p.NodePort == old }) == 0 {
-			port.NodePort = old
+			port.NodePort = shared[port.Port]
+		} else if !taken[former[port.Name]] {
+			port.NodePort = former[port.Name]
 		}
 		if port.NodePort == 0 {
 			port.NodePort = placeholder()
 		}
+		shared[port.Port] = port.NodePort
 	}
 	switch {
 	case !isLoadBalancer(applied.Service) || s.ExternalTrafficPolicy != corev1.ServiceExternalTrafficPolicyLocal:

@@ -63,6 +63,11 @@ func (p *parser) readAccess() {
 
 // statedRanges prefers the spec field to the annotation.
 func (p *parser) statedRanges() (ranges []sourceRange) {
+	if count := len(p.svc.SourceRanges); count > maxItems {
+		p.refuseField(fieldSourceRanges, "", tooManyItems, count, maxItems)
+		p.unreadable[annSourceRanges] = true
+		return nil
+	}
 	for i, raw := range p.svc.SourceRanges {
 		field := fmt.Sprintf("%s[%d]", fieldSourceRanges, i)
 		if block, ok := cidr.clean(strings.TrimSpace(raw)); ok {

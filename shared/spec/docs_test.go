@@ -96,6 +96,7 @@ var limits = []limit{
 	{"Backend Services in all of a Service's actions", events.MaxBackends},
 	{"Tags, the stack's default tags included", names.MaxUserTags},
 	{"Attributes in one annotation", maxAttributes},
+	{"Source ranges, and the items of any other list", maxItems},
 	{"Annotations that nlbsync reads, keys and values together", fmt.Sprint(events.MaxAnnotationBytes>>10, " KiB")},
 	{"Endpoints of a Service and its backends, if they fit one event", events.MaxEndpoints},
 	{"One event's data, as sent; large ones are compressed", fmt.Sprint(events.MaxDataBytes>>10, " KiB")},

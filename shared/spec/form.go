@@ -86,12 +86,29 @@ func single(s scalar) form {
 // listOf reads items that hold no spaces, so a space separates them too.
 func listOf(s scalar) form {
 	return form{wants: "list: each " + s.wants, many: true, read: func(v *value, text string) {
+		var words []string
 		for _, item := range splitItems(text) {
-			for _, word := range strings.Fields(item) {
-				v.addItem(s, word)
-			}
+			words = append(words, strings.Fields(item)...)
+		}
+		for _, word := range v.bounded(words) {
+			v.addItem(s, word)
 		}
 	}}
+}
+
+// maxItems is the most rules that AWS's quotas can ever give one NLB, for IPv4 and IPv6 together.
+// No other list comes near it.
+const maxItems = 2000
+
+const tooManyItems = "has %d items, and the limit is %d; remove some"
+
+// bounded refuses too many items as one problem, and then returns none.
+func (v *value) bounded(items []string) []string {
+	if len(items) > maxItems {
+		v.refuse(tooManyItems, len(items), maxItems)
+		return nil
+	}
+	return items
 }
 
 func (v *value) addItem(s scalar, item string) {
@@ -106,7 +123,7 @@ func (v *value) addItem(s scalar, item string) {
 func idsOrNames(prefix, wants string) form {
 	ids := regexp.MustCompile(`(?i)^(` + prefix + `([0-9a-f]{8}|[0-9a-f]{17})(\s+|$))+$`)
 	return form{wants: wants, many: true, read: func(v *value, text string) {
-		for _, item := range splitItems(text) {
+		for _, item := range v.bounded(splitItems(text)) {
 			if ids.MatchString(item) {
 				v.items = append(v.items, strings.Fields(strings.ToLower(item))...)
 			} else {
@@ -126,7 +143,7 @@ type pair struct {
 func mapOf(wants string, clean func(v *value, p pair) (pair, bool)) form {
 	return form{wants: wants, many: true, read: func(v *value, text string) {
 		v.pairs = map[string]string{}
-		for _, item := range splitItems(text) {
+		for _, item := range v.bounded(splitItems(text)) {
 			key, rest, found := strings.Cut(item, "=")
 			entry := pair{strings.TrimSpace(key), strings.TrimSpace(rest), !found}
 			if entry.key == "" {

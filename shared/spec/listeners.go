@@ -38,6 +38,10 @@ func (f frontPort) in(v *value) bool {
 func protocolOf(port events.Port) string { return cmp.Or(port.Protocol, TCP) }
 
 func (p *parser) readListeners() {
+	if count := len(p.svc.Ports); count > events.MaxPorts {
+		p.refuseField("spec.ports", "", tooManyItems, count, events.MaxPorts)
+		return
+	}
 	ports := p.frontPorts()
 	if len(ports) > MaxListeners {
 		p.refuseField("spec.ports", "", "needs %d listeners, and an NLB has at most %d; split the Service", len(ports), MaxListeners)
