@@ -62,7 +62,7 @@ func (c *Change) Step(roster Roster, registered Registered, room *Room) {
 		}
 	}
 	slices.SortStableFunc(unproven, func(a, b Candidate) int {
-		return cmp.Or(falseFirst(!registered.Has(a.Target), !registered.Has(b.Target)), falseFirst(a.Podless, b.Podless))
+		return cmp.Or(falseFirst(a.Podless, b.Podless), falseFirst(!registered.Has(a.Target), !registered.Has(b.Target)))
 	})
 	for _, candidate := range unproven {
 		zone, health := candidate.Endpoint.Zone, registered.Health[candidate.Target]
