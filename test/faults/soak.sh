@@ -16,12 +16,5 @@ seq "$batches" | xargs -n 1 -P "$(getconf _NPROCESSORS_ONLN)" sh -c '
 	else echo "batch $4 FAILED: see $log, and replay with $(grep -m 1 -o -e "-rapid.seed=[0-9]*" "$log")"
 	fi' "$binary" "$size" "$seed" "$logs"
 
-awk -v batches="$batches" -v size="$size" '
-	/^--- PASS/ { passed++ }
-	/ writes checked$/ { writes += $2 }
-	/ cuts excused: / { excuse = $0; sub(/.* cuts excused: /, "", excuse); excused[excuse] += $2 }
-	END {
-		printf "%d of %d batches passed: %d histories, %d writes checked\n", passed, batches, passed * size, writes
-		for (excuse in excused) printf "%d cuts excused: %s\n", excused[excuse], excuse
-		exit passed < batches
-	}' "$logs"/batch-*.log
+# The test binary adds the batches up, and holds the excused cuts to their ceilings.
+exec "$binary" -soak.logs "$logs"

@@ -116,7 +116,8 @@ func isListener(arn string) bool { return strings.Contains(arn, ":listener/") }
 func (w *World) Describe() (lines []string) {
 	snapshot := w.AWS.Snapshot()
 	for _, group := range snapshot.SecurityGroups {
-		for _, rule := range w.describeRules(group, true) {
+		// On a group of ours, a rule counts whoever has added it.
+		for _, rule := range w.describeRules(group, group.Tags[names.TagService] == "" || w.whole[group.ID]) {
 			lines = append(lines, cmp.Or(group.Tags[names.TagService], group.Name)+" admits "+rule)
 		}
 	}

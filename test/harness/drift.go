@@ -41,6 +41,13 @@ var drifts = map[string]func(ctx context.Context, w *World, ours awssim.Snapshot
 			_ = cloud.Clients{ELB: w.ELB}.RemoveTags(ctx, balancer.ARN, []string{"team"})
 		}
 	},
+	"admit everyone": func(ctx context.Context, w *World, ours awssim.Snapshot) {
+		if group, found := pickOne(w, ours.SecurityGroups); found {
+			_, _ = w.EC2.AuthorizeSecurityGroupIngress(ctx, &ec2.AuthorizeSecurityGroupIngressInput{
+				GroupId: &group.ID, IpProtocol: new("tcp"), FromPort: aws.Int32(80), ToPort: aws.Int32(80), CidrIp: new("0.0.0.0/0"),
+			})
+		}
+	},
 	"revoke a client rule": func(ctx context.Context, w *World, ours awssim.Snapshot) { revokeOne(ctx, w, ours.SecurityGroups) },
 	"revoke any rule": func(ctx context.Context, w *World, _ awssim.Snapshot) {
 		revokeOne(ctx, w, w.AWS.Snapshot().SecurityGroups)

@@ -147,7 +147,10 @@ func (w *World) Fresh() []string {
 			fresh.Apply(service)
 		}
 	}
-	fresh.Run(30 * time.Second)
+	// A health check that depends on the pods takes a trial more.
+	for round := 0; round == 0 || round < 10 && fresh.Busy() != ""; round++ {
+		fresh.Run(30 * time.Second)
+	}
 	return fresh.Describe()
 }
 

@@ -99,6 +99,8 @@ type World struct {
 	clusterUID string
 	leader     *memcluster.Driver
 	nextTick   time.Time
+	// usersList is the prefix list that AddUsersGroup makes.
+	usersList string
 
 	scheduler
 	workloads

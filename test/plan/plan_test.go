@@ -169,7 +169,7 @@ func foretell(t harness.TB, before, outcome account, changes []*preview.Change) 
 				}
 			case field.Name == idleTimeout && field.Before == defaultIdleTimeout && fields[field.Name] == "":
 				fields[field.Name] = field.After
-			case field.Before != "" && fields[field.Name] != field.Before:
+			case field.Before != "" && cmp.Or(fields[field.Name], `""`) != field.Before:
 				t.Fatalf("the plan says that %s of %v is %q, but it is %q", field.Name, id, field.Before, fields[field.Name])
 			case field.Before == "" && change.Action == preview.Update && fields[field.Name] != "":
 				t.Fatalf("the plan does not say that %s of %v is %q", field.Name, id, fields[field.Name])
