@@ -192,6 +192,8 @@ func TestEditsBetweenRandomRuleSets(t *testing.T) {
 			o := withRuleQuota(quota)
 			o.AWS.Unsure.AuthorizeHalfApplies = seed%2 == 0
 			o.AWS.StaleReads = time.Duration(seed%3) * 7 * time.Second
+			o.AWS.Delays = harness.ShortDelays()
+			o.AWS.Delays.ReadLag = time.Duration(seed%4) * time.Second
 			o.Watch = func(_ context.Context, call simcall.Call, perform func() error) error {
 				err := perform()
 				if call.Write && check != nil && strings.Contains(call.Action, "SecurityGroup") {
@@ -222,7 +224,11 @@ func TestEditsBetweenRandomRuleSets(t *testing.T) {
 						}
 					}
 				}
-				w.change(annotations{sourceRanges: list(stated...)})
+				w.Chaos = harness.Chaos{Kill: 0.03, LoseReply: 0.03, Throttle: 0.03, Stall: 0.03}
+				w.try(annotations{sourceRanges: list(stated...)})
+				w.Run(2 * time.Minute)
+				w.Chaos = harness.Chaos{}
+				w.converge()
 				before = after
 			}
 			check = nil
@@ -399,5 +405,42 @@ func TestNodeRulesFailAloneUnderAQuotaBelowTheStacksSetting(t *testing.T) {
 		w.MustBeReady(web)
 		w.mustServe(80)
 		w.MustLeaveNothing()
+	}
+}
+
+// Whatever a Service without security groups asks for, it gets it if that fits, and its neighbour goes on serving.
+func TestRandomEditsOnASmallNodeGroup(t *testing.T) {
+	const quota = 13
+	for seed := range uint64(8) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			o := withRuleQuota(quota)
+			o.Sweep, o.AWS.StaleReads = true, time.Duration(seed%3)*7*time.Second
+			w, random := newWorld(t, o), rand.New(rand.NewPCG(seed, 6))
+			w.create(nil)
+			w.customised = true
+			w.Scale("big", 1)
+			for range 5 {
+				portCount, rangeCount := 1+random.Int32N(3), 1+random.IntN(4)
+				service := groupless("big", portCount)
+				for i := range service.Spec.Ports {
+					service.Spec.Ports[i].NodePort = 29000 + 10*int32(i) + random.Int32N(2)
+				}
+				service.Spec.LoadBalancerSourceRanges = []string{[]string{"10.0.200.0/24", "10.0.192.0/19"}[random.IntN(2)]}
+				for i := range rangeCount - 1 {
+					block := fmt.Sprintf("172.%d.0.0/%d", 16+i, 16+random.IntN(2))
+					service.Spec.LoadBalancerSourceRanges = append(service.Spec.LoadBalancerSourceRanges, block)
+				}
+				w.Apply(service)
+				w.change(nil, nodePort(w.FreeNodePort()))
+				w.mustServe(80)
+				if int(portCount)*(3+rangeCount) >= quota {
+					w.MustSay("big", "QuotaExceeded")
+					continue
+				}
+				w.MustBeReady("big")
+				w.mustReach("big", 1000)
+			}
+			w.MustLeaveNothing()
+		})
 	}
 }
