@@ -64,7 +64,7 @@ func (s *survey) lacksZones(ctx context.Context) (bool, error) {
 	}), err
 }
 
-// hasBackendGroup reports whether the NLB carries the group by which the AWS Load Balancer Controller admits it on nodes.
+// hasBackendGroup reports whether the NLB carries the group by which its controller admits it on nodes.
 func (s *survey) hasBackendGroup(ctx context.Context) (bool, error) {
 	groups, err := s.Cloud.SecurityGroups(ctx, cloud.Filter("group-id", s.nlb.SecurityGroups...),
 		cloud.Filter("tag:"+lbcTagShared, "backend-sg"))

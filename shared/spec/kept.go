@@ -108,6 +108,7 @@ func (p *parser) dropStated(kept Kept) {
 			}
 		}
 	}
+	proxy := p.peek(annProxyProtocol) != nil || p.peek(annProxyPorts) != nil
 	// These state a value under another name.
 	for name, stated := range map[string]bool{
 		annTargetType.keptName():                                   p.peek(annType).is(typeNLBIP),
@@ -116,7 +117,7 @@ func (p *parser) dropStated(kept Kept) {
 		keptAttributeName(LoadBalancerAttribute, attrLogBucket):    p.peek(annAccessLogBucket) != nil,
 		keptAttributeName(LoadBalancerAttribute, attrLogPrefix):    p.peek(annAccessLogPrefix) != nil,
 		keptAttributeName(TargetGroupAttribute, attrSticky):        p.svc.SessionAffinity == "ClientIP",
-		keptAttributeName(TargetGroupAttribute, attrProxyProtocol): p.peek(annProxyProtocol) != nil || p.peek(annProxyPorts) != nil,
+		keptAttributeName(TargetGroupAttribute, attrProxyProtocol): proxy,
 	} {
 		if stated {
 			kept.drop(name, "")

@@ -130,7 +130,8 @@ func (k Kept) noteListeners(listeners []Listener) {
 				backends.add(listener.Port, forward.Group.Identity.Protocol)
 			}
 		} else if carriesTCP(listener.Protocol) {
-			adjustable = append(adjustable, Group{Identity: Identity{ListenerPort: listener.Port}, Attributes: listener.Attributes})
+			id := Identity{ListenerPort: listener.Port}
+			adjustable = append(adjustable, Group{Identity: id, Attributes: listener.Attributes})
 		}
 	}
 	// A new port gets no policy that admits versions before TLS 1.2.
@@ -182,7 +183,8 @@ func checkValues(svc *events.Service, group Group) map[*annotation]string {
 	ofKubeProxy := check.Port != 0 && check.Port == svc.HealthCheckNodePort && group.Identity.TargetType == TargetInstance
 	switch {
 	// These cannot pass: TCP on a UDP port, and a proxy header sent to kube-proxy.
-	case check.Port == 0 && !carriesTCP(group.Identity.Protocol), ofKubeProxy && group.Attributes[attrProxyProtocol] == "true":
+	case check.Port == 0 && !carriesTCP(group.Identity.Protocol),
+		ofKubeProxy && group.Attributes[attrProxyProtocol] == "true":
 		for _, a := range probeAnnotations {
 			values[a] = ""
 		}

@@ -71,7 +71,7 @@ func (p *planner) guardOutgoing(want *target) (allowed bool) {
 	return allowed
 }
 
-// widens reports whether the spec would admit more clients to a live listener, on the target or on an NLB that it replaces.
+// widens reports whether the spec would admit more clients to a live listener, on any of the NLBs.
 func (p *planner) widens(want *target, b *Balancer, live *Listener) bool {
 	listener := spec.Listener{Port: live.Port, Protocol: live.Config.Protocol}
 	if b == want.Balancer {
@@ -79,7 +79,8 @@ func (p *planner) widens(want *target, b *Balancer, live *Listener) bool {
 		return stays && p.admitsMore(want, listener)
 	}
 	// These are the cases in which admitToReplaced hands the source ranges on.
-	follows := p.Spec.Access.Restricted && len(p.ownGroups(b.Name)) > 0 && (b.Scheme == want.scheme || want.scheme != spec.Internal)
+	follows := p.Spec.Access.Restricted && len(p.ownGroups(b.Name)) > 0 &&
+		(b.Scheme == want.scheme || want.scheme != spec.Internal)
 	return follows && p.admitsMore(&target{Balancer: b, hasGroups: true}, listener)
 }
 

@@ -12,7 +12,8 @@ import (
 // Kept returns the values that an adoption left in the NLB's tags. It reports false if there is no NLB to ask.
 func (s *State) Kept() (spec.Kept, bool) {
 	tagged := func(b *Balancer) bool { return b.Exists && b.Tags != nil }
-	b := cmp.Or(find(s.Balancers, func(b *Balancer) bool { return tagged(b) && b.Name == s.Serving }), find(s.Balancers, tagged))
+	serving := find(s.Balancers, func(b *Balancer) bool { return tagged(b) && b.Name == s.Serving })
+	b := cmp.Or(serving, find(s.Balancers, tagged))
 	if b == nil {
 		return nil, false
 	}

@@ -32,7 +32,9 @@ func ReadLive(ctx context.Context, stack runner.Stack, described types.LoadBalan
 
 func (s *session) liveListener(ctx context.Context, described types.Listener) (listener spec.Listener, err error) {
 	config := listenerConfig(described)
-	listener = spec.Listener{Port: *described.Port, Protocol: config.Protocol, TLSPolicy: config.TLSPolicy, ALPN: config.ALPN}
+	listener = spec.Listener{
+		Port: *described.Port, Protocol: config.Protocol, TLSPolicy: config.TLSPolicy, ALPN: config.ALPN,
+	}
 	// Only these have an attribute, and AWS refuses the call for TLS.
 	if config.Protocol == spec.TCP || config.Protocol == spec.TCPUDP {
 		if listener.Attributes, err = s.liveAttributes(ctx, spec.ListenerAttribute, *described.ListenerArn); err != nil {
