@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"cmp"
 	"fmt"
 	"testing"
 	"time"
@@ -17,7 +18,12 @@ func shortGrace(c *config.Config) { c.Cleanup.Grace = config.Duration(90 * time.
 func (s scenario) begin(t TB) *World { return s.beginWith(t, guarded) }
 
 func (s scenario) beginWith(t TB, start func(TB, Options) *World) *World {
-	w := start(t, Options{Seed: 1, Configure: shortGrace})
+	options := Options{Seed: 1, Configure: func(c *config.Config) {
+		shortGrace(c)
+		c.Quotas.TargetsPerLoadBalancer = cmp.Or(s.quota, c.Quotas.TargetsPerLoadBalancer)
+	}}
+	options.AWS.Quotas.TargetsPerLoadBalancer = s.quota
+	w := start(t, options)
 	w.Scale("web", 2)
 	w.AddBackends()
 	addForeigners(w)

@@ -28,7 +28,9 @@ type scenario struct {
 	sweeps bool
 	// undoable means that the change is an edit, which another can take back.
 	undoable bool
-	change   func(w *World)
+	// quota, if set, is how many targets an NLB holds.
+	quota  int
+	change func(w *World)
 }
 
 var ip = Annotations{"nlb-target-type": "ip"}
@@ -67,6 +69,14 @@ var scenarios = []scenario{
 		start:  Annotations{"access-log-enabled": "true", "access-log-s3-bucket-name": "logs", "access-log-s3-bucket-prefix": "web"},
 		change: annotate(Annotations{"access-log-enabled": "false"})},
 	{name: "selector", undoable: true, start: ip, change: edit(func(spec *corev1.ServiceSpec) { spec.Selector["app"] = "green" })},
+	{name: "selector at the quota", undoable: true, start: ip, quota: 3, change: func(w *World) {
+		node := w.Pods("web")[0].Node
+		w.AddPod(Pod{App: "next", Node: node})
+		w.AddPod(Pod{App: "next", Node: node})
+		edit(func(spec *corev1.ServiceSpec) { spec.Selector["app"] = "next" })(w)
+	}},
+	{name: "target port at the quota", undoable: true, start: ip, quota: 2,
+		change: edit(func(spec *corev1.ServiceSpec) { spec.Ports[0].TargetPort = intstr.FromInt32(8081) })},
 	{name: "traffic policy", undoable: true, change: edit(func(spec *corev1.ServiceSpec) { spec.ExternalTrafficPolicy, spec.HealthCheckNodePort = "Local", 31998 })},
 	{name: "weights", undoable: true, start: Annotations{"nlb-target-type": "ip", "/actions.TCP-80": Weights(0, 100, 0)},
 		change: annotate(Annotations{"/actions.TCP-80": Weights(0, 0, 100)})},

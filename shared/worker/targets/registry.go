@@ -29,8 +29,6 @@ const anyZone = "all"
 // registry is who is in a group. The pass's own calls keep it up to date.
 type registry struct {
 	targets.Registered
-	// health is Registered.Health.
-	health map[targets.Target]targets.Health
 	// described is what names each target in a call.
 	described map[targets.Target]types.TargetDescription
 	// doubtful means that AWS's answer did not bear out a recent call.
@@ -61,7 +59,6 @@ func (s *session) readAll(ctx context.Context, groups []group) error {
 func (s *session) registryOf(g group, found []types.TargetHealthDescription) registry {
 	known := registry{described: make(map[targets.Target]types.TargetDescription, len(found))}
 	known.Health, known.Zones = make(map[targets.Target]targets.Health, len(found)), map[targets.Target]string{}
-	known.health = known.Health
 	zones := map[string]string{}
 	if s.nodes != nil && g.Identity.TargetType == spec.TargetInstance {
 		for _, node := range s.nodes.Data.Nodes {

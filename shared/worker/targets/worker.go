@@ -290,7 +290,8 @@ func (s *session) roster(g record.Group) (targets.Roster, bool) {
 
 // hosts says where the pods behind an instance group are. It is nil if that is unknown.
 func (s *session) hosts(g record.Group) *events.Hosts {
-	if s.endpoints == nil || g.Identity.TargetType != spec.TargetInstance {
+	// The forwarder sends none for a deleted Service, whose NLB may serve on.
+	if s.endpoints == nil || s.record.Service == nil || g.Identity.TargetType != spec.TargetInstance {
 		return nil
 	}
 	for i, hosts := range s.endpoints.Hosts {
