@@ -36,8 +36,7 @@ func lbcServes(service *corev1.Service) bool {
 }
 
 func ccmServes(service *corev1.Service) bool {
-	kind := service.Annotations[annotationPrefix+"type"]
-	return service.Spec.LoadBalancerClass == nil && kind != "nlb-ip" && kind != "external"
+	return service.Spec.LoadBalancerClass == nil && spec.ForCloudProvider("", service.Annotations)
 }
 
 // checkControllers refuses while another controller could write to the load balancer.

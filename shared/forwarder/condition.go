@@ -25,6 +25,11 @@ const (
 	ReasonUpdateFailed  = "UpdateFailed"
 )
 
+// LeftToCloudProvider explains IsCloudProviders.
+const LeftToCloudProvider = "With this aws-load-balancer-type and no class, cloud-provider-aws builds the Service's load balancer, " +
+	"so nlbsync builds none. To get one from nlbsync, set that annotation to external, or create the Service with the class " +
+	names.Class + "."
+
 const maxMessageBytes = 32 << 10
 
 var (
@@ -138,9 +143,13 @@ func (f *Forwarder) publishFailed(what, cause string) events.Notice {
 			"and its route to EventBridge; it keeps trying.", what, f.config.Bus, cause)}
 }
 
-func adoptionRequired(key events.Key) readiness {
-	return notReady(events.Notice{Reason: names.ReasonAdoptionRequired, Message: fmt.Sprintf(
-		"Another controller made this Service's load balancer, so nlbsync leaves it alone. To take it over, run `nlbsync adopt %s`.", key)})
+func adoptionRequired(object *corev1.Service) readiness {
+	message := fmt.Sprintf("Another controller made this Service's load balancer, so nlbsync leaves it alone. "+
+		"To take it over, run `nlbsync adopt %s`.", refOf(object).Key)
+	if !BelongsToAnother(object) {
+		message = LeftToCloudProvider
+	}
+	return notReady(events.Notice{Reason: names.ReasonAdoptionRequired, Message: message})
 }
 
 // setCondition sets or removes one of our conditions, and keeps the others.

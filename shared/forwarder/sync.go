@@ -77,7 +77,7 @@ func (f *Forwarder) adoptionWrite(object *corev1.Service) *write {
 	ref, current := refOf(object), readinessOf(object)
 	var wanted readiness
 	if f.awaitsAdoption(object) {
-		wanted = adoptionRequired(ref.Key)
+		wanted = adoptionRequired(object)
 	} else if current.Reason != names.ReasonAdoptionRequired {
 		wanted = current
 	}

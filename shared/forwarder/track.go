@@ -91,15 +91,22 @@ func (f *Forwarder) serves(object *corev1.Service) bool {
 // BelongsToAnother reports whether another controller's load balancer stands behind the Service.
 // The cloud provider's finalizer proves nothing without a hostname: it also appears on Services that it ignores.
 func BelongsToAnother(object *corev1.Service) bool {
+	return !isOurs(object) && (hostnameOf(object) != "" || slices.Contains(object.Finalizers, lbcFinalizer))
+}
+
+// IsCloudProviders reports whether cloud-provider-aws has built the Service's load balancer, or is about to.
+func IsCloudProviders(object *corev1.Service) bool {
+	return !isOurs(object) && spec.ForCloudProvider(classOf(object), object.Annotations)
+}
+
+// isOurs also goes by the condition, which outlasts a finalizer that `kubectl replace` has dropped.
+func isOurs(object *corev1.Service) bool {
 	ready := readinessOf(object)
-	if hasFinalizer(object) || ready.present() && ready.Reason != names.ReasonAdoptionRequired {
-		return false
-	}
-	return hostnameOf(object) != "" || slices.Contains(object.Finalizers, lbcFinalizer)
+	return hasFinalizer(object) || ready.present() && ready.Reason != names.ReasonAdoptionRequired
 }
 
 func (f *Forwarder) awaitsAdoption(object *corev1.Service) bool {
-	return f.serves(object) && BelongsToAnother(object)
+	return f.serves(object) && (BelongsToAnother(object) || IsCloudProviders(object))
 }
 
 // tracks decides on a Service that exists. The record s is of the same UID, or nil.
@@ -110,7 +117,7 @@ func (f *Forwarder) tracks(object *corev1.Service, s *service) bool {
 	case object.DeletionTimestamp != nil || BelongsToAnother(object):
 		return false
 	case isLoadBalancer(object):
-		return f.serves(object)
+		return f.serves(object) && !IsCloudProviders(object)
 	}
 	// `kubectl replace` can change the type and drop the finalizer at once, and then it
 	// goes back on. Taking it off a deletion that is under way is deliberate.

@@ -171,6 +171,9 @@ func (p *planner) plan(ctx context.Context, applied Applied) (Result, error) {
 	case forwarder.BelongsToAnother(service):
 		result.Outcome = AwaitsAdoption
 		result.note("Another controller made its load balancer. To preview taking that over, run `nlbsync adopt %s`.", result.Service)
+	case forwarder.IsCloudProviders(service):
+		result.Outcome = NotServed
+		result.note("%s", forwarder.LeftToCloudProvider)
 	default:
 		event, err := p.serviceEvent(ctx, applied, &result)
 		if err == nil {

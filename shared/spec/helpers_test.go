@@ -45,7 +45,8 @@ type edit = func(*events.Service)
 
 // service is shop/web, with the ports http (80) and https (443), beside the Services blue and green.
 func service(annotations set, edits ...edit) *events.Service {
-	svc := &events.Service{Ref: events.Ref{Key: "shop/web", UID: "uid"}, Annotations: expand(annotations), IPFamilies: []string{"IPv4"},
+	svc := &events.Service{Ref: events.Ref{Key: "shop/web", UID: "uid"}, Class: "nlbsync.dev/nlb",
+		Annotations: expand(annotations), IPFamilies: []string{"IPv4"},
 		Ports: []events.Port{port("http", TCP, 80, "8080", 30080), port("https", TCP, 443, "secure", 30443)},
 		Backends: []events.Backend{
 			{Name: "blue", Ports: []events.Port{port("web", TCP, 80, "9000", 31000)}},

@@ -49,7 +49,15 @@ func ReadControls(annotations map[string]string) Controls {
 	return controls
 }
 
+// ForCloudProvider reports whether cloud-provider-aws, which always runs on EKS, serves a Service of type LoadBalancer.
+// It steps aside only for a class and for these exact words.
+func ForCloudProvider(class string, annotations map[string]string) bool {
+	kind := annotations[annType.key]
+	return class == "" && kind != typeExternal && kind != typeNLBIP
+}
+
 // Served reports whether a Service of type LoadBalancer is ours to serve.
+// One that is ForCloudProvider too must be adopted first.
 func Served(class string, annotations map[string]string, takeOver bool) bool {
 	if class != "" {
 		return class == names.Class || takeOver && class == takeOverClass

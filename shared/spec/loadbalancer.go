@@ -56,6 +56,11 @@ func (p *parser) readLoadBalancer() {
 // readTargetType leaves the type empty if it is unreadable, so that nothing is refused on a guess.
 func (p *parser) readTargetType() {
 	kind, targets := p.use(annType), p.use(annTargetType)
+	if isNLBType(kind) && ForCloudProvider(p.svc.Class, p.svc.Annotations) {
+		p.warn(ReasonCloudProvider, kind.field, "with %s and no class, cloud-provider-aws serves this Service too if it runs, as on EKS, "+
+			"and changes its load balancer or builds a second, public one. nlbsync serves it only once adopted; write external",
+			quote(kind.raw))
+	}
 	if kind != nil && !isNLBType(kind) {
 		p.warn(ReasonNoEffect, kind.field, "%s has no effect: this Service gets an NLB; write external, and choose targets with %snlb-target-type", quote(kind.raw), awsStem)
 	}

@@ -21,6 +21,7 @@ const (
 	ReasonHealthCheck       = "UnreliableHealthCheck"
 	ReasonRangesNotEnforced = "SourceRangesNotEnforced"
 	ReasonDefaultUnlisted   = "DefaultCertificateUnlisted"
+	ReasonCloudProvider     = "CloudProviderConflict"
 	ReasonMoreWarnings      = "MoreWarnings"
 )
 

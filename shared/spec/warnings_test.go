@@ -33,6 +33,7 @@ func TestWarnings(t *testing.T) {
 		{set{"type": "nlb", "scheme": "", "nlb-target-type": "ip"}, nil, ReasonSchemeNotStated, "would have made it public"},
 		{set{"scheme": "internal"}, nil, ReasonHairpin, "preserve_client_ip.enabled=false"},
 		{set{"scheme": "", "internal": "0.0.0.0/0", "type": "nlb-ip"}, nil, ReasonAdjusted, `read as "true"`},
+		{set{"type": "nlb"}, func(s *events.Service) { s.Class = "" }, ReasonCloudProvider, "write external"},
 		{set{"healthcheck-timeout": "10"}, nil, ReasonAdjusted, "9 is used"},
 		{set{"disable-nlb-sg": "true"}, ranges("10.0.0.0/8"), ReasonRangesNotEnforced, "Services share"},
 		{set{"security-groups": "edge"}, ranges("10.0.0.0/8"), ReasonRangesNotEnforced, "spec.loadBalancerSourceRanges: has no effect"},

@@ -191,10 +191,9 @@ func classless(a annotations) *corev1.Service {
 
 func TestRemovingTheTypeOfATakenOverServiceLosesNoBalancer(t *testing.T) {
 	w := newWorld(t, options{TakeOver: true, Sweep: true})
-	w.Apply(classless(annotations{"type": "nlb"}))
+	w.Apply(classless(annotations{"type": "external"}))
 	w.converge()
 	equal(w, "scheme", w.nlb().Scheme, "internal")
-	w.MustHaveEvent(web, "SchemeNotStated", "internal")
 	w.try(annotations{"type": ""})
 	w.Run(20 * time.Minute)
 	w.MustSay(web, "NotServed")
@@ -205,7 +204,7 @@ func TestRemovingTheTypeOfATakenOverServiceLosesNoBalancer(t *testing.T) {
 func TestBothSpellingsOfTheSchemeAreHonoured(t *testing.T) {
 	for _, test := range [][3]string{{"scheme", "internal", "internal"}, {"internal", "0.0.0.0/0", "internal"}, {"internal", "false", "internet-facing"}} {
 		w := newWorld(t, options{TakeOver: true})
-		w.Apply(classless(annotations{"type": "nlb", test[0]: test[1]}))
+		w.Apply(classless(annotations{"type": "external", test[0]: test[1]}))
 		w.converge()
 		equal(w, "scheme", w.nlb().Scheme, test[2])
 	}
