@@ -21,8 +21,6 @@ const (
 	NoOverlap = "AWS forbids the overlap"
 	// HoldExpired means that unwanted targets had been kept for as long as the stack allows.
 	HoldExpired = "the hold ran out"
-	// RuleRevoked means that someone has revoked a rule on the new path, which health checks do not take.
-	RuleRevoked = "a rule was revoked by hand"
 	// CheckedElsewhere means that the new targets pass a health check on another port than the one that is dead.
 	CheckedElsewhere = "the health check is on another port"
 	// HealthCheckEdited means that the user's new health check fails.
@@ -39,9 +37,6 @@ func (w *World) excuse(call simcall.Call, port workingPort) string {
 
 // forcedCut returns the exception that AWS or the user's request forces, or "".
 func (w *World) forcedCut(call simcall.Call, port workingPort) string {
-	if call.Service == serviceELB && !strings.HasPrefix(call.Action, "Delete") && w.lacksRevokedRule(port) {
-		return RuleRevoked
-	}
 	switch input := call.Input.(type) {
 	case *elb.ModifyListenerInput:
 		if w.forbidsOverlap(input, port) {
@@ -62,16 +57,6 @@ func (w *World) forcedCut(call simcall.Call, port workingPort) string {
 	return ""
 }
 
-// lacksRevokedRule reports whether the port would have a path, had no one revoked a rule by hand.
-func (w *World) lacksRevokedRule(port workingPort) (lacks bool) {
-	supposed := awssim.Supposition{Rules: map[string][]awssim.Rule{}}
-	for _, gone := range w.revoked {
-		supposed.Rules[gone.group] = append(supposed.Rules[gone.group], gone.rule)
-	}
-	w.AWS.Suppose(supposed, func() { lacks = w.hasPath(port) })
-	return lacks
-}
-
 func (w *World) forbidsOverlap(input *elb.ModifyListenerInput, port workingPort) bool {
 	arns := []string{aws.ToString(input.DefaultActions[0].TargetGroupArn)}
 	if forward := input.DefaultActions[0].ForwardConfig; forward != nil {
@@ -89,10 +74,11 @@ func (w *World) forbidsOverlap(input *elb.ModifyListenerInput, port workingPort)
 	for _, path := range port.paths {
 		arns = append(arns, path.TargetGroupARN)
 	}
+	if w.passesTargetQuota(all, arns, port) {
+		return true
+	}
 	groups := slices.DeleteFunc(all, func(g awssim.TargetGroup) bool { return !slices.Contains(arns, g.ARN) })
-	targets := 0
 	for _, group := range groups {
-		targets += len(group.Targets)
 		if group.IPAddressType != groups[0].IPAddressType || group.Protocol != groups[0].Protocol && (standsAlone(group) || standsAlone(groups[0])) {
 			return true
 		}
@@ -101,7 +87,7 @@ func (w *World) forbidsOverlap(input *elb.ModifyListenerInput, port workingPort)
 			return true
 		}
 	}
-	return len(groups) > cmp.Or(w.options.AWS.Unsure.GroupsPerAction, 5) || targets > w.Config.Quotas.TargetsPerZone
+	return len(groups) > cmp.Or(w.options.AWS.Unsure.GroupsPerAction, 5)
 }
 
 // standsAlone reports whether no listener forwards to both this group and one of another protocol.

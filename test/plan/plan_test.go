@@ -234,6 +234,12 @@ func TestFunctionsDoWhatThePlanSaid(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w := harness.New(t, harness.Options{Seed: rapid.Uint64().Draw(t, "seed"), Unchecked: true})
 		w.AddBackends()
+		// A plan takes it that new checks pass, so whichever nodes a Service selects must have pods.
+		for _, node := range w.NodeNames() {
+			for _, app := range harness.Apps {
+				w.AddPod(harness.Pod{App: app, Node: node})
+			}
+		}
 		applyAsPlanned(t, w, harness.DrawService(t, w, "neighbour"))
 		applyAsPlanned(t, w, harness.DrawService(t, w, "web"))
 		for range 3 {
