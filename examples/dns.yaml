@@ -14,7 +14,7 @@ spec:
   loadBalancerClass: nlbsync.dev/nlb
   loadBalancerSourceRanges: [10.0.0.0/16]
   selector: {app: dns}
-  # The two share a target group, so they need the same targetPort.
+  # The two share a target group, so their targetPorts must come to the same number.
   ports:
     - {name: dns, port: 53, protocol: UDP, targetPort: 1053}
     - {name: dns-tcp, port: 53, protocol: TCP, targetPort: 1053}
