@@ -118,7 +118,7 @@ var faults = []struct{ text, want string }{
 	{edit("kind: ", "kind:\u00a0"), "in:2: has a no-break space"},
 	{edit("v1", "core/v1"), `in:1: apiVersion "core/v1": a Service has v1`},
 	{edit("name: web", "name: Web"), `in:4: metadata.name "Web": must be`},
-	{"apiVersion: v1\nkind: Service\n", `in:1: metadata.name "": must be`},
+	{"apiVersion: v1\nkind: Service\n", `in:1: metadata.name: is missing`},
 	{"replicas: 1\n", "in:1: has no kind"},
 	{"[" + webJSON + "]", "in:1: is a list, not a Kubernetes object"},
 	{edit("  name", "\tname"), "in:4: is indented with a tab"},

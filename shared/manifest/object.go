@@ -165,7 +165,9 @@ func (r *reader) service(n *node) {
 func (r *reader) check(service Service) {
 	object := service.Object
 	for _, name := range [][2]string{{"metadata.name", object.Name}, {"metadata.namespace", cmp.Or(object.Namespace, "unstated")}} {
-		if len(validation.IsDNS1123Label(name[1])) > 0 {
+		if name[1] == "" {
+			r.refuse(service.Locate(name[0]).Line, "%s: is missing or empty; give the Service a name", name[0])
+		} else if len(validation.IsDNS1123Label(name[1])) > 0 {
 			r.refuse(service.Locate(name[0]).Line, "%s %.130q: must be 1 to 63 lower-case letters, digits and inner hyphens", name[0], name[1])
 		}
 	}
