@@ -82,6 +82,8 @@ func TestASettingIsNotTakenAwayForAnEditThatIsUndone(t *testing.T) {
 			annotations{"target-group-attributes": drain + "=3000"}, annotations{"target-group-attributes": ""}},
 		"ModifyCapacityReservation": {"DescribeCapacityReservation",
 			annotations{capacity: "CapacityUnits=3000"}, annotations{capacity: ""}},
+		"RevokeSecurityGroupIngress": {"DescribeSecurityGroupRules",
+			annotations{sourceRanges: "10.0.0.0/8,192.168.0.0/16"}, annotations{sourceRanges: "10.0.0.0/8"}},
 		"SetIpAddressType": {"DescribeSubnets",
 			annotations{"ip-address-type": "dualstack"}, annotations{"ip-address-type": ""}},
 	} {

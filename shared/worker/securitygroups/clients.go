@@ -90,6 +90,11 @@ func (k *ingressKeeper) keep(ctx context.Context, set []record.SecurityGroup) er
 		}
 		work, err := k.plan(ctx, set)
 		for step := work.Next(); err == nil && step != nil; step = work.Next() {
+			if len(step.Revoke) > 0 {
+				if err := k.pass.Confirm(ctx); err != nil {
+					return err
+				}
+			}
 			if err = k.perform(ctx, work, step); err == nil && step.Cuts {
 				k.notices = append(k.notices, events.Notice{Reason: "RuleSwapped", Message: fmt.Sprintf(
 					"The load balancer's security groups were full, so the rule %s went just before its successor came. "+
