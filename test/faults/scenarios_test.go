@@ -61,6 +61,11 @@ var scenarios = []scenario{
 	{name: "node port", undoable: true, change: edit(func(spec *corev1.ServiceSpec) { spec.Ports[0].NodePort = 31999 })},
 	{name: "target type", undoable: true, change: annotate(ip)},
 	{name: "protocol", undoable: true, start: ip, change: edit(func(spec *corev1.ServiceSpec) { spec.Ports = append(spec.Ports, UDP(80, 8080)) })},
+	{name: "check of UDP pods", start: ip, change: edit(func(spec *corev1.ServiceSpec) { spec.Ports = []corev1.ServicePort{UDP(53, 5353)} })},
+	{name: "proxy protocol under Local", change: func(w *World) {
+		w.Annotate("web", Annotations{"proxy-protocol": "*"})
+		edit(func(spec *corev1.ServiceSpec) { spec.ExternalTrafficPolicy, spec.HealthCheckNodePort = "Local", 31998 })(w)
+	}},
 	{name: "tls", undoable: true, start: ip, change: annotate(Annotations{"ssl-cert": Certificate(1) + "," + Certificate(2)})},
 	{name: "certificates", undoable: true,
 		start:  Annotations{"nlb-target-type": "ip", "ssl-cert": Certificate(1) + "," + Certificate(2)},
