@@ -9,6 +9,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	corev1 "k8s.io/api/core/v1"
 
+	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
 	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
 	"nlbsync.dev/nlbsync/shared/cloud"
 	"nlbsync.dev/nlbsync/shared/topology"
@@ -16,7 +17,7 @@ import (
 )
 
 // revokeOnceGranted removes the first rule that matches, as soon as a function has reported it.
-func revokeOnceGranted(t *testing.T, w *World, match func(group, rule string) bool) {
+func revokeOnceGranted(t *testing.T, w *World, match func(group string, rule awssim.Rule) bool) {
 	t.Helper()
 	revoked := w.RunUntil(5*time.Minute, func() bool {
 		if !w.Record("web").Work[topology.SecurityGroups].Current() {
@@ -24,7 +25,7 @@ func revokeOnceGranted(t *testing.T, w *World, match func(group, rule string) bo
 		}
 		for _, group := range w.AWS.Snapshot().SecurityGroups {
 			for _, rule := range group.Rules {
-				if match(group.ID, rule.Protocol+" "+rule.CIDR) {
+				if match(group.ID, rule) {
 					input := &ec2.RevokeSecurityGroupIngressInput{GroupId: &group.ID, SecurityGroupRuleIds: []string{rule.ID}}
 					w.Must(cloud.Send(background, w.EC2.RevokeSecurityGroupIngress, input))
 					return true
@@ -54,18 +55,32 @@ func TestASwitchRestoresARevokedRuleThatHealthChecksDoNotTake(t *testing.T) {
 	w.Apply(NewService("web", Annotations{"nlb-target-type": "ip", "healthcheck-port": "9153"}, UDP(53, 5353)))
 	w.Settle()
 	w.Apply(NewService("web", Annotations{"nlb-target-type": "ip", "healthcheck-port": "9153"}, UDP(53, 5354)))
-	w.RunUntil(time.Minute, func() bool {
-		return len(w.Rules(w.Network.NodeSecurityGroup)) == 3 && w.Record("web").Work[topology.SecurityGroups].Current()
+	revokeOnceGranted(t, w, func(_ string, rule awssim.Rule) bool { return rule.FromPort == 5354 })
+	mustKeepAPath(t, w, 53, "udp")
+}
+
+func TestOldTargetsStayUntilARevokedRuleOfTheNewOnesIsBack(t *testing.T) {
+	w := guarded(t, Options{Seed: 1})
+	w.Scale("web", 2)
+	w.Apply(NewService("web", Annotations{"nlb-target-type": "ip", "healthcheck-port": "9153"}, UDP(53, 5353)))
+	w.Settle()
+	other, err := w.EC2.CreateSecurityGroup(background, &ec2.CreateSecurityGroupInput{
+		GroupName: new("other"), Description: new("other"), VpcId: &w.Network.VPCID,
 	})
-	w.RevokeByHand(w.Network.NodeSecurityGroup, 5354)
+	w.Must(err)
+	w.AddPod(Pod{App: "next", Node: w.AddNode(*other.GroupId).Name})
+	w.Edit("web", func(service *corev1.Service) { service.Spec.Selector["app"] = "next" })
+	revokeOnceGranted(t, w, func(group string, rule awssim.Rule) bool {
+		return group == *other.GroupId && rule.Protocol == "udp"
+	})
 	mustKeepAPath(t, w, 53, "udp")
 }
 
 func TestAHostnameMovesOnlyOnceARevokedClientRuleIsBack(t *testing.T) {
 	w := serving(t, Options{}, ip)
 	old, hostname := w.Owned("web").SecurityGroups[0].ID, w.Hostname("web")
-	w.Annotate("web", Annotations{"scheme": "internet-facing", "nlbsync.dev/allow-replacement": "true"})
-	revokeOnceGranted(t, w, func(group, rule string) bool { return group != old && rule == "tcp 0.0.0.0/0" })
+	w.Annotate("web", Annotations{"scheme": "internet-facing", allowReplacement: "true"})
+	revokeOnceGranted(t, w, func(group string, rule awssim.Rule) bool { return group != old && rule.CIDR != "" })
 	if mustKeepAPath(t, w, 80, "tcp"); w.Hostname("web") == hostname {
 		t.Error("the hostname did not move")
 	}

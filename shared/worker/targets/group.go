@@ -56,6 +56,11 @@ func (s *session) keep(ctx context.Context, g group, registered registry) error 
 	if err := s.noteAhead(ctx, g, before, interim); err != nil {
 		return err
 	}
+	if breadth(interim) > breadth(filled) {
+		if err := s.confirmRules(ctx, g, change); err != nil {
+			return err
+		}
+	}
 	done, err := s.apply(ctx, g, change, g.pool.tight || len(filled.Reissued) > 0, before.Refused)
 	if err != nil {
 		return err
