@@ -243,3 +243,16 @@ func TestUnpublishedEndpointsWarnWithoutFlappingReady(t *testing.T) {
 	w.advance(15 * time.Second)
 	w.expectAddresses(addresses{Targets: list(one)})
 }
+
+func TestPodPortsAreSentOnlyWhereAUDPPortNeedsOneToCheck(t *testing.T) {
+	w := serving(t)
+	probed := pod("web", one)
+	probed.Spec.Containers = []corev1.Container{{Ports: []corev1.ContainerPort{{ContainerPort: 8181}}}}
+	w.PutPod(probed)
+	w.PutSlice(w.slice("web", one))
+	w.drain()
+	same(t, "a TCP Service's", nil, last[*events.Endpoints](w).Backends[0].Sets[0].TCPPorts)
+	w.EditService(web, func(service *corev1.Service) { service.Spec.Ports[0].Protocol = corev1.ProtocolUDP })
+	w.drain()
+	same(t, "a UDP Service's", []int32{8181}, last[*events.Endpoints](w).Backends[0].Sets[0].TCPPorts)
+}
