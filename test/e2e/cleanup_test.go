@@ -140,13 +140,15 @@ func TestNLBDeletedByHandIsRebuilt(t *testing.T) {
 	u.awaitEvent("web", "DriftRepaired", "load balancer")
 }
 
-func TestOthersListenersAndRulesStay(t *testing.T) {
+func TestOthersListenersStayAndTheirRulesOnOurGroupGo(t *testing.T) {
 	u := busy.enter(t)
+	u.tampers = true
 	created, _ := u.serveWeb()
 	u.listen(created.nlb().ARN, 9000, u.createGroup(u.namespace+"-theirs", 9000, nil))
 	u.ok(u.ec2.AuthorizeSecurityGroupIngress(ctx, &ec2.AuthorizeSecurityGroupIngressInput{
 		GroupId: &created.SecurityGroups[0].ID, IpProtocol: new("tcp"), FromPort: new(int32(9000)), ToPort: new(int32(9000)), CidrIp: new("192.0.2.0/24"),
 	}))
+	u.awaitEvent("web", "RuleRevoked", "tcp 9000 from 192.0.2.0/24")
 	before := u.writes()
 	u.awaitSweep("web")
 	u.check(same("writes", u.writes(), before))
@@ -162,7 +164,7 @@ func TestOthersListenersAndRulesStay(t *testing.T) {
 		}
 		return errors.Join(
 			same("listeners", ports, []int32{80, 9000}), same("rules for 443", admittedBlocks(found.SecurityGroups[0], 443), nil),
-			same("rules for 9000", admittedBlocks(found.SecurityGroups[0], 9000), []string{"192.0.2.0/24"}),
+			same("rules for 9000", admittedBlocks(found.SecurityGroups[0], 9000), nil),
 		)
 	})
 }

@@ -148,7 +148,7 @@ func (work *nodeEdit) explain() (notice events.Notice, refused bool) {
 		return cloud.Explain("admit the load balancer on the nodes' security group "+work.group.ID, work.refusal), true
 	}
 	return events.Notice{Reason: "QuotaExceeded", Message: fmt.Sprintf(
-		"The targets' security group %s takes at most %d rules, which leaves no room for all that this Service needs, so it "+
+		"The targets' security group %s takes at most %d rules, and a Service whose rules do not all fit "+
 			"gets no new one there. Without security groups, as with disable-nlb-sg, a load balancer takes a rule for each "+
 			"port and source range, and for each port and subnet; all others share a few. Remove that annotation, use "+
 			"fewer ports or ranges, or raise the quota in AWS and in the stack's quotas.rulesPerSecurityGroup.",

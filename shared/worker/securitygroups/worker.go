@@ -126,7 +126,7 @@ func acknowledge(r *record.Record, ledger record.Ledger, report *record.Rules, o
 		if !explained {
 			notice = events.Notice{Reason: "RefusedByAWS", Message: fmt.Sprintf("The security group %s lacks rules that the targets need.", group)}
 		}
-		notice.Message += fmt.Sprintf(" The Service needs %d rules, and on its ports the group still admits %s.",
+		notice.Message += fmt.Sprintf(" This Service needs %d rules, and on its ports the group still admits %s.",
 			len(record.Distinct(append(needs.Rules(), needs.Expected...))), rules.Sources(needs.OnItsPorts(ledger.Granted[group])))
 		outcome.Blocker, outcome.Retry = &record.Blocker{Notice: notice, Stalled: true}, true
 	}
