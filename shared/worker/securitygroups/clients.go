@@ -95,7 +95,7 @@ func (k *ingressKeeper) keep(ctx context.Context, set []record.SecurityGroup) er
 					return err
 				}
 			}
-			if err = k.perform(ctx, work, step); err == nil && step.Cuts {
+			if err = k.perform(ctx, work, step); err == nil && step.Cuts && !set[0].Detached {
 				k.notices = append(k.notices, events.Notice{Reason: "RuleSwapped", Message: fmt.Sprintf(
 					"The load balancer's security groups were full, so the rule %s went just before its successor came. "+
 						"New connections may have failed for that moment.", step.Revoke[0])})
