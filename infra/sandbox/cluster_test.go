@@ -101,6 +101,7 @@ func TestKubelet(t *testing.T) {
 		"gates and annotations hold readiness back":        readinessWaits,
 		"a deleted pod serves through its preStop sleep":   deletionIsGraceful,
 		"nodes answer for their Services":                  nodesAnswer,
+		"UDP ports and kube-proxy refuse some checks":      someChecksFail,
 		"a user's node runs pods":                          usersNodeRunsPods,
 		"a removed node takes its pods with it":            removedNodeLosesPods,
 	} {
@@ -151,6 +152,33 @@ func nodesAnswer(f fixture) {
 		if !f.answers(instance, 10256) || f.answers(instance, 31002) ||
 			f.answers(instance, 31000) != (name == hostName) || f.answers(instance, 31001) != (name == hostName) {
 			f.t.Errorf("node %s answers wrongly", name)
+		}
+	}
+}
+
+func someChecksFail(f fixture) {
+	f.kubectl(`{apiVersion: v1, kind: Service, metadata: {name: udp}, spec: {type: LoadBalancer, selector: {app: udp},
+		externalTrafficPolicy: Local, healthCheckNodePort: 31010,
+		ports: [{name: a, port: 53, protocol: UDP, nodePort: 31011}, {name: b, port: 80, nodePort: 31012}]}}`, "create -f -")
+	f.kubectl(`{apiVersion: v1, kind: Pod, metadata: {name: declared}, spec: {containers: [{
+		name: main, image: none, ports: [{containerPort: 53, protocol: UDP}, {containerPort: 80}]}]}}`, "create -f -")
+	f.kubectl("", "run udp --image=none --labels=app=udp")
+	f.eventually("the pods run", func() bool { return isReady(f.pod("udp")) && isReady(f.pod("declared")) })
+	host, _ := f.nodes.Load(f.pod("udp").Spec.NodeName)
+	node, bare, declared := host.(string), f.pod("udp").Status.PodIP, f.pod("declared").Status.PodIP
+	f.eventually("all answer", func() bool { return f.answers(node, 31010) && f.answers(bare, 80) && f.answers(declared, 80) })
+	for probe, want := range map[awssim.Probe]bool{
+		{TargetID: declared, Port: 53, Protocol: "TCP"}:                                      false,
+		{TargetID: bare, Port: 53, Protocol: "TCP"}:                                          false,
+		{TargetID: node, Port: 31011, Protocol: "TCP"}:                                       false,
+		{TargetID: node, Port: 31012, Protocol: "TCP", ProxyHeader: true}:                    true,
+		{TargetID: node, Port: 31010, Protocol: "HTTP", Path: "/healthz", ProxyHeader: true}: false,
+		{TargetID: node, Port: 10256, Protocol: "HTTP", Path: "/healthz", ProxyHeader: true}: false,
+		{TargetID: node, Port: 10256, Protocol: "HTTP", Path: "/"}:                           false,
+		{TargetID: node, Port: 10256, Protocol: "TCP", ProxyHeader: true}:                    true,
+	} {
+		if f.kubelet.Load().Answers(probe) != want {
+			f.t.Errorf("%+v must pass: %t", probe, want)
 		}
 	}
 }
