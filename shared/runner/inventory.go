@@ -10,7 +10,7 @@ import (
 	"nlbsync.dev/nlbsync/shared/record"
 )
 
-// lateAfter is two of the forwarder's usual inventory intervals, so an event that has only queued has a newer inventory.
+// lateAfter is two of the forwarder's usual intervals, so an event that has only queued has a newer inventory.
 const lateAfter = 2 * time.Minute
 
 // isLate goes by the time at which EventBridge took the event, which retries and redrives keep.

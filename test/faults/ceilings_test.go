@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"cmp"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -66,7 +67,8 @@ func (t *tally) excesses() (excesses []string) {
 		if ceiling, known := ceilings[excuse]; !known {
 			excesses = append(excesses, fmt.Sprintf("%d cuts have an excuse without a ceiling: %s", count, excuse))
 		} else if most := allowance(ceiling, t.Histories); count > most {
-			excesses = append(excesses, fmt.Sprintf("%d cuts are past the ceiling of %d for %d histories: %s", count, most, t.Histories, excuse))
+			excesses = append(excesses,
+				fmt.Sprintf("%d cuts are past the ceiling of %d for %d histories: %s", count, most, t.Histories, excuse))
 		}
 	}
 	return excesses
@@ -83,17 +85,20 @@ func judgeSoak(out io.Writer, folder string) int {
 		text, err := os.ReadFile(path)
 		_, rest, _ := strings.Cut(string(text), tallyPrefix)
 		var batch tally
-		if err == nil && json.NewDecoder(strings.NewReader(rest)).Decode(&batch) == nil && strings.Contains(rest, "--- PASS") {
+		err = cmp.Or(err, json.NewDecoder(strings.NewReader(rest)).Decode(&batch))
+		if err == nil && strings.Contains(rest, "--- PASS") {
 			passed++
 		}
 		total.add(batch)
 	}
-	report := []string{fmt.Sprintf("%d of %d batches passed: %d histories, %d writes checked", passed, len(logs), total.Histories, total.Writes)}
+	report := []string{fmt.Sprintf("%d of %d batches passed: %d histories, %d writes checked",
+		passed, len(logs), total.Histories, total.Writes)}
 	for _, excuse := range slices.Sorted(maps.Keys(total.Excused)) {
 		report = append(report, fmt.Sprintf("%d cuts excused: %s", total.Excused[excuse], excuse))
 	}
 	excesses := total.excesses()
-	if _, err := fmt.Fprintln(out, strings.Join(append(report, excesses...), "\n")); err != nil || passed == 0 || passed < len(logs) || len(excesses) > 0 {
+	_, err := fmt.Fprintln(out, strings.Join(append(report, excesses...), "\n"))
+	if err != nil || passed == 0 || passed < len(logs) || len(excesses) > 0 {
 		return 1
 	}
 	return 0

@@ -238,6 +238,13 @@ var sabotages = []struct {
 		})
 		emptyTheGroup(w, rogue)
 	}},
+	{"being Ready without a path", "has no working path", func(w *World, _ cloud.Clients) {
+		w.Scale("a", 1)
+		w.Apply(NewService("a", ip, TCP(80, 8081)))
+		w.Settle()
+		w.RevokeByHand(w.Network.NodeSecurityGroup, 8081)
+		(&history{w: w}).mustServe()
+	}},
 	{"retrying in silence", "still not settled", func(w *World, _ cloud.Clients) {
 		editRecord(w, func(r *record.Record) {
 			work := r.Want(topology.Tags, pace.Edits, w.Now().Add(24*time.Hour))
@@ -372,6 +379,23 @@ func TestTheCheckerJudgesAWriteByWhatItsPassHadRead(t *testing.T) {
 		SetAnnotations(service, Annotations{"/load-balancer-source-ranges": ""})
 	}
 	restrict := func(w *World) { w.Annotate("web", Annotations{"/load-balancer-source-ranges": "10.0.0.0/8"}) }
+	// Two rules admit Client, and either may go.
+	secondRule := func(w *World) {
+		w.Must(cloud.Send(background, w.EC2.AuthorizeSecurityGroupIngress, &ec2.AuthorizeSecurityGroupIngressInput{
+			GroupId: &w.Network.NodeSecurityGroup, IpProtocol: new("tcp"), CidrIp: new("10.0.0.0/8"),
+			FromPort: aws.Int32(8000), ToPort: aws.Int32(9000),
+		}))
+	}
+	revokeSecondRule := func(w *World) { w.RevokeByHand(w.Network.NodeSecurityGroup, 8000) }
+	readAndRevoke := func(w *World, rogue cloud.Clients) { revokeAll(w, rogue, w.Network.NodeSecurityGroup) }
+	revokeOurs := func(w *World, rogue cloud.Clients) {
+		w.Must(cloud.Send(background, rogue.EC2.RevokeSecurityGroupIngress, &ec2.RevokeSecurityGroupIngressInput{
+			GroupId: &w.Network.NodeSecurityGroup, IpPermissions: []ec2types.IpPermission{{
+				IpProtocol: new("tcp"), FromPort: aws.Int32(8080), ToPort: aws.Int32(8080),
+				UserIdGroupPairs: []ec2types.UserIdGroupPair{{GroupId: &w.Network.SharedSecurityGroup}},
+			}},
+		}))
+	}
 	nothing := func(*World) {}
 	for _, test := range []struct {
 		name string
@@ -388,6 +412,8 @@ func TestTheCheckerJudgesAWriteByWhatItsPassHadRead(t *testing.T) {
 		{"both pods go, and one has ended", nothing, secondPodEnds, emptyTheGroup, "make before break", 0},
 		{"a change by hand after the read", nothing, secondPodIsDeregistered, dropFirstPod, "", 1},
 		{"a change by hand that it shows", secondPodIsDeregistered, nothing, dropFirstPod, "make before break", 0},
+		{"the other rule goes after the read", secondRule, revokeSecondRule, revokeOurs, "", 1},
+		{"a later read shows that it has gone", secondRule, revokeSecondRule, readAndRevoke, "make before break", 0},
 		{"a Service that was open when read", store(open), restrict, openTo(everyone), "", 0},
 		{"a Service that has opened since", nothing, func(w *World) { w.Edit("web", open) }, openTo(everyone), "never exposes", 0},
 	} {

@@ -60,7 +60,9 @@ func stated(service *corev1.Service, key string) string {
 
 // mend takes back what is wrong with a Service, or cannot fit the quota of rules.
 func (h *history) mend(service *corev1.Service) {
-	SetAnnotations(service, Annotations{"healthcheck-healthy-threshold": "", "nlbsync.dev/paused": "", allowReplacement: "true"})
+	SetAnnotations(service, Annotations{
+		"healthcheck-healthy-threshold": "", "nlbsync.dev/paused": "", allowReplacement: "true",
+	})
 	h.w.PlaceIn(service, 0, 1, 2) // a gate stays shut in a zone that the NLB lacks
 	spec := &service.Spec
 	if slices.Contains(wrongPorts, spec.Ports[0].TargetPort.String()) {
@@ -79,10 +81,15 @@ func (h *history) mend(service *corev1.Service) {
 	}
 }
 
-// isOutOfNodeRules reports whether load balancers without security groups hold a Service up. They alone can use up the nodes' rules.
+// isOutOfNodeRules reports whether load balancers without security groups hold a Service up.
+// They alone can use up the nodes' rules.
 func (h *history) isOutOfNodeRules() bool {
-	bare := slices.ContainsFunc(h.w.AWS.Snapshot().LoadBalancers, func(b awssim.LoadBalancer) bool { return len(b.SecurityGroups) == 0 })
-	return bare && slices.ContainsFunc(h.living(), func(name string) bool { return h.w.Ready(name).Reason == "QuotaExceeded" })
+	bare := slices.ContainsFunc(h.w.AWS.Snapshot().LoadBalancers, func(b awssim.LoadBalancer) bool {
+		return len(b.SecurityGroups) == 0
+	})
+	return bare && slices.ContainsFunc(h.living(), func(name string) bool {
+		return h.w.Ready(name).Reason == "QuotaExceeded"
+	})
 }
 
 func (h *history) raiseQuotas() {

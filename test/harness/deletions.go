@@ -41,7 +41,7 @@ func (w *World) checkDeletion(owner, arn string, in input) {
 	}
 }
 
-// hasEnded reports whether a deletion in the table is true. One that clean-up wrote after the table was lost has no UID.
+// hasEnded reports whether a deletion in the table is true. An orphan of a rebuilt table has no UID.
 func (wish *wishes) hasEnded(uid string, shown bool) bool {
 	if uid == "" {
 		return wish.latest().Service == nil || len(wish.ended) > 0 && !shown

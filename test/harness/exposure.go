@@ -44,7 +44,7 @@ func (w *World) checkDoubt(call simcall.Call, owner string) {
 		}
 		versions := seen(owner)
 		w.built[*input.Name] = true
-		if input.Scheme != "internal" && !slices.ContainsFunc(versions, version.isPublic) && !w.staysPublic(owner, versions) {
+		if input.Scheme != "internal" && !w.mayBePublic(owner, versions) {
 			w.Violate("doubt never exposes: %s got an internet-facing load balancer that it does not ask for", owner)
 		}
 		w.checkSuccessor(owner, *input.Name, versions)
@@ -70,13 +70,15 @@ func (w *World) checkDoubt(call simcall.Call, owner string) {
 	}
 }
 
-// staysPublic reports whether the Service states no scheme, and has had a public load balancer that someone else built.
-func (w *World) staysPublic(owner string, versions []version) bool {
+// mayBePublic reports whether the Service asks to be, or states no scheme and has adopted a public load balancer.
+func (w *World) mayBePublic(owner string, versions []version) bool {
 	wish := w.wishes[owner]
-	wish.adoptedPublic = wish.adoptedPublic || slices.ContainsFunc(w.Owned(owner).LoadBalancers, func(b awssim.LoadBalancer) bool {
-		return b.Scheme != "internal" && !w.built[b.Name]
+	for _, balancer := range w.Owned(owner).LoadBalancers {
+		wish.adoptedPublic = wish.adoptedPublic || balancer.Scheme != "internal" && !w.built[balancer.Name]
+	}
+	return slices.ContainsFunc(versions, func(v version) bool {
+		return v.isPublic() || wish.adoptedPublic && says(v.Service, "scheme", "")
 	})
-	return wish.adoptedPublic && slices.ContainsFunc(versions, func(v version) bool { return says(v.Service, "scheme", "") })
 }
 
 func (w *World) checkClientRules(owner string, rules []awssim.Rule, versions []version) {
@@ -144,7 +146,9 @@ func (w *World) checkNodeRules(rules []awssim.Rule, balancers []bareBalancer, ve
 }
 
 func (w *World) withoutShared(rules []awssim.Rule) []awssim.Rule {
-	return slices.DeleteFunc(rules, func(rule awssim.Rule) bool { return rule.SourceGroupID == w.Config.SharedSecurityGroup })
+	return slices.DeleteFunc(rules, func(rule awssim.Rule) bool {
+		return rule.SourceGroupID == w.Config.SharedSecurityGroup
+	})
 }
 
 // MustExposeNoMore holds a settled account to the Services. One that is not Ready may
@@ -194,7 +198,7 @@ func (w *World) checkSettledBalancers(name string, ours awssim.Snapshot, version
 		if strings.ToLower(balancer.DNSName) != w.Hostname(name) {
 			continue
 		}
-		if balancer.Scheme != "internal" && !slices.ContainsFunc(versions, version.isPublic) && !w.staysPublic(name, versions) {
+		if balancer.Scheme != "internal" && !w.mayBePublic(name, versions) {
 			w.Violate("doubt never exposes: %s has an internet-facing load balancer that it does not ask for", name)
 		}
 		for _, group := range ours.SecurityGroups {

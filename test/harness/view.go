@@ -5,7 +5,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	ddbtypes "github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
@@ -27,7 +26,6 @@ type tableItem = map[string]ddbtypes.AttributeValue
 // view is what one invocation has read, the newest of each thing. Its writes are judged against it.
 type view struct {
 	function topology.Name
-	began    time.Time
 	// writesNodeRules is about the present call.
 	writesNodeRules bool
 	items           map[[2]string]tableItem
@@ -46,7 +44,7 @@ func (w *World) newView(caller string, intercept simcall.Interceptor) (*runner.E
 		return w.EnvWith(caller, intercept), nil
 	}
 	seen := &view{
-		function: topology.Name(caller), began: w.now, items: map[[2]string]tableItem{},
+		function: topology.Name(caller), items: map[[2]string]tableItem{},
 		checks: map[string]map[awssim.Probe]bool{}, pods: map[string]Pod{}, nodes: map[string]*Node{},
 		rules: map[string][]awssim.Rule{},
 	}
@@ -220,6 +218,11 @@ func (c watchedEC2) DescribeSecurityGroupRules(
 ) (*ec2.DescribeSecurityGroupRulesOutput, error) {
 	out, err := c.EC2.DescribeSecurityGroupRules(ctx, in, options...)
 	if err == nil {
+		for _, filter := range in.Filters {
+			if *filter.Name == "group-id" && in.NextToken == nil {
+				maps.DeleteFunc(c.seen.rules, func(id string, _ []awssim.Rule) bool { return slices.Contains(filter.Values, id) })
+			}
+		}
 		for _, rule := range out.SecurityGroupRules {
 			c.seen.rules[*rule.GroupId] = append(c.seen.rules[*rule.GroupId], awssim.Rule{ID: *rule.SecurityGroupRuleId})
 		}

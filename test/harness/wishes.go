@@ -104,7 +104,8 @@ func (w *World) seenVersions(name string, in input) []version {
 	}
 	first := index
 	work := in.record.Work[topology.LoadBalancer]
-	heldUp := work != nil && (work.Blocker != nil || work.Failures > 0 || w.seen.writesNodeRules && work.Tried < work.Wanted)
+	heldUp := work != nil &&
+		(work.Blocker != nil || work.Failures > 0 || w.seen.writesNodeRules && work.Tried < work.Wanted)
 	if heldUp && w.seen.function != topology.LoadBalancer {
 		first = min(index, wish.served)
 	}
@@ -125,7 +126,8 @@ func listed(service *corev1.Service, key string) (items []string) {
 }
 
 func (v version) isPublic() bool {
-	return says(v.Service, "scheme", "internet-facing") || says(v.Service, "scheme", "") && says(v.Service, "internal", "false")
+	return says(v.Service, "scheme", "internet-facing") ||
+		says(v.Service, "scheme", "") && says(v.Service, "internal", "false")
 }
 
 func (v version) allowsReplacement() bool {
