@@ -162,8 +162,8 @@ func status(r rig) {
 	r.run(0, "", "status", "-n", "shop").says("No Service")
 	r.eventuallySays(" healthy", "status", "web").says("load balancer "+nlb.Name+": active, internal", "listener TCP 80", "admits tcp 80 from 10.1.0.0/16",
 		"node security group "+r.box.Network.NodeSecurityGroup)
-	r.eventuallySays("Serving: every port", "status", "web")
-	r.run(0, "", "status", "default/web", "-o", "yaml").says("arn: "+nlb.ARN, "serving: true")
+	r.eventuallySays("Not Serving, NoReadyPods", "status", "web")
+	r.run(0, "", "status", "default/web", "-o", "yaml").says("arn: "+nlb.ARN, "serving: false", "reason: NoReadyPods")
 	r.run(1, "", "status", "absent").says("no load balancer for default/absent")
 	r.run(0, "", "__complete", "status", "").says("web\n")
 

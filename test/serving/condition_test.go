@@ -93,6 +93,10 @@ func TestServingSaysWhyNobodyIsServed(t *testing.T) {
 			w.AddPod(harness.Pod{App: web, Node: w.AddNodeIn("far", w.Network.Zones[2].PrivateSubnet).Name})
 			w.submit(ip(annotations{"subnets": w.privateSubnets()[0]}))
 		}, events.ServingOtherZone, "Add a subnet"},
+		"only a UDP port": {func(w *world) {
+			w.AddPod(udpPod(web, 0, false))
+			w.submit(ip(nil), udp(53, 5353))
+		}, events.ServingUncheckable, "TCP port"},
 		"no rule": {func(w *world) {
 			w.submit(ip(annotations{"security-groups": w.addSecurityGroup("own"), "manage-backend-security-group-rules": "false"}))
 		}, events.ServingUnhealthy, "security groups"},
