@@ -20,11 +20,11 @@ import (
 // ceilings are the excused cuts that 1,000 histories may have, by excuse. Any other excuse fails a run.
 // Lower one when a fix lowers its count. Raise one only with a change to the histories that explains it.
 var ceilings = map[string]float64{
-	NoOverlap:         45,
-	Overtaken:         5,
-	HoldExpired:       1,
-	CheckedElsewhere:  1,
-	HealthCheckEdited: 20,
+	NoOverlap:    45,
+	Overtaken:    5,
+	HoldExpired:  1,
+	UncheckedUDP: 1,
+	UntriedCheck: 5,
 }
 
 // allowance is the ceiling for that many histories, and four standard deviations for

@@ -21,10 +21,10 @@ const (
 	NoOverlap = "AWS forbids the overlap"
 	// HoldExpired means that unwanted targets had been kept for as long as the stack allows.
 	HoldExpired = "the hold ran out"
-	// CheckedElsewhere means that the new targets pass a health check on another port than the one that is dead.
-	CheckedElsewhere = "the health check is on another port"
-	// HealthCheckEdited means that the user's new health check fails.
-	HealthCheckEdited = "the new health check fails"
+	// UncheckedUDP means that nothing listens on a new UDP port, which AWS cannot check.
+	UncheckedUDP = "AWS cannot check a UDP port"
+	// UntriedCheck means that the user's new health check fails, and AWS allows no second group to try it on.
+	UntriedCheck = "the new health check could not be tried, and fails"
 )
 
 // excuse returns the exception that covers a write which cut a path, or "".
@@ -42,16 +42,16 @@ func (w *World) forcedCut(call simcall.Call, port workingPort) string {
 		if w.forbidsOverlap(input, port) {
 			return NoOverlap
 		}
-		if w.isHealthyButDead(port) {
-			return CheckedElsewhere
+		if port.protocol == "udp" && w.isHealthyButDead(port) {
+			return UncheckedUDP
 		}
 	case *elb.DeregisterTargetsInput:
 		if w.holdRanOut(input, port) {
 			return HoldExpired
 		}
 	case *elb.ModifyTargetGroupInput:
-		if w.failsNewCheck(input, port) {
-			return HealthCheckEdited
+		if w.failsNewCheck(input, port) && w.forbidsTwin(*input.TargetGroupArn, port) {
+			return UntriedCheck
 		}
 	}
 	return ""
@@ -95,11 +95,30 @@ func standsAlone(group awssim.TargetGroup) bool {
 	return group.Protocol == "TLS" || strings.Contains(group.Protocol, "QUIC")
 }
 
+// forbidsTwin reports whether AWS would refuse a copy of the group beside it.
+func (w *World) forbidsTwin(arn string, port workingPort) bool {
+	snapshot := w.AWS.Snapshot()
+	twin := snapshot.TargetGroups[slices.IndexFunc(snapshot.TargetGroups, func(g awssim.TargetGroup) bool { return g.ARN == arn })]
+	twin.ARN, twin.LoadBalancerARN = "twin", ""
+	for _, balancer := range snapshot.LoadBalancers {
+		for _, listener := range balancer.Listeners {
+			named := slices.ContainsFunc(listener.Forwards, func(f awssim.Forward) bool { return f.TargetGroupARN == arn })
+			if named && len(listener.Forwards) == cmp.Or(w.options.AWS.Unsure.GroupsPerAction, 5) {
+				return true
+			}
+		}
+	}
+	return strings.Contains(twin.Protocol, "QUIC") || w.passesTargetQuota(append(snapshot.TargetGroups, twin), []string{twin.ARN}, port)
+}
+
 // failsNewCheck tells a check that the serving targets do not answer from one that the rules do not let through.
 func (w *World) failsNewCheck(input *elb.ModifyTargetGroupInput, port workingPort) bool {
 	checkPort, _ := strconv.ParseInt(aws.ToString(input.HealthCheckPort), 10, 32)
 	return !slices.ContainsFunc(port.paths, func(path awssim.Path) bool {
-		return w.probe(awssim.Probe{TargetID: path.TargetID, Port: cmp.Or(int32(checkPort), path.TargetPort)})
+		return w.probe(awssim.Probe{
+			TargetID: path.TargetID, Port: cmp.Or(int32(checkPort), path.TargetPort),
+			Protocol: string(input.HealthCheckProtocol), Path: aws.ToString(input.HealthCheckPath),
+		})
 	})
 }
 
