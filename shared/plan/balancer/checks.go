@@ -33,6 +33,13 @@ func (p *planner) changeCheck(b *Balancer, group *wantedGroup, want spec.HealthC
 		want.Port != group.HealthCheck.Port && !p.admitted(b, group.Group, "health check") {
 		return group.HealthCheck.Protocol == spec.TCP
 	}
+	// The old HTTP check may fail on one side of the switch, and the new one on the other.
+	if old := group.HealthCheck; switchesProxy && old.Protocol != spec.TCP && differsInVerdict(old, want) &&
+		p.serves(group.Group) && !p.Hopeful {
+		want.Protocol, want.Path, want.SuccessCodes = spec.TCP, "", ""
+		p.write(ModifyHealthCheck{Group: group.Group, HealthCheck: want})
+		return false
+	}
 	// An HTTP check follows the proxy protocol that it is meant for, and a TCP check, which passes either way, goes first.
 	if !switchesProxy {
 		p.write(ModifyHealthCheck{Group: group.Group, HealthCheck: want})
