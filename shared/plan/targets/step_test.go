@@ -1,6 +1,7 @@
 package targets
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -25,5 +26,27 @@ func TestANodeWithoutPodsMakesRoomForOneThatHasSome(t *testing.T) {
 	}
 	if diff := cmp.Diff([][]Target{{podless}, {old}}, [][]Target{change.Deregister, change.Held}); diff != "" {
 		t.Errorf("who leaves and who is held:\n%s", diff)
+	}
+}
+
+func TestAHealthyTargetKeepsTheOnlyPlaceInItsZone(t *testing.T) {
+	for _, test := range []struct {
+		name   string
+		places int
+		health Health
+		stays  bool
+	}{
+		{"the only place", 1, Healthy, true},
+		{"an unhealthy target", 1, "unhealthy", false},
+		{"room for a successor", 2, Healthy, false},
+	} {
+		roster := nodes(0, 9)
+		Fit([]Claim{{Roster: roster, Serving: true}}, Quota{PerGroup: 1000, PerZone: test.places, Total: 3000}, nil, "web")
+		displaced := roster.omitted[0].Target
+		roster.KeepSoleTargets(Registered{Health: map[Target]Health{displaced: test.health}})
+		stays := slices.ContainsFunc(roster.Wanted, func(c Candidate) bool { return c.Target == displaced })
+		if stays != test.stays || len(roster.Wanted) != 3*test.places {
+			t.Errorf("%s: wants %v, and %v is registered", test.name, roster.Wanted, displaced)
+		}
 	}
 }

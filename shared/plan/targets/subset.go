@@ -56,7 +56,7 @@ func Fit(claims []Claim, quota Quota, zones []string, seed string) (omitted int)
 			bids = append(bids, bid{candidate, claim.Roster, tier, turns[tier]})
 			turns[tier] += max(sharers[claim.Port], 1)
 		}
-		claim.Roster.Wanted = nil
+		claim.Roster.Wanted, claim.Roster.omitted = nil, nil
 	}
 	slices.SortStableFunc(bids, func(a, b bid) int { return cmp.Or(a.tier-b.tier, a.turn-b.turn) })
 	room := NewRoom(quota)
@@ -64,6 +64,7 @@ func Fit(claims []Claim, quota Quota, zones []string, seed string) (omitted int)
 		if len(bid.roster.Wanted) < quota.PerGroup && room.Take(bid.Endpoint.Zone) {
 			bid.roster.Wanted = append(bid.roster.Wanted, bid.Candidate)
 		} else {
+			bid.roster.omitted = append(bid.roster.omitted, bid.Candidate)
 			omitted++
 		}
 	}
@@ -71,6 +72,29 @@ func Fit(claims []Claim, quota Quota, zones []string, seed string) (omitted int)
 		claim.Roster.sort()
 	}
 	return omitted
+}
+
+// KeepSoleTargets lets a healthy target that Fit left out stay, where its zone has room for just one.
+// Its successor could not be checked beside it.
+func (r *Roster) KeepSoleTargets(registered Registered) {
+	if len(r.omitted) == 0 {
+		return
+	}
+	inZone := map[string]int{}
+	for _, candidate := range r.Wanted {
+		inZone[candidate.Endpoint.Zone]++
+	}
+	for i, chosen := range r.Wanted {
+		if inZone[chosen.Endpoint.Zone] > 1 || registered.Has(chosen.Target) {
+			continue
+		}
+		if j := slices.IndexFunc(r.omitted, func(c Candidate) bool {
+			return c.Endpoint.Zone == chosen.Endpoint.Zone && registered.Health[c.Target] == Healthy
+		}); j >= 0 {
+			r.Wanted[i], r.omitted[j] = r.omitted[j], chosen
+		}
+	}
+	r.sort()
 }
 
 func (c Claim) tier(candidate Candidate, zones []string, firstOfZone bool) int {

@@ -77,6 +77,8 @@ type Roster struct {
 	Manual  bool
 	fates   map[string]Fate
 	present map[string]events.Endpoint
+	// omitted are the candidates that Fit found no room for.
+	omitted []Candidate
 	// fallback is the fate of an ID that fates lacks.
 	fallback Fate
 }

@@ -32,6 +32,9 @@ func (s *session) keep(ctx context.Context, g group, registered registry) error 
 	if s.pass == nil && before.Queued > 0 {
 		return nil // the next step is no drift
 	}
+	if g.HasTraffic() {
+		g.roster.KeepSoleTargets(registered.Registered)
+	}
 	filled, placed, err := s.needs(ctx, g, before, registered)
 	if err != nil {
 		return err
