@@ -71,6 +71,11 @@ func (h *history) mend(service *corev1.Service) {
 	if slices.Contains(wrongPorts, stated(service, "healthcheck-port")) {
 		SetAnnotations(service, Annotations{"healthcheck-port": ""})
 	}
+	// kube-proxy cannot read the proxy header on an HTTP check.
+	proxied := stated(service, "proxy-protocol") != "" || strings.Contains(stated(service, "target-group-attributes"), "proxy")
+	if proxied && stated(service, "healthcheck-port") == "10256" && stated(service, "nlb-target-type") != "ip" {
+		SetAnnotations(service, Annotations{"healthcheck-protocol": ""})
+	}
 	const ownGroups, prefixListRules = 4, 2
 	room := ownGroups * cmp.Or(h.quotas.RulesPerSecurityGroup, awssim.DefaultQuotas().RulesPerSecurityGroup)
 	if stated(service, "disable-nlb-sg") != "" {

@@ -30,7 +30,13 @@ func (h *history) editService() {
 		h.w.Apply(DrawService(h.T, h.w, name))
 		return
 	}
-	h.edit(name, func(service *corev1.Service) { DrawEdit(h.T, h.w, service) })
+	h.edit(name, func(service *corev1.Service) {
+		// Otherwise one pause or invalid value would leave the rest of the history with nothing to write.
+		if !rapid.Bool().Draw(h.T, "stays held up") {
+			SetAnnotations(service, Annotations{"healthcheck-healthy-threshold": "", "nlbsync.dev/paused": ""})
+		}
+		DrawEdit(h.T, h.w, service)
+	})
 }
 
 // edit changes a living Service so that undoEdit can take it back.
