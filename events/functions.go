@@ -32,7 +32,7 @@ type Status struct {
 // Reasons of the Serving condition. Only the first makes it true.
 const (
 	ServingHealthy = "TargetsHealthy"
-	// ServingNotApplied means that AWS does not have the present spec yet. An earlier one may be serving.
+	// ServingNotApplied means that a port is not known to be served, and AWS does not have the present spec yet.
 	ServingNotApplied = "NotApplied"
 	ServingChecking   = "CheckingTargets"
 	ServingUnhealthy  = "TargetsUnhealthy"

@@ -1,12 +1,14 @@
 package forwarder
 
 import (
+	"reflect"
 	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/spec"
 )
 
 // Reasons of the Events that tell of the Serving condition, which `kubectl describe` does not print.
@@ -55,8 +57,34 @@ func (f *Forwarder) followedSelector(s *service) string {
 	return s.selector.followed
 }
 
+// routing is what Kubernetes itself sends traffic by. An edit of it can leave a port
+// unserved before the functions have done anything. Under any other edit, the old targets serve on.
+type routing struct {
+	service  *events.Service
+	selector string
+}
+
+func (s *service) routing() routing {
+	event, _ := s.payload.(*events.Service)
+	return routing{event, s.selector.present}
+}
+
+// routesAs ignores the target port of ip targets, which only the load balancer sends to.
+func (s *service) routesAs(former routing) bool {
+	now := s.routing()
+	return now.service != nil && former.service != nil && now.selector == former.selector &&
+		now.service.ExternalTrafficPolicy == former.service.ExternalTrafficPolicy &&
+		reflect.DeepEqual(now.service.Backends, former.service.Backends) &&
+		slices.EqualFunc(now.service.Ports, former.service.Ports, func(a, b events.Port) bool {
+			if spec.UsesPodTargets(former.service.Annotations) {
+				a.TargetPort = b.TargetPort
+			}
+			return a == b
+		})
+}
+
 // wantedServing returns the Serving condition to go with a Ready one. It is true only
-// on the functions' word about the present spec and selectors.
+// on the functions' word about the present ports and selectors.
 func (s *service) wantedServing(ready readiness) readiness {
 	notApplied := func(message string) readiness {
 		return notReady(events.Notice{Reason: events.ServingNotApplied, Message: message})
@@ -68,6 +96,8 @@ func (s *service) wantedServing(ready readiness) readiness {
 		return notReady(events.Notice{Reason: events.ServingDeleting, Message: "The Service no longer asks for a load balancer."})
 	case s.refusal != nil || s.endpoints.tooLarge != nil:
 		return notReady(events.Notice{Reason: events.ServingUnwatched, Message: ready.Message})
+	case s.verdict == nil && s.serving.status == metav1.ConditionTrue && s.routesAs(s.servingFor):
+		return s.serving
 	case s.verdict == nil && !s.inherited:
 		return notApplied(ready.Message)
 	case s.verdict == nil && s.selector.changedAt.IsZero():
@@ -95,5 +125,7 @@ func (f *Forwarder) settleServing(s *service, serving readiness) {
 		s.troubled = false
 		f.cluster.Record(Event{Service: s.ref, Notice: events.Notice{Reason: ReasonServing, Message: serving.Message}})
 	}
-	s.serving = serving
+	if s.serving = serving; serving.status == metav1.ConditionTrue {
+		s.servingFor = s.routing()
+	}
 }

@@ -30,7 +30,7 @@ func (w *world) expectServing(want string) {
 	same(w.t, "Serving", want, got)
 }
 
-func TestServingNeedsTheFunctionsWordOnThePresentSpec(t *testing.T) {
+func TestServingNeedsTheFunctionsWordOnThePresentPorts(t *testing.T) {
 	w := serving(t)
 	w.expectServing("False/HealthUnknown")
 	w.answerHealthy()
@@ -38,6 +38,8 @@ func TestServingNeedsTheFunctionsWordOnThePresentSpec(t *testing.T) {
 	w.lead()
 	w.expectServing("True/TargetsHealthy")
 	w.annotate(web, prefix+"proxy-protocol", "*")
+	w.expectServing("True/TargetsHealthy")
+	w.EditService(web, func(s *corev1.Service) { s.Spec.Ports[0].Port++ })
 	w.expectServing("False/NotApplied")
 	w.answerHealthy()
 	w.expectServing("True/TargetsHealthy")

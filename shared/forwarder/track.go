@@ -59,8 +59,10 @@ type service struct {
 	// serving is the same for Serving, and troubled means that an Event has said that it is false.
 	serving  readiness
 	troubled bool
-	warnedAt map[events.Notice]time.Time
-	happened []string
+	// servingFor is that for which Serving was last true.
+	servingFor routing
+	warnedAt   map[events.Notice]time.Time
+	happened   []string
 }
 
 func (s *service) deleting() bool { return s.payload.Type() == events.TypeServiceDeleted }

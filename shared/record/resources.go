@@ -102,7 +102,8 @@ type Group struct {
 	Trickled bool `json:"trickled,omitempty"`
 	// FailedAt is when a trickle of traffic last showed its targets to be unhealthy.
 	FailedAt time.Time `json:"failedAt,omitzero"`
-	// TrafficPortTried and TakingOver are the stages that a group has passed on its way to getting traffic.
+	// TrafficPortTried and TakingOver are the stages that a group has passed on its way to getting
+	// traffic: a check on its traffic port, and then its own check.
 	TrafficPortTried bool `json:"trafficPortTried,omitempty"`
 	TakingOver       bool `json:"takingOver,omitempty"`
 	// FormerCheck is the health check to go back to, while one that could not be tried beforehand has no verdict.

@@ -39,13 +39,16 @@ func (r *Record) Reaches(group Group) bool {
 		return false
 	}
 	for _, port := range filled.Ports {
-		one := filled
-		one.Ports = []int32{port}
-		needs := group.Needs(balancer.NodeAccess, one)
-		if len(needs) == 0 || slices.ContainsFunc(needs.Groups(), func(id string) bool {
-			return r.Rules.Granted.Covers(RuleSet{id: needs[id]})
-		}) {
-			return true
+		// While a check changes, the group has two ports for it, and passes on one.
+		for _, healthPort := range group.HealthPorts {
+			way, one := group, filled
+			way.HealthPorts, one.Ports = []int32{healthPort}, []int32{port}
+			needs := way.Needs(balancer.NodeAccess, one)
+			if len(needs) == 0 || slices.ContainsFunc(needs.Groups(), func(id string) bool {
+				return r.Rules.Granted.Covers(RuleSet{id: needs[id]})
+			}) {
+				return true
+			}
 		}
 	}
 	return len(filled.Ports) == 0
@@ -94,12 +97,11 @@ func (r *Record) serving() *events.Serving {
 		return &events.Serving{Notice: events.Notice{Reason: events.ServingDeleting, Message: "The Service is gone."}}
 	}
 	verdict := r.judgePorts()
-	down := slices.Contains([]string{events.ServingUnhealthy, events.ServingNoTargets, events.ServingNoPods}, verdict.Reason)
-	if r.Status.AppliedFor != r.InputHash() && !down {
+	judged := []string{
+		events.ServingHealthy, events.ServingUnhealthy, events.ServingNoTargets, events.ServingNoPods, events.ServingUnwatched,
+	}
+	if r.Status.AppliedFor != r.InputHash() && !slices.Contains(judged, verdict.Reason) {
 		message := "The spec is not in place yet. "
-		if verdict.Reason == events.ServingHealthy {
-			message = "Every port had a healthy target when last checked, but the spec is not in place. "
-		}
 		if blocker := r.Blocker(); blocker != nil {
 			message += blocker.Message
 		}
@@ -119,6 +121,9 @@ func (r *Record) judgePorts() events.Notice {
 	if shown := r.Status.Ingress; balancer == nil || !balancer.Active || shown == nil || shown.Hostname != balancer.DNSName {
 		return notice(events.ServingInactive, "The Service has no active load balancer. The Ready condition says why.")
 	}
+	if r.Controls().Paused {
+		return notice(events.ServingUnwatched, "The targets' health is not followed while the Service is paused.")
+	}
 	// A pass that fails, or is paused, leaves Recheck set or the request unseen.
 	if work := r.Work[topology.Targets]; work != nil && work.Blocker != nil && (work.Recheck || work.Blocker.Reason == "Paused") {
 		return notice(events.ServingUnwatched, "The targets' health is not being followed. %s", work.Blocker.Message)
@@ -132,7 +137,7 @@ func (r *Record) judgePorts() events.Notice {
 	}
 	verdict := notice(events.ServingHealthy, "Every port has a healthy target.")
 	for _, port := range r.Service.Ports {
-		switch own := r.judgePort(balancer, port.Port); {
+		switch own := r.judgePort(balancer, port); {
 		case own.Reason == events.ServingHealthy:
 		case own.Reason != events.ServingChecking:
 			return own
@@ -144,10 +149,11 @@ func (r *Record) judgePorts() events.Notice {
 }
 
 // judgePort returns the best that can be said of any of the port's groups.
-func (r *Record) judgePort(balancer *Balancer, port int32) events.Notice {
+func (r *Record) judgePort(balancer *Balancer, entry events.Port) events.Notice {
 	var verdicts []events.Notice
+	port := entry.Port
 	for _, group := range r.Resources.Groups {
-		if group.Balancer == balancer.Name && group.Identity.ListenerPort == port && group.HasTraffic() && group.ID != "" {
+		if group.Balancer == balancer.Name && r.leadsTo(entry, group.Identity) && group.HasTraffic() && group.ID != "" {
 			verdicts = append(verdicts, r.judgeGroup(balancer, group))
 		}
 	}
@@ -168,6 +174,13 @@ func (r *Record) judgePort(balancer *Balancer, port int32) events.Notice {
 		}
 	}
 	return verdicts[0]
+}
+
+// leadsTo is false for a group that an edit has left behind on the port: of the other protocol, or on a closed node port.
+func (r *Record) leadsTo(entry events.Port, id spec.Identity) bool {
+	_, name := r.Key.Split()
+	closed := id.TargetType == spec.TargetInstance && id.Backend == name && id.BackendPort == entry.Port && id.Port != entry.NodePort
+	return id.ListenerPort == entry.Port && !closed && slices.Contains(spec.Transports(id.Protocol), strings.ToLower(entry.Protocol))
 }
 
 func (r *Record) healthOf(arn string) string {
@@ -202,7 +215,11 @@ func (r *Record) judgeGroup(balancer *Balancer, group Group) events.Notice {
 	default:
 		return checking(port)
 	}
-	switch reason := r.healthOf(group.ID); reason {
+	reason := r.healthOf(group.ID)
+	if _, read := r.Targets.Health[Subject(group.ID)]; !read && group.TakingOver && !group.Uncheckable {
+		reason = events.ServingHealthy // the switch has just seen that
+	}
+	switch reason {
 	case events.ServingHealthy:
 		return events.Notice{Reason: reason}
 	case events.ServingNoPods:

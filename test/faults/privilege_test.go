@@ -149,6 +149,10 @@ func tourNetwork(w *World) {
 	w.AddOutsider("plain", "172.20.0.5")
 	w.Settle()
 	w.MustBeReady("bare", "plain")
+	// Only the sweep sees a new zone, and it must read the routes to tell whether the subnet fits.
+	w.Must(cloud.Send(ctx, w.EC2.CreateSubnet, &ec2.CreateSubnetInput{
+		VpcId: &w.Network.VPCID, AvailabilityZone: aws.String("us-east-1d"), CidrBlock: aws.String("10.0.240.0/24"),
+	}))
 
 	_, groups := w.Listener("plain", 80)
 	w.Must(cloud.Send(ctx, w.ELB.DeregisterTargets, &elb.DeregisterTargetsInput{TargetGroupArn: &groups[0].ARN, Targets: Described(groups[0].Targets)}))

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -38,7 +37,7 @@ func (w *world) breakPods(broken bool) {
 	}
 }
 
-func TestTheGateOpensOnlyOnceTheSpecServes(t *testing.T) {
+func TestTheGateOpensOnlyOnceEveryPortIsServed(t *testing.T) {
 	onPort := func(number int32) func(*world, awssim.Path) bool {
 		return func(_ *world, path awssim.Path) bool { return path.TargetPort == number }
 	}
@@ -48,18 +47,13 @@ func TestTheGateOpensOnlyOnceTheSpecServes(t *testing.T) {
 		// leads is true of a path that the edit brings.
 		leads func(*world, awssim.Path) bool
 	}{
-		"another port":  {func(w *world) { w.try(nil, ports(tcp(80, 8080), tcp(81, 8081))) }, 81, onPort(8081)},
-		"a target port": {func(w *world) { w.try(nil, targetPort("8081")) }, 80, onPort(8081)},
-		"a target type": {func(w *world) { w.try(annotations{"nlb-target-type": "instance"}) }, 80,
-			func(w *world, path awssim.Path) bool { return slices.Contains(w.instances(), path.TargetID) }},
+		"another port": {func(w *world) { w.try(nil, ports(tcp(80, 8080), tcp(81, 8081))) }, 81, onPort(8081)},
+		"a node port": {func(w *world) {
+			w.change(annotations{"nlb-target-type": "instance"})
+			w.try(nil, func(spec *serviceSpec) { spec.Ports[0].NodePort = 31000 })
+		}, 80, onPort(31000)},
 		"a selector": {func(w *world) { w.try(nil, selector("green")) }, 80,
 			func(w *world, path awssim.Path) bool { return slices.Contains(w.addresses("green"), path.TargetID) }},
-		"source ranges": {func(w *world) { w.try(annotations{sourceRanges: "10.0.0.0/8"}) }, 80,
-			func(w *world, _ awssim.Path) bool { return !strings.Contains(fmt.Sprint(w.clientRules()), "0.0.0.0/0") }},
-		"a replacement": {func(w *world) { w.try(annotations{"scheme": "internet-facing", allowReplacement: "true"}) }, 80,
-			func(w *world, _ awssim.Path) bool {
-				return strings.Contains(w.Ready(web).Message, "other load balancer")
-			}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, options{AWS: awssim.Options{Delays: awssim.RealisticDelays(), StaleReads: 5 * time.Second}})
@@ -165,14 +159,40 @@ func TestServingStaysTrueWhilePodsAndNodesComeAndGo(t *testing.T) {
 	}
 }
 
-func TestServingIsFalseForASpecThatIsNotInPlace(t *testing.T) {
+func TestServingStaysTrueWhileTheOldStateServes(t *testing.T) {
+	for name, edit := range map[string]func(*world){
+		"a tag":           func(w *world) { w.try(annotations{"additional-resource-tags": "a=1"}) },
+		"a target port":   func(w *world) { w.try(nil, targetPort("8081")) },
+		"a target type":   func(w *world) { w.try(annotations{"nlb-target-type": "instance"}) },
+		"a refused edit":  func(w *world) { w.try(annotations{"scheme": "pubic"}) },
+		"a dead port":     func(w *world) { w.try(nil, deadPort) },
+		"a failing check": func(w *world) { w.try(annotations{checkPort: fmt.Sprint(harness.DeadPort)}) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := serve(t, ip(nil))
+			edit(w)
+			if w.RunUntil(10*time.Minute, func() bool { return !w.IsServing(web) }) {
+				t.Fatalf("Serving flapped: %+v", w.Serving(web))
+			}
+		})
+	}
+}
+
+func TestTheGateStaysShutForAPortThatIsNotServed(t *testing.T) {
 	for name, test := range map[string]struct {
-		edit   func(*world)
-		phrase string
+		edit           func(*world)
+		reason, phrase string
 	}{
-		"refused": {func(w *world) { w.try(annotations{"scheme": "pubic"}) }, "scheme"},
-		"paused":  {func(w *world) { w.try(annotations{"nlbsync.dev/paused": "true"}) }, "paused"},
-		"stalled": {func(w *world) { w.try(nil, targetPort(fmt.Sprint(harness.DeadPort))) }, "none passes"},
+		"a refused edit with a new port": {func(w *world) {
+			w.try(annotations{"scheme": "pubic"}, ports(tcp(80, 8080), tcp(81, 8081)))
+		}, events.ServingNotApplied, "scheme"},
+		"a refused edit with another protocol": {func(w *world) {
+			w.try(annotations{"scheme": "pubic"}, ports(udp(80, 8080)))
+		}, events.ServingNotApplied, "scheme"},
+		"paused": {func(w *world) {
+			w.try(annotations{paused: "true"})
+			w.Run(time.Second)
+		}, events.ServingUnwatched, "paused"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := serve(t, ip(nil))
@@ -180,11 +200,24 @@ func TestServingIsFalseForASpecThatIsNotInPlace(t *testing.T) {
 			test.edit(w)
 			w.Run(100 * time.Millisecond)
 			equal(w, "the gate opened", w.RunUntil(10*time.Minute, func() bool { return w.IsServing(web) }), false)
-			w.MustNotServe(web, events.ServingNotApplied, "had a healthy target", test.phrase)
+			w.MustNotServe(web, test.reason, test.phrase)
 			w.Edit(web, func(service *corev1.Service) { service.Annotations, service.Spec = good.Annotations, good.Spec })
 			w.gate()
 		})
 	}
+}
+
+func TestServingFollowsPodsUnderARefusedEdit(t *testing.T) {
+	w := newWorld(t, options{Sweep: true})
+	w.create(ip(nil))
+	w.try(annotations{"scheme": "pubic"})
+	w.says("InvalidSpec")
+	w.breakPods(true)
+	w.awaitNotServing(70*time.Second, events.ServingUnhealthy)
+	w.breakPods(false)
+	w.gate()
+	w.Scale(web, 0)
+	w.awaitNotServing(3*time.Second, events.ServingNoPods)
 }
 
 func TestServingEndsWithTheService(t *testing.T) {

@@ -81,14 +81,15 @@ func (p *planner) handOverDNS(move shift) (done bool) {
 	done = len(p.Reads)+len(p.Writes) == 0
 	for _, group := range move.incoming {
 		wanted := p.groups.find(group)
-		if wanted == nil || group.Health.Healthy == 0 || wanted.configured && !wanted.isOutOfDNS() {
+		if wanted == nil || group.Health.Healthy == 0 {
 			continue
 		}
-		// Otherwise this round has the group's writes already.
-		if wanted.configured {
+		group.TakingOver = true
+		// A group that is not configured has its writes in this round already.
+		if wanted.configured && wanted.isOutOfDNS() {
 			p.configure(group.subject(), wanted.want.Attributes, nil)
 		}
-		group.TakingOver, done = true, false
+		done = done && wanted.configured && !wanted.isOutOfDNS()
 	}
 	return done
 }

@@ -100,7 +100,7 @@ func (p *planner) configureGroups(b *Balancer, groups wantedGroups) {
 	for _, group := range groups {
 		group.Carrying = group.Carrying || hasStatedWeight(b, group, groups)
 		group.TrafficPortTried = group.checksElsewhere() && (group.TrafficPortTried || p.serves(group.Group))
-		group.TakingOver = group.TakingOver && !group.Carrying && group.weight > 0
+		group.TakingOver = group.TakingOver && group.weight > 0 && b.attaches(group.Group)
 		p.watchCheck(group)
 		check := p.checkFor(group)
 		group.describePaths(group.want.PreservesClientIP(), check.Port, group.want.HealthCheck.Port)

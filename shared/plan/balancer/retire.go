@@ -97,7 +97,9 @@ func (p *planner) removeLeftovers(want *target) {
 	}
 	for _, group := range p.state.Groups {
 		b := p.state.Balancer(group.Balancer)
-		group.TrafficPortTried = group.TrafficPortTried && group.Wanted && b == want.Balancer // it is tried anew if it returns
+		if !group.Wanted || b != want.Balancer {
+			group.TrafficPortTried, group.TakingOver = false, false // it is tried anew if it returns
+		}
 		inUse := b != nil && b.ID != "" && (group.Wanted || !b.Exists || b.attaches(group))
 		if !inUse && p.present(group.Named, group.Observed) && p.drained(group, b) {
 			p.tidy(DeleteGroup{group})
