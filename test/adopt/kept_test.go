@@ -371,3 +371,16 @@ func TestRefusesTwoTargetTypesUntilOneIsChosen(t *testing.T) {
 	s.Must(err)
 	mustMention(t, "the refusals", s.preview("web").Refusals, "both ip and instance targets", "nlb-target-type")
 }
+
+func TestThePreviewWarnsOnlyOfTheTargetTypeThatIsKept(t *testing.T) {
+	t.Parallel()
+	for _, ip := range []bool{false, true} {
+		s := newStage(t)
+		s.add("web", fixture{
+			making:      making{origin: adopt.LBC, ip: ip},
+			annotations: annotations{"nlb-target-type": "", "scheme": "internal"},
+		})
+		warnings := strings.Join(s.preview("web").Warnings, "\n")
+		same(t, fmt.Sprint("a warning of instance targets, with ip ", ip), strings.Contains(warnings, "instance targets"), !ip)
+	}
+}

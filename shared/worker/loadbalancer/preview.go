@@ -58,7 +58,7 @@ func Plan(ctx context.Context, stack runner.Stack, r *record.Record) (Preview, e
 	}
 	if r.Service != nil && r.CheckPorts == nil {
 		// No pod has been seen, and these say what depends on the pods.
-		preview.Warnings = spec.ParseAdopted(r.Service, stack.Config.Guardrails, run.record.Resources.Kept).Warnings
+		preview.Warnings = spec.ParseAdopted(r.Service, stack.Config.Guardrails, run.kept()).Warnings
 	}
 	plan, next, err := run.rehearse(ctx)
 	if err != nil {
