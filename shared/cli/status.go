@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -266,14 +267,19 @@ func (t *statusTable) print(a *App) {
 	var troubles []string
 	for _, state := range t.Services {
 		namespace, name := state.Service.Split()
-		if !state.Ready {
+		// Serving's message may quote Ready's.
+		if !state.Ready && (state.NotServing == nil || !strings.Contains(state.NotServing.Message, state.Message)) {
 			troubles = append(troubles, fmt.Sprintf("%s: %s", state.Service, state.Message))
 		}
+		reason := state.Reason
 		if state.NotServing != nil {
 			troubles = append(troubles, fmt.Sprintf("%s: %s", state.Service, state.NotServing.Message))
+			if state.Ready {
+				reason = state.NotServing.Reason
+			}
 		}
 		rows = append(rows, []string{
-			namespace, name, truth(state.Ready), truth(state.Serving), state.Reason, cmp.Or(state.Hostname, "<none>"),
+			namespace, name, truth(state.Ready), truth(state.Serving), reason, cmp.Or(state.Hostname, "<none>"),
 		})
 	}
 	if len(t.Services) == 0 {
