@@ -60,3 +60,21 @@ spec:
 		}
 	}
 }
+
+func TestValidateNamesTheListThatIsTooLong(t *testing.T) {
+	var ports []string
+	for port := range 201 {
+		ports = append(ports, fmt.Sprintf("{name: p%d, port: %d}", port, port+1))
+	}
+	set := &manifest.Set{Namespace: "shop"}
+	set.Add("-", strings.NewReader(`
+apiVersion: v1
+kind: Service
+metadata: {name: web}
+spec: {type: LoadBalancer, loadBalancerClass: nlbsync.dev/nlb, ports: [`+strings.Join(ports, ",")+`]}
+`), false)
+	report, err := validateSet(set, false, config.Quotas{})
+	if err != nil || len(report.Errors) != 1 || !strings.Contains(report.Errors[0].Message, "(ports has 201,") {
+		t.Fatalf("got %+v, %v", report, err)
+	}
+}

@@ -63,8 +63,10 @@ func ServiceEvent(service *corev1.Service, lookup func(name string) *corev1.Serv
 		}
 	}
 	if err = cmp.Or(err, checkLimits(*event)); err != nil {
+		// The event's type means nothing to the Service's owner.
+		limit := strings.TrimPrefix(err.Error(), string(event.Type())+": ")
 		event = &events.Service{Ref: event.Ref, Refusal: &events.Notice{Reason: ReasonTooLarge, Message: printable(fmt.Sprintf(
-			"This Service is past a limit (%s). Make it smaller or split it; until then its last accepted spec keeps serving.", err))}}
+			"This Service is past a limit (%s). Make it smaller or split it; until then its last accepted spec keeps serving.", limit))}}
 	}
 	event.Hash = event.ContentHash()
 	return event

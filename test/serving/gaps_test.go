@@ -57,6 +57,16 @@ func TestAStalledSwitchGivesTheDeadlineOfItsOldTargets(t *testing.T) {
 	w.MustSay(web, "NewTargetsUnhealthy", "has no healthy target either")
 }
 
+func TestAHoldSaysWhetherThereAreNewTargets(t *testing.T) {
+	for app, cause := range map[string]string{"nothing": "There is no new target", "green": "No new target passes"} {
+		w := serve(t, ip(nil))
+		w.AddPod(harness.Pod{App: "green", Broken: true})
+		w.try(nil, selector(app))
+		w.Run(2 * time.Minute)
+		w.MustHaveEvent(web, "NewTargetsUnhealthy", "keeps its old targets", cause)
+	}
+}
+
 func TestAGapDoesNotEndASwitchThatWaitsForRulesOrProvisioning(t *testing.T) {
 	for _, a := range []annotations{nil, {"scheme": "internet-facing", allowReplacement: "true"}} {
 		w := newWorld(t, options{AWS: awssim.Options{Delays: awssim.RealisticDelays()}})

@@ -33,7 +33,11 @@ func (s *session) reportHold(g group, change targets.Change, before record.Fille
 	s.outcome.Within(min(s.Config.Timing.Poll.Std()/3, until.Sub(s.Now())))
 	s.outcome.Note = fmt.Sprintf("Port %d keeps its old targets until a new one is healthy, or %s at the latest.", port, until.UTC().Format(time.RFC3339))
 	if !change.Trying {
-		s.warn("NewTargetsUnhealthy", "%s No new target passes its health check. %s", s.outcome.Note, advice)
+		cause := "No new target passes its health check."
+		if len(g.roster.Wanted) == 0 {
+			cause = "There is no new target."
+		}
+		s.warn("NewTargetsUnhealthy", "%s %s %s", s.outcome.Note, cause, advice)
 	}
 	if !s.shared() {
 		s.report.Asked = append(s.report.Asked, change.Unexplained...)
