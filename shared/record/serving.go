@@ -231,6 +231,9 @@ func (r *Record) judgeGroup(balancer *Balancer, group Group) events.Notice {
 		}
 		return notice(reason, "Port %d has no target that leads to a pod of %s. Check the Service's Events, and %s.", port, id.Backend, advice)
 	case events.ServingOtherZone:
+		if slices.ContainsFunc(r.Targets.MissingZones, func(zone string) bool { return slices.Contains(balancer.Zones, zone) }) {
+			return checking(port) // the zone has been added since that reading
+		}
 		return notice(reason, "Port %d has targets only outside the load balancer's zones (%s). Add a subnet in their zone, or move the pods.",
 			port, strings.Join(balancer.Zones, ", "))
 	case events.ServingUncheckable:

@@ -1,6 +1,7 @@
 package serving
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -55,6 +56,23 @@ func TestAZoneWaitsForAFittingSubnet(t *testing.T) {
 	w.tag(added, internalRole+"=1")
 	w.converge()
 	same(w, "reached", w.reached(80), w.addresses(web)...)
+}
+
+func TestAnAddedZoneIsNoLongerBlamed(t *testing.T) {
+	w := newWorld(t, options{Sweep: true})
+	w.create(ip(nil))
+	w.Scale(web, 0)
+	added := w.addZone(publicRole + "=1")
+	w.converge()
+	w.MustHaveEvent(web, "NotServing", "outside the load balancer's zones")
+	w.tag(added, internalRole+"=1")
+	w.converge()
+	same(w, "reached", w.reached(80), w.addresses(web)...)
+	for _, event := range w.Kube.Events(harness.Key(web)) {
+		if event.Reason == "NotServing" && strings.Contains(event.Message, "us-east-1d") {
+			t.Errorf("the pod's zone is listed among those that it is outside of: %s", event.Message)
+		}
+	}
 }
 
 func TestAPodInAZoneThatCannotBeAddedCostsOneLook(t *testing.T) {
