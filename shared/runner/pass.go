@@ -63,8 +63,8 @@ type Outcome struct {
 	Blocker  *record.Blocker
 	Warnings []events.Notice
 	Note     string
-	// Did describes the writes made.
-	Did []string
+	// Did describes the writes made. Repaired are those of them that the pass itself knows to undo someone's change.
+	Did, Repaired []string
 }
 
 // Within asks for the next pass no later than after the delay.

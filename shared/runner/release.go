@@ -50,8 +50,11 @@ func (p *Pass) release(ctx context.Context, outcome Outcome, meter cloud.Meter) 
 func (p *Pass) finish(r *record.Record, outcome Outcome) {
 	work, now := r.Work[p.worker], p.Now()
 	work.Lease = record.Lease{}
-	if p.drift && len(outcome.Did) > 0 {
-		r.Tell(Repaired(outcome.Did), true, now)
+	if p.drift {
+		outcome.Repaired = outcome.Did
+	}
+	if len(outcome.Repaired) > 0 {
+		r.Tell(Repaired(outcome.Repaired), true, now)
 	}
 	wait := outcome.Again
 	if outcome.Err != nil {

@@ -16,6 +16,7 @@ import (
 
 	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
 	"nlbsync.dev/nlbsync/shared/names"
+	"nlbsync.dev/nlbsync/shared/pace"
 	"nlbsync.dev/nlbsync/shared/record"
 	"nlbsync.dev/nlbsync/shared/topology"
 	. "nlbsync.dev/nlbsync/test/harness" //nolint:staticcheck // the harness is this package's vocabulary
@@ -331,4 +332,20 @@ func TestOneUnreadableServiceDoesNotStopTheOthersRepair(t *testing.T) {
 	}
 	w.Run(3 * time.Minute)
 	w.mustServe(services...)
+}
+
+func TestARepairIsReportedWhoeverFindsTheDrift(t *testing.T) {
+	w := serving(t, Annotations{"nlb-target-type": "ip"})
+	w.Sweep = false
+	group := w.group("web")
+	byHand(w, w.ELB.DeregisterTargets, &elb.DeregisterTargetsInput{TargetGroupArn: &group.ARN, Targets: Described(group.Targets[:1])})
+	// This is what a sweep asks for that has seen only a change of health.
+	item, err := w.Stack().Table.Record(context.Background(), Key("web"))
+	w.Must(err)
+	w.Must(w.Stack().Change(context.Background(), item, func(r *record.Record) error {
+		r.Want(topology.Targets, pace.Edits, w.Now()).Recheck = true
+		return nil
+	}))
+	w.Settle()
+	w.MustHaveEvent("web", "DriftRepaired", "register "+group.Targets[0].ID)
 }

@@ -42,6 +42,11 @@ func TestEverySampleRunsOnItsFunction(t *testing.T) {
 		table: store.Table{API: box.Messaging.DynamoDB("user", nil), Name: box.Stack.Table, Now: time.Now},
 	}
 
+	for zone, address := range []string{"10.0.80.10", "10.0.112.10"} { // the sample's pods
+		s.ok(s.ec2.CreateNetworkInterface(ctx, &ec2.CreateNetworkInterfaceInput{
+			SubnetId: &s.Network.Zones[zone].PrivateSubnet, PrivateIpAddress: &address, Groups: []string{s.Network.NodeSecurityGroup},
+		}))
+	}
 	s.create()
 	s.repair()
 	for _, function := range topology.Functions {

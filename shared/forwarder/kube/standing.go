@@ -33,8 +33,8 @@ func (s *Shell) stand(ctx context.Context, lead func(context.Context) error) err
 			return nil
 		case <-time.After(rest):
 		}
-		if ended := s.retry(ctx, "get AWS credentials", s.checkCredentials) != nil; ended {
-			return nil
+		if s.retry(ctx, "get AWS credentials", s.checkCredentials) != nil {
+			return nil //nolint:nilerr // it tries until the context ends, which is a clean stop
 		}
 		s.options.Log.Info("standing by", "identity", s.identity)
 		err := s.elect(ctx, func(ctx context.Context) error {

@@ -64,7 +64,12 @@ func (s *session) keep(ctx context.Context, g group, registered registry) error 
 			return err
 		}
 	}
+	earlier := len(s.outcome.Did)
 	done, err := s.apply(ctx, g, change, g.pool.tight || len(filled.Reissued) > 0, before.Refused)
+	// The group already had these very targets. A read of their health may find that changed before the sweep does.
+	if len(s.outcome.Did) > earlier && before.Digest == s.digest(g) {
+		s.outcome.Repaired = append(s.outcome.Repaired, s.outcome.Did[earlier:]...)
+	}
 	if err != nil {
 		return err
 	}
