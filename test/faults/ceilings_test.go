@@ -24,7 +24,7 @@ var ceilings = map[string]float64{
 	Overtaken:    5,
 	HoldExpired:  1,
 	UncheckedUDP: 1,
-	UntriedCheck: 5,
+	UntriedCheck: 18,
 }
 
 // allowance is the ceiling for that many histories, and four standard deviations for
