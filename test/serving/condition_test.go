@@ -167,6 +167,8 @@ func TestServingStaysTrueWhileTheOldStateServes(t *testing.T) {
 		"a refused edit":  func(w *world) { w.try(annotations{"scheme": "pubic"}) },
 		"a dead port":     func(w *world) { w.try(nil, deadPort) },
 		"a failing check": func(w *world) { w.try(annotations{checkPort: fmt.Sprint(harness.DeadPort)}) },
+		"a passing check": func(w *world) { w.try(annotations{"healthcheck-protocol": "HTTP"}) },
+		"a check's port":  func(w *world) { w.try(annotations{checkPort: "8081"}) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := serve(t, ip(nil))

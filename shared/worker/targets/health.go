@@ -174,11 +174,17 @@ func (s *session) judgeOwn(g group, registered registry) record.Health {
 		reason = lack
 	case registered.failsOpen && reason == events.ServingHealthy:
 		reason = events.ServingUncheckable
-	case reason == events.ServingHealthy && s.Now().Before(g.VerdictsFrom):
+	case reason == events.ServingHealthy && s.Now().Before(g.VerdictsFrom) && !s.clearedCheck(g):
 		reason = events.ServingChecking
 		s.outcome.Within(g.VerdictsFrom.Sub(s.Now()))
 	}
 	return record.Health{Reason: reason, Node: node}
+}
+
+// clearedCheck reports whether the group's new check is known to pass. A group that has healthy
+// targets gets any other only with a former one to go back to.
+func (s *session) clearedCheck(g group) bool {
+	return g.FormerCheck == nil && s.record.Targets.Health[record.Subject(g.ID)].Reason == events.ServingHealthy
 }
 
 func (s *session) judgeBorrowed(ctx context.Context, arn string) (reason string, err error) {
