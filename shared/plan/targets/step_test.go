@@ -50,3 +50,12 @@ func TestAHealthyTargetKeepsTheOnlyPlaceInItsZone(t *testing.T) {
 		}
 	}
 }
+
+func TestAcrossZonesEveryGroupGetsATargetBeforeAnyGetsTwo(t *testing.T) {
+	old, other, incoming := nodes(0, 3), nodes(0, 3), nodes(0, 3)
+	claims := []Claim{{Roster: old, Port: 80, Serving: true}, {Roster: other, Port: 53, Serving: true}, {Roster: incoming, Port: 80}}
+	Fit(claims, Quota{PerGroup: 1000, PerZone: 6, Total: 6}, nil, "web")
+	if len(incoming.Wanted) != 1 || len(old.Wanted)+len(other.Wanted) != 5 {
+		t.Errorf("the groups get %d, %d and %d targets", len(old.Wanted), len(other.Wanted), len(incoming.Wanted))
+	}
+}

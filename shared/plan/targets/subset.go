@@ -19,7 +19,9 @@ type Claim struct {
 
 // The order in which candidates get room.
 const (
-	firstOfServingZone = iota
+	firstOfServingGroup = iota
+	firstOfOtherGroup
+	firstOfServingZone
 	firstOfOtherZone
 	ordinary
 	beyondSample
@@ -52,6 +54,12 @@ func Fit(claims []Claim, quota Quota, zones []string, seed string) (omitted int)
 		seen, turns := map[string]bool{}, map[int]int{}
 		for _, candidate := range claim.Roster.Wanted {
 			tier := claim.tier(candidate, zones, !seen[candidate.Endpoint.Zone])
+			// With cross-zone load balancing any one target serves, so no group's second comes before another's first.
+			if quota.Total <= quota.PerZone && tier != inOtherZone && turns[firstOfServingGroup]+turns[firstOfOtherGroup] == 0 {
+				if tier = firstOfOtherGroup; claim.Serving {
+					tier = firstOfServingGroup
+				}
+			}
 			seen[candidate.Endpoint.Zone] = true
 			bids = append(bids, bid{candidate, claim.Roster, tier, turns[tier]})
 			turns[tier] += max(sharers[claim.Port], 1)
