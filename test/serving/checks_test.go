@@ -2,6 +2,7 @@ package serving
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -94,6 +95,20 @@ func TestPodsThatPassOnlyTheNewCheckBringItIn(t *testing.T) {
 		w.awaitGate(w.addGated(web, 8080, 8002))
 		w.converge()
 		w.MustNeedNoException()
+	})
+}
+
+func TestANewCheckWaitsForARolloutToReachMostTargets(t *testing.T) {
+	eitherWay(t, func(w *world) {
+		w.listenOn(8080)
+		w.create(ip(nil))
+		pods := w.Pods(web)
+		pods[0].Ports = nil
+		w.try(annotations{checkPort: "8008"})
+		w.says(failedCheck, "most of the serving targets fail it")
+		same(w, "reached", slices.Compact(slices.Sorted(slices.Values(w.reached(80)))), w.addresses(web)...)
+		pods[1].Ports = nil
+		w.recovers()
 	})
 }
 

@@ -138,7 +138,12 @@ func (p *planner) tryOnTwin(b *Balancer, group *wantedGroup, want spec.HealthChe
 		return false, false
 	}
 	move.incoming, move.rivals = []*Group{twin}, rivalTargets([]*Group{group.Group})
-	if twin.proven(move.rivals) && (want == group.HealthCheck || sharesPassingTarget(twin, group.Group)) {
+	kept, gained, lost := compareVerdicts(group.Group, twin)
+	if group.Identity.TargetType == spec.TargetInstance {
+		lost = 0 // a check of nodes is often meant to fail on those without a pod
+	}
+	// Targets that pass only the new check may be a rollout's, which cannot go on without it.
+	if twin.proven(move.rivals) && (want == group.HealthCheck || gained > 0 || kept >= max(lost, 1)) {
 		return true, false
 	}
 	trial, obstacle := p.trial(move)
@@ -148,20 +153,22 @@ func (p *planner) tryOnTwin(b *Balancer, group *wantedGroup, want spec.HealthChe
 	case !trial.Config.Equal(listener.Config):
 		p.write(trial)
 	default:
-		p.awaitTwin(twin, want)
+		p.awaitTwin(twin, want, lost > kept)
 	}
 	return false, false
 }
 
-func (p *planner) awaitTwin(twin *Group, want spec.HealthCheck) {
+func (p *planner) awaitTwin(twin *Group, want spec.HealthCheck, mostFail bool) {
 	health, port := twin.Health, twin.Identity.ListenerPort
-	if health.JustAttached || health.Initial+health.Healthy > 0 {
+	if health.JustAttached || health.Initial > 0 || health.Healthy > 0 && !mostFail {
 		p.wait(record.ReasonSwitching, "The new health check of port %d (%s) is being tried beside the old one.", port, describeCheck(want))
 		return
 	}
 	cause := "no target passes it"
-	if health.Unhealthy+health.Unused == 0 {
+	if health.Healthy+health.Unhealthy+health.Unused == 0 {
 		cause = "there is no target to try it on"
+	} else if health.Healthy > 0 {
+		cause = "most of the serving targets fail it"
 	}
 	p.stall(reasonCheckFails, "Port %d keeps its old health check. The new one (%s) is tried beside it, but %s. "+
 		"Check that the targets answer it, with the proxy protocol header if that is on, or correct the healthcheck annotations.",
@@ -169,13 +176,26 @@ func (p *planner) awaitTwin(twin *Group, want spec.HealthCheck) {
 	p.within(2 * p.Config.Timing.Poll.Std())
 }
 
-// sharesPassingTarget reports whether a target that passes on the twin is past its first checks in the group too.
-func sharesPassingTarget(twin, group *Group) bool {
-	return slices.ContainsFunc(twin.Health.Members, func(passing Member) bool {
-		return passing.Healthy && slices.ContainsFunc(group.Health.Members, func(member Member) bool {
-			return member.ID == passing.ID && !member.Initial
-		})
-	})
+// compareVerdicts counts the targets that pass on both, only on the twin, and only in the group.
+func compareVerdicts(group, twin *Group) (kept, gained, lost int) {
+	passes := map[string]bool{}
+	for _, member := range twin.Health.Members {
+		if !member.Initial {
+			passes[member.ID] = member.Healthy
+		}
+	}
+	for _, member := range group.Health.Members {
+		switch passed, tried := passes[member.ID]; {
+		case !tried || member.Initial:
+		case passed && member.Healthy:
+			kept++
+		case passed:
+			gained++
+		case member.Healthy:
+			lost++
+		}
+	}
+	return kept, gained, lost
 }
 
 // checksClosedPort spots the health check node port of a Service that has left policy Local. That check
