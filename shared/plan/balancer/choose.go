@@ -28,7 +28,7 @@ type target struct {
 // choose finds the NLB to change, or the name for a new one. It returns nil while
 // it needs a read, and when the spec cannot be served.
 func (p *planner) choose() *target {
-	if want := p.pick(); want != nil && p.checkConsent(want) && p.closeRetained(want) && p.endKept() {
+	if want := p.pick(); want != nil && p.checkConsent(want) && p.closeRetained(want) {
 		return want
 	}
 	return nil
@@ -165,7 +165,7 @@ func (p *planner) fits(want *target, live *Balancer) (obstacle Conflict, placed 
 }
 
 func (b *Balancer) hasUDP() bool {
-	return find(b.Listeners, func(l *Listener) bool { return slices.Contains(spec.Transports(l.Config.Protocol), "udp") }) != nil
+	return find(b.Listeners, func(l *Listener) bool { return carriesUDP(l.Config.Protocol) }) != nil
 }
 
 // refuseReplacement says what a new NLB waits for, and returns the live one if the rest of the edit may be applied to it.

@@ -20,16 +20,14 @@ func (s *State) Kept() (spec.Kept, bool) {
 	return names.ReadKept(b.Tags), true
 }
 
-// endKept takes the values that the Service now states out of the tags, and reports whether they are out.
-// Nothing else changes until then, so a value that has been applied is never followed by the kept one.
-func (p *planner) endKept() bool {
-	before := len(p.Writes)
-	for _, b := range p.state.Balancers {
-		if b.Exists && !b.Unverified && !maps.Equal(names.ReadKept(b.Tags), p.Spec.Kept) {
-			p.write(Keep{Balancer: b, Tags: names.KeptTags(p.Spec.Kept, b.Tags)})
-		}
+// endKept takes the values that the Service now states out of the tags, once the edit is complete.
+// Until then, undoing the edit returns to them.
+func (p *planner) endKept(b *Balancer) {
+	other := find(p.state.Balancers, func(other *Balancer) bool { return other != b && other.Exists })
+	complete := other == nil && len(p.Reads)+len(p.Writes) == 0 && p.Blocker == nil
+	if complete && !maps.Equal(names.ReadKept(b.Tags), p.Spec.Kept) {
+		p.write(Keep{Balancer: b, Tags: names.KeptTags(p.Spec.Kept, b.Tags)})
 	}
-	return len(p.Writes) == before
 }
 
 // Keep rewrites the tags that hold an adoption's values. Those that it empties are then removed.

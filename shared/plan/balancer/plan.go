@@ -115,6 +115,7 @@ func (p *planner) serve() {
 		p.handOver(target, groups, inPlace)
 	}
 	p.removeLeftovers(target)
+	p.endKept(target.Balancer)
 }
 
 // read adds a step, unless it is for settings that AWS has refused to show in this pass. Those stay unknown.

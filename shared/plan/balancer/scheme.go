@@ -79,7 +79,11 @@ func (p *planner) closeRetained(want *target) (shut bool) {
 // balancerTags hands on to a new NLB what its predecessor has from an adoption.
 func (p *planner) balancerTags(want *target) map[string]string {
 	tags := p.creationTags("", p.balancerSettings(want))
-	maps.Copy(tags, names.KeptTags(p.Spec.Kept, nil))
+	kept, known := p.state.Kept()
+	if !known {
+		kept = p.Spec.Kept
+	}
+	maps.Copy(tags, names.KeptTags(kept, nil))
 	if want.scheme == spec.InternetFacing && p.state.Balancer(p.state.Serving).adoptedAsPublic() {
 		tags[names.TagAdoption] = names.AdoptionInherited
 	}
