@@ -109,6 +109,12 @@ func TestWithoutConsentAListenerKeepsServingAndGainsNothing(t *testing.T) {
 		"wider ranges without security groups": {annotations{"disable-nlb-sg": "true"}, 1,
 			func(w *world, _ string) { w.try(annotations{sourceRanges: "0.0.0.0/0"}) }, "no further clients"},
 		"IPv6 clients": {nil, 1, func(w *world, _ string) { w.try(annotations{"ip-address-type": "dualstack"}) }, "no further clients"},
+		"the internet gateway": {annotations{"ip-address-type": "dualstack"}, 1, func(w *world, _ string) {
+			w.try(annotations{"attributes": "ipv6.deny_all_igw_traffic=false"})
+		}, "no further clients"},
+		"unchecked PrivateLink": {nil, 1, func(w *world, _ string) {
+			w.try(annotations{"inbound-sg-rules-on-private-link-traffic": "off"})
+		}, "no further clients"},
 		"going public": {nil, 1, func(w *world, _ string) { w.replace() }, "cannot share"},
 		"wider ranges during a switch that stalls": {nil, 1, func(w *world, _ string) {
 			w.try(annotations{"/actions.TCP-80": "", sourceRanges: ""}, deadPort)

@@ -21,6 +21,13 @@ func (p *planner) consents(group *Group) bool {
 // checkConsent reports whether the NLB may forward to the groups that actions name by ARN.
 // Without consent, a listener keeps what it has and gains nothing.
 func (p *planner) checkConsent(want *target) (allowed bool) {
+	_, stated := p.Spec.Attributes[keyDenyGateway]
+	if len(want.Listeners) > 0 && (stated || want.awaitsReset(keyDenyGateway)) {
+		// If AWS refuses to show the settings, none is changed.
+		if reads := len(p.Reads); !p.readSettings(want.subject(), p.balancerSettings(want)) && len(p.Reads) > reads {
+			return false
+		}
+	}
 	allowed = true
 	for _, listener := range p.Spec.Listeners {
 		for _, forward := range listener.Forwards {
@@ -102,17 +109,23 @@ func (p *planner) gain(want *target, listener spec.Listener, forward spec.Forwar
 	return ""
 }
 
-// admitsMore compares whom the spec admits to a port with what the record says. A rebuilt record says nothing.
+// liftsBarrier reports whether a setting would stop keeping out PrivateLink clients, or the internet gateway's.
+func (p *planner) liftsBarrier(want *target) bool {
+	changes := want.subject().changes(p.balancerSettings(want), names.ReadMarker(names.TagSettings, want.Tags))
+	return changes[keyPrivateLink] == "off" || changes[keyDenyGateway] == "false" && want.Settings[keyDenyGateway] == "true"
+}
+
+// admitsMore compares whom the spec admits to a port with whom the NLB admits now.
 func (p *planner) admitsMore(want *target, listener spec.Listener) bool {
 	if want.Tags[names.TagAdoption] == names.AdoptionUnfinished {
 		return false // adopt has compared the spec with the live rules
 	}
 	access := p.Spec.Access
 	unattached := func(id string) bool { return !slices.Contains(want.SecurityGroups, id) }
-	if p.Spec.DualStack && !want.DualStack || slices.ContainsFunc(want.userGroups, unattached) {
+	if p.Spec.DualStack && !want.DualStack || slices.ContainsFunc(want.userGroups, unattached) || p.liftsBarrier(want) {
 		return true
 	}
-	var admitted []record.Rule
+	admitted := p.presentIngress(want.Balancer)
 	port := []spec.Listener{listener}
 	if !want.hasGroups {
 		// An internal NLB without source ranges admits the VPC, which the record does not spell out.
@@ -121,14 +134,6 @@ func (p *planner) admitsMore(want *target, listener spec.Listener) bool {
 			return false
 		}
 		admitted = rules.ForClients(spec.Access{SourceRanges: want.NodeAccess.Clients}, port)
-	}
-	for _, group := range p.state.SecurityGroups {
-		if group.Exists && group.Balancer == want.Name {
-			if group.Ingress == nil {
-				return false
-			}
-			admitted = append(admitted, group.Ingress...)
-		}
 	}
 	asked := slices.DeleteFunc(rules.ForClients(access, port),
 		func(rule record.Rule) bool { return strings.HasPrefix(rule.Protocol, "icmp") })

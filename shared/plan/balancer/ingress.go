@@ -130,9 +130,12 @@ func (p *planner) ownGroups(balancer string) []*SecurityGroup {
 	})
 }
 
+// presentIngress is whom the NLB's own groups admit: by the record or, where a rebuilt one does not say, by AWS.
 func (p *planner) presentIngress(b *Balancer) (all []record.Rule) {
 	for _, group := range p.ownGroups(b.Name) {
-		all = append(all, group.Ingress...)
+		if all = append(all, group.Ingress...); group.Ingress == nil {
+			all = append(all, group.Admits...)
+		}
 	}
 	return all
 }
@@ -178,7 +181,9 @@ func (p *planner) ingress(b *Balancer) [][]record.Rule {
 func (p *planner) admitToReplaced(want *target) {
 	access := p.Spec.Access
 	for _, old := range p.state.Balancers {
-		known := find(p.ownGroups(old.Name), func(g *SecurityGroup) bool { return g.Ingress != nil && old.carries(g) })
+		known := find(p.ownGroups(old.Name), func(g *SecurityGroup) bool {
+			return (g.Ingress != nil || access.Restricted) && old.carries(g)
+		})
 		if old == want.Balancer || !old.Exists || known == nil {
 			continue
 		}
