@@ -19,7 +19,7 @@ type Claim struct {
 // Path is the rules for one target group.
 type Path struct {
 	Checks, Traffic []record.Rule
-	// Yields means that the target group is being replaced, and gives up rules if its successor needs the room.
+	// Yields means that the target group serves no one any more, and gives up rules if its successor needs the room.
 	Yields bool
 }
 

@@ -10,6 +10,7 @@ import (
 	"nlbsync.dev/nlbsync/shared/plan/rules"
 	"nlbsync.dev/nlbsync/shared/record"
 	"nlbsync.dev/nlbsync/shared/runner"
+	"nlbsync.dev/nlbsync/shared/spec"
 )
 
 // nodeEdit is the work on one node or pod group.
@@ -84,10 +85,23 @@ func claimOn(r *record.Record, id string, vpcBlocks []string) rules.Claim {
 	return claim
 }
 
-// yields reports whether the group is being replaced on its own NLB, and all that the successors need is known.
+// yields reports whether the group serves no one any more, and all that its successors on the NLB need is known.
 func yields(r *record.Record, group record.Group) bool {
-	return !group.Wanted && r.GroupsDecided() && r.ClaimIsWhole() &&
+	return !group.Wanted && r.GroupsDecided() && r.ClaimIsWhole() && (!group.HasTraffic() || hasClosedPort(r, group)) &&
 		slices.ContainsFunc(r.Resources.Groups, func(g record.Group) bool { return g.Wanted && g.Balancer == group.Balancer })
+}
+
+// hasClosedPort reports whether the group leads to a node port that its Service no longer has.
+func hasClosedPort(r *record.Record, group record.Group) bool {
+	if r.Service == nil || group.Identity.TargetType != spec.TargetInstance {
+		return false
+	}
+	_, name := r.Key.Split()
+	backends := append([]events.Backend{{Name: name, Ports: r.Service.Ports}}, r.Service.Backends...)
+	return slices.ContainsFunc(backends, func(backend events.Backend) bool {
+		return backend.Name == group.Identity.Backend &&
+			!slices.ContainsFunc(backend.Ports, func(port events.Port) bool { return port.NodePort == group.Identity.Port })
+	})
 }
 
 // apply grants on every group before it revokes on any, since a node's rules may be

@@ -118,8 +118,8 @@ func acknowledge(r *record.Record, ledger record.Ledger, report *record.Rules, o
 		needs := claimOn(r, group, ledger.VPCBlocks)
 		if ledger.Granted.Covers(record.RuleSet{group: needs.Lasting()}) {
 			outcome.Warnings = append(outcome.Warnings, events.Notice{Reason: "OldRulesRevoked", Message: fmt.Sprintf(
-				"The security group %s has no room for both the old and the new targets' rules, so old ones went first. "+
-					"Those ports may be down until the new targets pass their health checks.", group)})
+				"The security group %s has no room for both the old and the new targets' rules, so those of "+
+					"target groups that serve no new connections went first.", group)})
 			continue
 		}
 		notice, explained := ledger.Refusals[group]
