@@ -123,6 +123,17 @@ var scenarios = []scenario{
 	{name: "zones", undoable: true, change: func(w *World) {
 		w.Edit("web", func(service *corev1.Service) { w.PlaceIn(service, 0, 1) })
 	}},
+	{name: "source NAT for UDP", absent: true, change: func(w *World) {
+		w.AddPod(Pod{App: "web", IPv6: true})
+		service := NewService("web", Annotations{"nlb-target-type": "ip", "ip-address-type": "dualstack"}, TCP(80, 8080))
+		service.Spec.IPFamilies = []corev1.IPFamily{corev1.IPv6Protocol}
+		w.Apply(service)
+		w.Run(40 * time.Second)
+		w.MustBeReady("web")
+		edit(func(spec *corev1.ServiceSpec) { spec.Ports = append(spec.Ports, UDP(53, 5353)) })(w)
+	}},
+	{name: "end of source NAT", start: Annotations{"ip-address-type": "dualstack", "enable-prefix-for-ipv6-source-nat": "on"},
+		change: annotate(Annotations{"ip-address-type": "", "enable-prefix-for-ipv6-source-nat": ""})},
 	{name: "dropped tls policy", undoable: true,
 		start:  Annotations{"ssl-cert": Certificate(1), "ssl-negotiation-policy": "ELBSecurityPolicy-2016-08"},
 		change: annotate(Annotations{"ssl-negotiation-policy": ""})},
