@@ -18,6 +18,7 @@ import (
 	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/shared/plan/rules"
 	"nlbsync.dev/nlbsync/shared/record"
+	"nlbsync.dev/nlbsync/shared/worker/securitygroups"
 )
 
 // planRules has the nodes admit the NLB by a group that stays on it, since the shared one goes with the stack.
@@ -84,17 +85,7 @@ func (d *departure) leaveRules(ctx context.Context) error {
 }
 
 func (d *departure) admit(ctx context.Context, group string, need record.Rule, tags map[string]string) error {
-	permission, description := ec2types.IpPermission{IpProtocol: &need.Protocol, FromPort: &need.From, ToPort: &need.To}, "nlbsync released "+d.Balancer
-	switch {
-	case isGroup(need.Peer):
-		permission.UserIdGroupPairs = []ec2types.UserIdGroupPair{{GroupId: &need.Peer, Description: &description}}
-	case strings.HasPrefix(need.Peer, "pl-"):
-		permission.PrefixListIds = []ec2types.PrefixListId{{PrefixListId: &need.Peer, Description: &description}}
-	case strings.Contains(need.Peer, ":"):
-		permission.Ipv6Ranges = []ec2types.Ipv6Range{{CidrIpv6: &need.Peer, Description: &description}}
-	default:
-		permission.IpRanges = []ec2types.IpRange{{CidrIp: &need.Peer, Description: &description}}
-	}
+	permission := securitygroups.Permission(need, "nlbsync released "+d.Balancer)
 	return cloud.Send(ctx, d.Cloud.EC2.AuthorizeSecurityGroupIngress, &ec2.AuthorizeSecurityGroupIngressInput{
 		GroupId: &group, IpPermissions: []ec2types.IpPermission{permission}, TagSpecifications: cloud.EC2TagSpecs(ec2types.ResourceTypeSecurityGroupRule, tags),
 	})

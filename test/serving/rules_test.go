@@ -169,9 +169,8 @@ func TestAFurtherGroupMakesRoomForAPrefixList(t *testing.T) {
 }
 
 func TestAReplacedBalancerIsHeldToRangesThatTakeSeveralGroups(t *testing.T) {
-	w := serve(t, annotations{"nlbsync.dev/overlap": "1h"})
+	w := serve(t, annotations{overlap: "1h"})
 	old := w.nlb().ARN
-	w.Config.Timing.Overlap = config.Duration(time.Hour)
 	a := blocks(70)
 	a["name"], a[allowReplacement] = "renamed", "true"
 	w.try(a)

@@ -23,7 +23,7 @@ func (p *planner) ensureListeners(b *Balancer, groups wantedGroups) (inPlace boo
 	}
 	for _, listener := range b.Listeners {
 		// An old port keeps serving until the new ones are open, unless it stands in their way. QUIC tolerates no other UDP.
-		obstructs := len(b.Listeners)+missing > maxListeners || quic && slices.Contains(spec.Transports(listener.Config.Protocol), "udp")
+		obstructs := len(b.Listeners)+missing > maxListeners || quic && carriesUDP(listener.Config.Protocol)
 		if (missing == 0 || obstructs) && !listener.Foreign && !slices.ContainsFunc(p.Spec.Listeners, func(l spec.Listener) bool { return l.Port == listener.Port }) {
 			p.write(DeleteListener{Balancer: b, Listener: listener})
 		}

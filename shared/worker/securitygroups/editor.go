@@ -176,7 +176,7 @@ func (e *editor) grant(ctx context.Context, work *edit, group *rules.Group, want
 	}
 	var granted []rules.Existing
 	for _, rule := range wanted {
-		input.IpPermissions = append(input.IpPermissions, permission(rule, e.description()))
+		input.IpPermissions = append(input.IpPermissions, Permission(rule, e.description()))
 		granted = append(granted, rules.Existing{Rule: rule, Ours: true})
 	}
 	out, err := cloud.Do(ctx, e.Cloud.EC2.AuthorizeSecurityGroupIngress, input)
@@ -219,7 +219,8 @@ func (e *editor) grantSingly(ctx context.Context, work *edit, group *rules.Group
 	return nil
 }
 
-func permission(rule record.Rule, description string) types.IpPermission {
+// Permission is a rule as AuthorizeSecurityGroupIngress takes it.
+func Permission(rule record.Rule, description string) types.IpPermission {
 	permission := types.IpPermission{IpProtocol: &rule.Protocol, FromPort: &rule.From, ToPort: &rule.To}
 	switch {
 	case strings.HasPrefix(rule.Peer, "sg-"):
