@@ -20,6 +20,7 @@ import (
 	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
 	"nlbsync.dev/nlbsync/shared/cloud"
 	"nlbsync.dev/nlbsync/shared/names"
+	"nlbsync.dev/nlbsync/shared/record"
 	"nlbsync.dev/nlbsync/shared/topology"
 	. "nlbsync.dev/nlbsync/test/harness" //nolint:staticcheck // the harness is this package's vocabulary
 )
@@ -195,6 +196,25 @@ func TestNodeRulesKeptForAnUnknownServiceAreReported(t *testing.T) {
 	w.Annotate("web", Annotations{"nlbsync.dev/paused": ""})
 	w.Run(w.Config.Timing.SlowRetry.Std())
 	w.Finish()
+}
+
+func TestNodeRulesKeptForAnUnknownServiceGoWithoutASweep(t *testing.T) {
+	w := serving(t, Options{}, nil)
+	w.Apply(NewService("other", nil, TCP(80, 8080)))
+	w.Settle()
+	w.Annotate("web", Annotations{"nlbsync.dev/paused": "true"})
+	w.Settle()
+	item, err := w.Stack().Table.Record(background, Key("web"))
+	w.Must(err)
+	w.Must(item.Update(background, func(r *record.Record) error {
+		r.Evidence.Unaccounted = true // as after a listing that found a resource of its
+		return nil
+	}))
+	w.Delete("other")
+	w.Settle()
+	w.Annotate("web", Annotations{"nlbsync.dev/paused": ""})
+	w.Run(2 * time.Minute)
+	w.MustEqual(w.Fresh())
 }
 
 func TestAPrivateNamespaceCannotOpenNodesToTheInternet(t *testing.T) {

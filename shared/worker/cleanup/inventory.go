@@ -230,8 +230,11 @@ func (a *audit) finish(ctx context.Context) error {
 
 // closeAccounts lets node rules narrow once a rebuilt table knows every living Service's claim.
 func (a *audit) closeAccounts(ctx context.Context) error {
-	if a.Binding.Accounted || !a.Binding.Listed || a.unknown > 0 {
+	if !a.Binding.Listed || a.unknown > 0 {
 		return nil
+	}
+	if a.Binding.Accounted {
+		return a.releaseHeldRules(ctx)
 	}
 	binding, err := a.Table.Binding(ctx)
 	if err != nil {
@@ -254,6 +257,15 @@ func (a *audit) closeAccounts(ctx context.Context) error {
 		return nil
 	})
 	if err != nil {
+		return err
+	}
+	return a.StartJob(ctx, topology.SecurityGroups, record.JobNodeRules, false)
+}
+
+// releaseHeldRules has the writer revoke what it kept for a Service whose claim is known by now.
+func (a *audit) releaseHeldRules(ctx context.Context) error {
+	ledger, err := a.Table.Ledger(ctx)
+	if err != nil || ledger.Value.HeldFor == "" {
 		return err
 	}
 	return a.StartJob(ctx, topology.SecurityGroups, record.JobNodeRules, false)
