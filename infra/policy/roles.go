@@ -131,7 +131,8 @@ func (s Scope) securityGroups() []Statement {
 		allow("TagRulesAtCreation", ec2("CreateTags"), s.rules(), s.bornOurs(),
 			is("StringEquals", "ec2:CreateAction", "AuthorizeSecurityGroupIngress")),
 		deny("SpareOtherClusters", ingress, s.groups(), present(clusterTag), is("StringNotEquals", clusterTag, s.Cluster)),
-		s.spareSharedGroup(ingress),
+		// The shared group is to admit no one, so its rules may only go.
+		s.spareSharedGroup(ec2("AuthorizeSecurityGroupIngress", "ModifySecurityGroupRules")),
 	}
 }
 

@@ -134,11 +134,13 @@ func TestIngressRulesStayInsideTheVPCAndTheCluster(t *testing.T) {
 			expectation{"securitygroups", access(action, group, inVPC)},
 			expectation{"securitygroups", access(action, group, inVPC, ours)},
 			expectation{"", access(action, group, inVPC, theirs)},
-			expectation{"", access(action, sharedGroup, inVPC, ours)},
 			expectation{"", access(action, group, "ec2:Vpc="+scope.ARN("ec2", "vpc/vpc-99999999"))},
 		)
 	}
 	expect(t, e,
+		expectation{"", access("ec2:AuthorizeSecurityGroupIngress", sharedGroup, inVPC, ours)},
+		expectation{"", access("ec2:ModifySecurityGroupRules", sharedGroup, inVPC, ours)},
+		expectation{"securitygroups", access("ec2:RevokeSecurityGroupIngress", sharedGroup, inVPC, ours)},
 		expectation{"securitygroups", access("ec2:CreateTags", groupRule, claim, "ec2:CreateAction=AuthorizeSecurityGroupIngress")},
 		expectation{"", access("ec2:CreateTags", groupRule, claim)},
 		expectation{"securitygroups", access("ec2:ModifySecurityGroupRules", groupRule, ours)},

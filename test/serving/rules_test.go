@@ -254,6 +254,19 @@ func TestARuleAddedToOurGroupIsRevoked(t *testing.T) {
 	w.MustLeaveNothing()
 }
 
+func TestARuleAddedToTheSharedGroupIsRevoked(t *testing.T) {
+	w := newWorld(t, options{Sweep: true})
+	w.Apply(harness.NewService("other", blocks(1), tcp(80, 8080)))
+	w.create(blocks(1))
+	w.addByHand(w.Network.SharedSecurityGroup, 80, "0.0.0.0/0")
+	w.Run(3 * time.Minute)
+	w.converge()
+	same(w, "rules", w.Rules(w.Network.SharedSecurityGroup))
+	if events := fmt.Sprint(w.Kube.Events(harness.Key(web)), w.Kube.Events(harness.Key("other"))); !strings.Contains(events, "RuleRevoked") {
+		t.Errorf("no Service tells of it: %s", events)
+	}
+}
+
 func TestAnAddedRuleStaysWhileNoSpecIsInForce(t *testing.T) {
 	for name, c := range map[string]struct{ begin, end func(w *world) }{
 		"paused": {

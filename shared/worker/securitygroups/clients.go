@@ -33,6 +33,8 @@ type ingressKeeper struct {
 	report  *record.Rules
 	outcome *runner.Outcome
 	notices []events.Notice
+	// onShared are the rules that were last read on the shared group.
+	onShared []rules.Existing
 }
 
 // keepIngress gives each NLB's own groups their rules, and notes those that have them. It returns Events to tell.
@@ -49,6 +51,9 @@ func keepIngress(
 			err = k.keep(ctx, set)
 		}
 	}
+	if err == nil && pass.Record.Service != nil {
+		err = k.emptySharedGroup(ctx)
+	}
 	outcome.Did = append(outcome.Did, k.did...)
 	if len(k.strays) > 0 {
 		k.notices = append(k.notices, events.Notice{Reason: "RuleRevoked", Message: fmt.Sprintf(
@@ -58,6 +63,18 @@ func keepIngress(
 			rules.Summarize(k.strays))})
 	}
 	return k.notices, err
+}
+
+// emptySharedGroup revokes what would open every NLB, since all of them carry that group.
+func (k *ingressKeeper) emptySharedGroup(ctx context.Context) error {
+	if len(k.onShared) == 0 {
+		return nil
+	}
+	err := k.revoke(ctx, &rules.Group{ID: k.Config.SharedSecurityGroup, Have: k.onShared}, slices.Clone(k.onShared))
+	if cloud.KindOf(err) == cloud.Missing {
+		return nil // another Service's pass came first
+	}
+	return err
 }
 
 // together sorts groups into sets that rules can move within: those that one NLB carries, and each other one alone.
@@ -128,12 +145,12 @@ func (k *ingressKeeper) coming(set []record.SecurityGroup) []record.SecurityGrou
 }
 
 func (k *ingressKeeper) plan(ctx context.Context, set []record.SecurityGroup) (*edit, error) {
-	work := &edit{}
-	var ids []string
+	work, ids := &edit{}, []string{k.Config.SharedSecurityGroup}
 	for _, group := range set {
 		ids = append(ids, group.ID)
 	}
 	have, err := k.read(ctx, cloud.Filter("group-id", ids...))
+	k.onShared = have[k.Config.SharedSecurityGroup]
 	var all []record.Rule
 	for _, group := range set {
 		err = cmp.Or(err, k.checkRead(group.ID, have[group.ID]))
@@ -199,13 +216,18 @@ func CheckIngress(ctx context.Context, stack runner.Stack, records []*record.Rec
 			}
 		}
 	}
-	described, err := stack.Cloud.Rules(ctx, cloud.Filter("group-id", ids...))
+	if len(ids) == 0 {
+		return nil, nil
+	}
+	shared := stack.Config.SharedSecurityGroup
+	described, err := stack.Cloud.Rules(ctx, cloud.Filter("group-id", append(ids, shared)...))
 	drift := map[events.Key][]string{}
 	for _, r := range records {
 		have := clientEditor(stack, r).sort(described)
 		for _, group := range r.Resources.SecurityGroups {
 			if group.HasRulesToKeep() {
-				drift[r.Key] = append(drift[r.Key], Describe(group.ID, rules.Diff(group.Ingress, have[group.ID]))...)
+				drift[r.Key] = slices.Concat(drift[r.Key], Describe(group.ID, rules.Diff(group.Ingress, have[group.ID])),
+					Describe(shared, rules.Diff(nil, have[shared])))
 			}
 		}
 	}
