@@ -69,7 +69,8 @@ func Diff(roster Roster, registered Registered, options Options) Change {
 		if !registered.Has(candidate.Target) || health == Unsure {
 			change.Register, health = append(change.Register, candidate), Initial
 		}
-		if health == Healthy && options.RulesOpen {
+		// Under policy Local, a node without pods may pass a check on another port, and still serves no one.
+		if health == Healthy && options.RulesOpen && !candidate.Podless {
 			served[candidate.Endpoint.Zone] = true
 		} else if health == Initial && !candidate.Podless {
 			awaited[candidate.Endpoint.Zone] = true

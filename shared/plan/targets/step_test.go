@@ -59,3 +59,13 @@ func TestAcrossZonesEveryGroupGetsATargetBeforeAnyGetsTwo(t *testing.T) {
 		t.Errorf("the groups get %d, %d and %d targets", len(old.Wanted), len(other.Wanted), len(incoming.Wanted))
 	}
 }
+
+func TestAHealthyNodeWithoutPodsRelievesNoOther(t *testing.T) {
+	old, podless := at("i-old"), at("i-podless")
+	roster := Roster{fallback: Alive, Wanted: []Candidate{{Target: podless, Podless: true}}}
+	registered := Registered{Health: map[Target]Health{old: Healthy, podless: Healthy}}
+	change := Diff(roster, registered, Options{Removable: func(Target) bool { return true }, RulesOpen: true, MayHold: true})
+	if len(change.Deregister) > 0 {
+		t.Errorf("%v leave, and no node that stays has a pod", change.Deregister)
+	}
+}
