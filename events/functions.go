@@ -16,15 +16,15 @@ type Status struct {
 	Message   string `json:"message"`
 	// Serving is nil in a status from release 0.1.0.
 	Serving *Serving `json:"serving,omitempty"`
-	// Ingress is nil while the functions do not know; the Service then keeps what it shows.
-	Ingress *Ingress `json:"ingress,omitempty"`
+	// Address is nil while the functions do not know; the Service then keeps what it shows.
+	Ingress *Address `json:"ingress,omitempty"`
 	// Released means that the finalizer may come off.
 	Released bool `json:"released,omitempty"`
 	// Warnings hold for as long as they are listed.
 	Warnings []Notice `json:"warnings,omitempty"`
-	// Happenings are the latest one-off occurrences, each to be shown once.
-	Happenings []Happening `json:"happenings,omitempty"`
-	Needs      Needs       `json:"needs,omitzero"`
+	// OneOffEvents are the latest one-off occurrences, each to be shown once.
+	OneOffEvents []OneOffEvent `json:"happenings,omitempty"`
+	Needs        Needs         `json:"needs,omitzero"`
 	// ClearedPods are the UIDs of gated pods that no target group is waiting for.
 	ClearedPods []string `json:"clearedPods,omitempty"`
 }
@@ -59,8 +59,8 @@ type Serving struct {
 // OK reports whether the condition is true.
 func (s *Serving) OK() bool { return s != nil && s.Reason == ServingHealthy }
 
-// Ingress is what belongs in status.loadBalancer. An empty Hostname clears it.
-type Ingress struct {
+// Address is what belongs in status.loadBalancer. An empty Hostname clears it.
+type Address struct {
 	Hostname string `json:"hostname"`
 }
 
@@ -70,8 +70,8 @@ type Notice struct {
 	Message string `json:"message"`
 }
 
-// Happening is a Notice about one moment.
-type Happening struct {
+// OneOffEvent is a Notice about one moment.
+type OneOffEvent struct {
 	Notice
 	At      time.Time `json:"at"`
 	Warning bool      `json:"warning,omitempty"`

@@ -62,7 +62,7 @@ func samples() []Event {
 	inventory := &Inventory{TakenAt: sampleTime, Part: 1, Parts: 1, NodesHash: nodes.Hash,
 		Entries: []InventoryEntry{{Ref: sampleRef, Hash: service.Hash, EndpointsHash: endpoints.Hash}}}
 	status := &Status{Ref: sampleRef, InputHash: service.Hash, Ready: true, Reason: "Reconciled", Message: "The load balancer matches the Service.",
-		Ingress: &Ingress{Hostname: "sample-0123456789abcdef.elb.us-east-1.amazonaws.com"}, Needs: Needs{Backends: []string{"sample"}}}
+		Ingress: &Address{Hostname: "sample-0123456789abcdef.elb.us-east-1.amazonaws.com"}, Needs: Needs{Backends: []string{"sample"}}}
 
 	var all []Event
 	for i, payload := range []Payload{nodes, service, endpoints, inventory, deletion} {

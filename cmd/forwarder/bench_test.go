@@ -86,7 +86,7 @@ func (r *rig) answerAll() {
 	r.mu.Unlock()
 	for _, sent := range published {
 		if service, ok := sent.Payload.(*events.Service); ok {
-			r.reply(sent, events.Status{Ref: service.Ref, InputHash: service.Hash, Ready: true, Reason: "Reconciled", Ingress: &events.Ingress{Hostname: "web.elb.example.com"}})
+			r.reply(sent, events.Status{Ref: service.Ref, InputHash: service.Hash, Ready: true, Reason: "Reconciled", Ingress: &events.Address{Hostname: "web.elb.example.com"}})
 		}
 	}
 }

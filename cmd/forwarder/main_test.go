@@ -85,8 +85,8 @@ func (r *rig) provision() (arrival, events.Status) {
 		{"type":"Theirs","status":"True","reason":"Fine","message":"","lastTransitionTime":"2030-01-01T00:00:00Z"}]}}`), metav1.PatchOptions{}, "status"))
 
 	status := events.Status{Ref: service.Ref, InputHash: service.Hash, Ready: true, Reason: "Reconciled",
-		Ingress:    &events.Ingress{Hostname: "Web.elb.example.com"},
-		Happenings: []events.Happening{{Notice: events.Notice{Reason: "Repaired", Message: "100% done"}, At: time.Now()}}}
+		Ingress:      &events.Address{Hostname: "Web.elb.example.com"},
+		OneOffEvents: []events.OneOffEvent{{Notice: events.Notice{Reason: "Repaired", Message: "100% done"}, At: time.Now()}}}
 	warned := status
 	for i := range distinctWarnings {
 		warned.Warnings = append(warned.Warnings, events.Notice{Reason: "UnknownAnnotation", Message: fmt.Sprint("key ", i)})
@@ -151,7 +151,7 @@ func (r *rig) checkSuccession(service arrival, status events.Status) {
 	if !maps.Equal(want, lease.Annotations) || lease.Labels["app.kubernetes.io/name"] != "nlbsync" {
 		r.t.Errorf("the Lease has %v and %v", lease.Annotations, lease.Labels)
 	}
-	status.Happenings = append(status.Happenings, events.Happening{Notice: events.Notice{Reason: "Later"}, At: time.Now()})
+	status.OneOffEvents = append(status.OneOffEvents, events.OneOffEvent{Notice: events.Notice{Reason: "Later"}, At: time.Now()})
 	r.reply(inventory, status)
 	r.await("the new happening shows", func() bool { return len(r.eventsWithReason("Later")) == 1 })
 	if repaired := r.eventsWithReason("Repaired"); len(repaired) != 1 || repaired[0].Count != 1 || repaired[0].Message != "100% done" {
@@ -162,7 +162,7 @@ func (r *rig) checkSuccession(service arrival, status events.Status) {
 func (r *rig) deleteService() {
 	must(r.Kubectl(r.t.Context(), "", "delete", "service", "web", "--wait=false"))
 	deletion, sent := awaitEvent(r, func(*events.Deletion) bool { return true })
-	r.reply(sent, events.Status{Ref: deletion.Ref, InputHash: deletion.Hash, Reason: "Deleting", Ingress: &events.Ingress{}, Released: true})
+	r.reply(sent, events.Status{Ref: deletion.Ref, InputHash: deletion.Hash, Reason: "Deleting", Ingress: &events.Address{}, Released: true})
 	r.await("the Service is gone", func() bool {
 		_, err := r.Client.CoreV1().Services("default").Get(r.t.Context(), "web", get)
 		return apierrors.IsNotFound(err)

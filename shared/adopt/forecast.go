@@ -53,8 +53,8 @@ func (r retagged) DescribeSecurityGroups(ctx context.Context, input *ec2.Describ
 // forecast asks the loadbalancer worker's own planner what it would do, and refuses what adoption promises not to.
 func (s *survey) forecast(ctx context.Context) error {
 	view := retagged{s.Cloud.ELB, s.Cloud.EC2, map[string]map[string]string{}}
-	r := &record.Record{Key: s.Service, ClusterUID: s.Binding.UID, Service: s.event, Found: s.names()}
-	for _, p := range s.prizes {
+	r := &record.Record{Key: s.Service, ClusterUID: s.Link.UID, Service: s.event, Found: s.names()}
+	for _, p := range s.adoptedResources {
 		view.tags[p.id] = map[string]string{}
 		maps.Copy(view.tags[p.id], p.tags)
 		maps.Copy(view.tags[p.id], s.tagsFor(p))
@@ -78,7 +78,7 @@ func (s *survey) forecast(ctx context.Context) error {
 }
 
 func (s *survey) names() (found []record.Found) {
-	for _, p := range s.prizes {
+	for _, p := range s.adoptedResources {
 		if p.Name != "" {
 			found = append(found, p.Found)
 		}

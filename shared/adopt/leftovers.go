@@ -137,8 +137,8 @@ func (n *neighbourhood) readNodeRules(ctx context.Context) ([]rule, error) {
 	for _, placement := range view.Value.Placements {
 		ids[placement.SecurityGroup] = true
 	}
-	for _, filled := range n.record.Targets.Groups {
-		for _, id := range filled.SecurityGroups {
+	for _, report := range n.record.Targets.Groups {
+		for _, id := range report.SecurityGroups {
 			ids[id] = true
 		}
 	}

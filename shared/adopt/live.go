@@ -47,7 +47,7 @@ func (s *survey) keepLiveValues(ctx context.Context) error {
 	s.kept = spec.Keep(s.event, s.Config.Guardrails, live)
 	s.parsed, s.Kept = spec.ParseAdopted(s.event, s.Config.Guardrails, s.kept), s.kept.Lines()
 
-	tags := s.tagsFor(prize{id: s.nlb.arn})
+	tags := s.tagsFor(adoptedResource{id: s.nlb.arn})
 	if maps.Copy(tags, s.nlb.tags); len(tags) >= maxTags {
 		s.refuse("%s has no room for nlbsync's tags, since AWS allows %d. Remove some of its tags, or state some of "+
 			"the values that would be kept in %s1 and on.", s.nlb.name, maxTags, names.TagKept)

@@ -207,7 +207,7 @@ func (d *departure) forget(ctx context.Context) error {
 			return store.ErrUnchanged
 		}
 		r.Version, r.Found, r.Resources, r.Targets = proof, nil, record.Resources{}, record.Targets{}
-		r.Condemn(proof, d.Now())
+		r.MarkOrphan(proof, d.Now())
 		return nil
 	})
 }
@@ -219,7 +219,7 @@ func (d *departure) newestInventory(ctx context.Context) (version events.Version
 		if err != nil {
 			return version, false, err
 		}
-		part := item.Value.From(d.Binding.UID)
+		part := item.Value.From(d.Link.UID)
 		if part == nil || number > 1 && item.Value.Version != version ||
 			slices.ContainsFunc(part.Entries, func(entry events.InventoryEntry) bool { return entry.Key == d.Service }) {
 			return version, false, nil

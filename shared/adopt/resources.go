@@ -29,7 +29,7 @@ type liveGroup struct {
 
 // readResources decides which of the NLB's parts become the Service's, and in what role.
 func (s *survey) readResources(ctx context.Context) error {
-	s.claim(prize{Found: record.Found{Kind: record.KindBalancer, Name: s.nlb.name}, id: s.nlb.arn, tags: s.nlb.tags})
+	s.claim(adoptedResource{Found: record.Found{Kind: record.KindBalancer, Name: s.nlb.name}, id: s.nlb.arn, tags: s.nlb.tags})
 	listeners, err := s.Cloud.Listeners(ctx, s.nlb.arn)
 	if err != nil {
 		return err
@@ -45,7 +45,7 @@ func (s *survey) readResources(ctx context.Context) error {
 		return err
 	}
 	for _, arn := range listenerARNs {
-		s.claim(prize{id: arn, tags: tags[arn]})
+		s.claim(adoptedResource{id: arn, tags: tags[arn]})
 	}
 	if err := s.readGroups(ctx, tags); err != nil {
 		return err
@@ -53,11 +53,11 @@ func (s *survey) readResources(ctx context.Context) error {
 	return s.readOwnGroup(ctx)
 }
 
-func (s *survey) claim(p prize) {
+func (s *survey) claim(p adoptedResource) {
 	if whose, elsewhere := ownedElsewhere(s.owner, p.tags); elsewhere {
 		s.refuse("%s belongs to %s. Run `nlbsync release` there first.", p.id, whose)
 	}
-	s.prizes = append(s.prizes, p)
+	s.adoptedResources = append(s.adoptedResources, p)
 }
 
 func (s *survey) noteListener(listener types.Listener) {
@@ -143,7 +143,7 @@ func (s *survey) readGroups(ctx context.Context, tags map[string]map[string]stri
 		}
 		g.bindings = slices.DeleteFunc(slices.Clone(bindings), func(b Binding) bool { return b.GroupARN != arn })
 		if role, ours := s.roleOf(g); ours {
-			s.claim(prize{Found: record.Found{Kind: record.KindGroup, Name: *g.TargetGroupName}, id: arn, role: role, tags: g.tags})
+			s.claim(adoptedResource{Found: record.Found{Kind: record.KindGroup, Name: *g.TargetGroupName}, id: arn, role: role, tags: g.tags})
 			s.bindings = append(s.bindings, g.bindings...)
 		} else {
 			s.strangers = append(s.strangers, arn)
@@ -246,11 +246,11 @@ func (s *survey) readOwnGroup(ctx context.Context) error {
 			continue
 		}
 		claimed = append(claimed, id)
-		s.claim(prize{Found: record.Found{Kind: record.KindSecurityGroup, Name: name}, id: id, role: own.Role(), tags: tags})
+		s.claim(adoptedResource{Found: record.Found{Kind: record.KindSecurityGroup, Name: name}, id: id, role: own.Role(), tags: tags})
 	}
 	admitted, err := s.readRules(ctx, claimed...)
 	for _, rule := range admitted {
-		s.claim(prize{id: rule.id, tags: rule.tags})
+		s.claim(adoptedResource{id: rule.id, tags: rule.tags})
 	}
 	return err
 }

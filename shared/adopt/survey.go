@@ -32,9 +32,9 @@ type survey struct {
 	record  *record.Record
 	nlb     *nlb
 
-	// prizes are the resources to tag, the NLB first.
-	prizes   []prize
-	bindings []Binding
+	// adoptedResources are the resources to tag, the NLB first.
+	adoptedResources []adoptedResource
+	bindings         []Binding
 	// strangers are the target groups in use that cannot be shown to be the Service's.
 	strangers []string
 	// groups holds, by ARN, all that the listeners forward to.
@@ -45,8 +45,8 @@ type survey struct {
 	furtherGroups []string
 }
 
-// prize is a resource that becomes ours. Listeners and rules have no name in the record.
-type prize struct {
+// adoptedResource is a resource that becomes ours. Listeners and rules have no name in the record.
+type adoptedResource struct {
 	record.Found
 	id, role string
 	tags     map[string]string
@@ -110,7 +110,7 @@ func (s *survey) readService(ctx context.Context) (err error) {
 			names.Class, lbcClass, annotationPrefix)
 	case !preview.Served(s.service, s.TakeOver):
 		s.refuse("A Service's class cannot be changed, so nlbsync serves this one only in take-over mode. Upgrade the chart with --set takeOver=true.")
-	case !s.Binding.Listed:
+	case !s.Link.Listed:
 		s.refuse("The stack's table is being rebuilt. Try again in a few minutes.")
 	case s.Config.Guardrails.Paused:
 		s.refuse("The stack is paused, so nothing would keep the targets up to date. Deploy it with paused=false first.")
@@ -223,7 +223,7 @@ func (s *survey) examine(ctx context.Context) error {
 }
 
 // tagsFor is what makes a resource the Service's. Retained keeps an unfinished adoption from ending in a deletion.
-func (s *survey) tagsFor(p prize) map[string]string {
+func (s *survey) tagsFor(p adoptedResource) map[string]string {
 	tags := s.owner.Tags()
 	if p.role != "" {
 		tags[names.TagRole] = p.role
@@ -264,7 +264,7 @@ func (s *survey) describe(ctx context.Context, all fleet) error {
 }
 
 func (s *survey) describeHandOver() {
-	for _, p := range s.prizes {
+	for _, p := range s.adoptedResources {
 		if p.Kind == record.KindBalancer {
 			s.step("tag load balancer %s and its listeners", p.Name)
 		} else if p.Name != "" {

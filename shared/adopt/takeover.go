@@ -58,7 +58,7 @@ func (s *survey) handOver(ctx context.Context) error {
 	if err := s.whenIdle(ctx, s.Service, s.takeIn); err != nil {
 		return err
 	}
-	for _, p := range s.prizes {
+	for _, p := range s.adoptedResources {
 		if err := s.Cloud.SetTags(ctx, p.id, s.tagsFor(p)); err != nil {
 			return fmt.Errorf("tagging %s: %w", p.id, err)
 		}
@@ -113,14 +113,14 @@ func (s *survey) takeIn(r *record.Record) error {
 		// A predecessor's tombstone would have the functions empty the target groups.
 		*r = record.Record{Key: r.Key, ClusterUID: r.ClusterUID, Version: r.Version, Found: r.Names(), Status: record.StatusState{Seq: r.Status.Seq}}
 		// A table entry of a former cluster has versions that mean nothing here.
-		if r.ClusterUID != s.Binding.UID {
-			r.ClusterUID, r.Version = s.Binding.UID, events.Version{}
+		if r.ClusterUID != s.Link.UID {
+			r.ClusterUID, r.Version = s.Link.UID, events.Version{}
 		}
 		r.Resources.Retained = true
 	}
 	for _, found := range s.names() {
 		if !slices.Contains(r.Names(), found) {
-			r.TakeIn(found, s.Binding.UID, true, s.Now())
+			r.TakeIn(found, s.Link.UID, true, s.Now())
 		}
 	}
 	// This keeps the hostname on the Service even if the first pass refuses its spec.
@@ -134,7 +134,7 @@ func (s *survey) awaitTags(ctx context.Context) error {
 		return err
 	}
 	var ids []string
-	for _, p := range s.prizes {
+	for _, p := range s.adoptedResources {
 		if p.Name != "" || cloud.IsELB(p.id) {
 			ids = append(ids, p.id)
 		}

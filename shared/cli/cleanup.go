@@ -47,7 +47,7 @@ type leftover struct {
 
 type leftoverReport struct {
 	Leftovers []leftover `json:"leftovers"`
-	census    record.Census
+	summary   record.InventorySummary
 }
 
 func (a *App) cleanupCommand() *cobra.Command {
@@ -118,18 +118,18 @@ func (a *App) runCleanup(ctx context.Context, flags cleanupFlags) error {
 	return a.render(report, func() { a.printLeftovers(report.Leftovers); a.adviseOnLeftovers(stack, report.Leftovers) })
 }
 
-// findLeftovers reads the census before the records, as the sweep does.
+// findLeftovers reads the inventory summary before the records, as the sweep does.
 func (a *App) findLeftovers(ctx context.Context, stack runner.Stack, clusterGone bool) (leftoverReport, error) {
-	census, err := stack.Table.Census(ctx)
+	summary, err := stack.Table.InventorySummary(ctx)
 	if err != nil {
 		return leftoverReport{}, err
 	}
-	report := leftoverReport{Leftovers: []leftover{}, census: *census.Value}
+	report := leftoverReport{Leftovers: []leftover{}, summary: *summary.Value}
 	items, err := stack.Table.Records(ctx)
 	for _, item := range items {
 		r := item.Value
 		found := leftover{Service: r.Key, Resources: r.Names(), item: item}
-		if found.Standing, found.Evidence = judge(stack, report.census, r); clusterGone && !r.Resources.Retained && r.Deletion == nil {
+		if found.Standing, found.Evidence = judge(stack, report.summary, r); clusterGone && !r.Resources.Retained && r.Deletion == nil {
 			found.Standing, found.Evidence = standingGone, "its cluster is gone"
 		}
 		if serving := r.Resources.Balancer(r.Resources.Serving); serving != nil {
@@ -144,8 +144,8 @@ func (a *App) findLeftovers(ctx context.Context, stack runner.Stack, clusterGone
 	return report, err
 }
 
-func judge(stack runner.Stack, census record.Census, r *record.Record) (standing, string) {
-	verdict, suspected := cleanup.Judge(stack, census, r)
+func judge(stack runner.Stack, summary record.InventorySummary, r *record.Record) (standing, string) {
+	verdict, suspected := cleanup.Judge(stack, summary, r)
 	switch {
 	case r.Resources.Retained:
 		return standingRetained, "kept by its deletion policy or by deletion protection"
@@ -155,7 +155,7 @@ func judge(stack runner.Stack, census record.Census, r *record.Record) (standing
 		return "", ""
 	case verdict.Orphan:
 		return standingOrphan, verdict.Evidence
-	case r.ClusterUID != stack.Binding.UID || r.Evidence.Mixed:
+	case r.ClusterUID != stack.Link.UID || r.Evidence.Mixed:
 		return standingFormer, verdict.Evidence
 	}
 	return standingSuspect, verdict.Evidence

@@ -48,11 +48,11 @@ func (a *App) stack(ctx context.Context) (runner.Stack, error) {
 		a.queues = &operatorQueues{Queues: a.env.Queues, app: a}
 		a.env.Queues, a.env.Bus.API = a.queues, operatorBus{a.env.Bus.API}
 	}
-	binding, err := a.env.Table.Binding(ctx)
+	link, err := a.env.Table.ClusterLink(ctx)
 	if err != nil {
 		return runner.Stack{}, err
 	}
-	return runner.Stack{Env: a.env, Binding: *binding.Value}, nil
+	return runner.Stack{Env: a.env, Link: *link.Value}, nil
 }
 
 // boundStack is stack for a command that joins the cluster's view with the stack's, which must be of one cluster.
@@ -73,14 +73,14 @@ func (a *App) boundStack(ctx context.Context) (runner.Stack, *kubeClients, error
 }
 
 func checkBinding(stack runner.Stack, clusterUID string) error {
-	switch stack.Binding.UID {
+	switch stack.Link.UID {
 	case clusterUID:
 		return nil
 	case "":
 		return fmt.Errorf("the stack for %q has not heard from a forwarder yet: install the chart, and run `nlbsync doctor`", stack.Config.Cluster)
 	}
 	return fmt.Errorf("the stack for %q is bound to the cluster with UID %s, and this context's cluster has UID %s: "+
-		"choose another --context, or run `nlbsync rebind` if this cluster replaces that one", stack.Config.Cluster, stack.Binding.UID, clusterUID)
+		"choose another --context, or run `nlbsync rebind` if this cluster replaces that one", stack.Config.Cluster, stack.Link.UID, clusterUID)
 }
 
 func (a *App) findStack(ctx context.Context) (config.Config, error) {

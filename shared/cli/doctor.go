@@ -126,7 +126,7 @@ func (e *examination) checkStack(ctx context.Context) error {
 	if _, _, err := e.app.boundStack(ctx); err != nil {
 		return err
 	}
-	if !e.stack.Binding.Listed {
+	if !e.stack.Link.Listed {
 		e.report(doubtful, "The stack is still listing the account, and the Services wait for that. If this lasts, read the cleanup function's log.")
 	}
 	e.report(healthy, "The stack for %q is bound to this cluster.", e.stack.Config.Cluster)
@@ -161,22 +161,22 @@ func (e *examination) checkForwarder(ctx context.Context) error {
 
 // checkRoundTrip follows the inventory, which goes through the bus to the cleanup function and is answered on the status queue.
 func (e *examination) checkRoundTrip(ctx context.Context) error {
-	census, err := e.stack.Table.Census(ctx)
+	summary, err := e.stack.Table.InventorySummary(ctx)
 	if err != nil {
 		return err
 	}
 	const advice = "Read the forwarder's log and the cleanup function's; see InventorySilence in docs/runbook.md."
-	switch age := e.stack.Now().Sub(census.Value.TakenAt); {
-	case census.Value.TakenAt.IsZero() || census.Value.ClusterUID != e.stack.Binding.UID:
+	switch age := e.stack.Now().Sub(summary.Value.TakenAt); {
+	case summary.Value.TakenAt.IsZero() || summary.Value.ClusterUID != e.stack.Link.UID:
 		e.report(broken, "No inventory has come through the bus. "+advice)
 	case age > overdueAfter(e.stack):
 		e.report(broken, "The last inventory came through the bus %s ago. "+advice, roughly(age))
 	default:
-		e.report(healthy, "The functions answered an inventory of %s, taken %s ago.", count(census.Value.Services, "Service"), roughly(age))
+		e.report(healthy, "The functions answered an inventory of %s, taken %s ago.", count(summary.Value.Services, "Service"), roughly(age))
 	}
 	waiting, err := e.app.queueDepth(ctx, e.app.statusQueueURL())
 	// Every status waits a moment, so only more of them than there are Services is a backlog.
-	if waiting > census.Value.Services+statusBacklog {
+	if waiting > summary.Value.Services+statusBacklog {
 		e.report(broken, "%d answers wait on the status queue, so the forwarder is not reading it. Compare the chart's statusQueueURL with the stack's output.", waiting)
 	}
 	return err

@@ -29,7 +29,7 @@ func (e *examination) eligibleNodes(ctx context.Context) (nodes []events.Node, p
 	if err != nil {
 		return nil, nil, err
 	}
-	if known := view.Value.From(e.stack.Binding.UID); known != nil {
+	if known := view.Value.From(e.stack.Link.UID); known != nil {
 		nodes = slices.DeleteFunc(known.Nodes, func(n events.Node) bool { return n.Instance == "" || n.State == events.NodeExcluded })
 	}
 	return nodes, view.Value.Placements, nil
@@ -48,8 +48,8 @@ func (e *examination) checkSubnets(ctx context.Context) error {
 			Ref: events.Ref{Key: "nlbsync-doctor/probe"}, Hash: "probe", Ports: []events.Port{{Protocol: "TCP", Port: 80, TargetPort: "80", NodePort: 30080}},
 			Annotations: map[string]string{"service.beta.kubernetes.io/aws-load-balancer-scheme": scheme[0]},
 		}
-		if stack.Binding.UID == "" {
-			stack.Binding.UID = "unbound" // an owner without one would disown what the plan creates
+		if stack.Link.UID == "" {
+			stack.Link.UID = "unbound" // an owner without one would disown what the plan creates
 		}
 		steps, err := loadbalancer.Plan(ctx, stack, &record.Record{Key: probe.Key, Service: probe})
 		if err != nil {
@@ -122,12 +122,12 @@ func (e *examination) checkNodeGroups(ctx context.Context) error {
 }
 
 func (e *examination) checkNodeRules(ctx context.Context) error {
-	ledger, err := e.stack.Table.Ledger(ctx)
+	ruleState, err := e.stack.Table.NodeRuleState(ctx)
 	if err != nil {
 		return err
 	}
-	for _, group := range slices.Sorted(maps.Keys(ledger.Value.Refusals)) {
-		e.report(broken, "%s", ledger.Value.Refusals[group].Message)
+	for _, group := range slices.Sorted(maps.Keys(ruleState.Value.Refusals)) {
+		e.report(broken, "%s", ruleState.Value.Refusals[group].Message)
 	}
 	differences, _, err := securitygroups.CheckNodeRules(ctx, e.stack)
 	if len(differences) > 0 {
@@ -148,7 +148,7 @@ func (e *examination) readDemand(ctx context.Context) (need demand, err error) {
 	items, err := e.stack.Table.Records(ctx)
 	for _, item := range items {
 		r := item.Value
-		if r.Service == nil || r.ClusterUID != e.stack.Binding.UID {
+		if r.Service == nil || r.ClusterUID != e.stack.Link.UID {
 			continue
 		}
 		want := spec.ParseAdopted(r.Service, e.stack.Config.Guardrails, r.Resources.Kept).Spec

@@ -22,7 +22,7 @@ func (m *removal) checkSilence(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if stack.Binding.UID != m.stack.Binding.UID {
+	if stack.Link.UID != m.stack.Link.UID {
 		return errors.New("the stack was rebound meanwhile, so nothing was changed")
 	}
 	heard, err := lastInventory(ctx, stack)
@@ -69,7 +69,7 @@ func (m *removal) checkContext(ctx context.Context) error {
 	case err != nil:
 		return fmt.Errorf("cannot tell whether the cluster still answers, so nothing was changed (%s)\n"+
 			"Sign in or mend the context. If the cluster is certainly gone, pass --kubeconfig /dev/null", err.Error())
-	case uid == m.stack.Binding.UID:
+	case uid == m.stack.Link.UID:
 		return errors.New("the cluster still answers in this context, and only its forwarder is silent, so nothing was changed: run `nlbsync doctor`")
 	}
 	if annotations, _ := m.app.leaseAnnotations(ctx); annotations[forwarder.LeaseCluster] == m.stack.Config.Cluster {

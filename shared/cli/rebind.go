@@ -54,7 +54,7 @@ func (a *App) rebind(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if stack.Binding.UID == uid {
+	if stack.Link.UID == uid {
 		a.say("The stack for %q is already bound to this cluster.", stack.Config.Cluster)
 		return nil
 	}
@@ -68,7 +68,7 @@ func (a *App) rebind(ctx context.Context) error {
 	if err := a.confirm(ctx, "Rebind the stack?"); err != nil {
 		return err
 	}
-	if err := changeBinding(ctx, stack, uid, func(b *record.Binding) { b.Rebind(uid) }); err != nil {
+	if err := changeBinding(ctx, stack, uid, func(b *record.ClusterLink) { b.Rebind(uid) }); err != nil {
 		return err
 	}
 	a.say("Rebound. With the forwarder's next inventory, each Service gets its old load balancer. `nlbsync cleanup` lists those that none claims.")
@@ -99,10 +99,10 @@ func (a *App) checkSuccessor(ctx context.Context, stack runner.Stack, kube *kube
 }
 
 func (a *App) describeBound(ctx context.Context, stack runner.Stack) error {
-	if stack.Binding.UID == "" {
+	if stack.Link.UID == "" {
 		return nil
 	}
-	a.say("It will refuse the cluster with UID %s, whose load balancers stop following its pods and nodes.", stack.Binding.UID)
+	a.say("It will refuse the cluster with UID %s, whose load balancers stop following its pods and nodes.", stack.Link.UID)
 	heard, err := lastInventory(ctx, stack)
 	if age := stack.Now().Sub(heard); err == nil && age <= overdueAfter(stack) {
 		a.sayIn(red, "That cluster may be alive: its last inventory is %s old. If both are to run, give this one its own name and stack.", roughly(age))
@@ -115,30 +115,30 @@ func (a *App) trustFormer(ctx context.Context, formerUID string) error {
 	switch {
 	case err != nil:
 		return err
-	case stack.Binding.UID == "":
+	case stack.Link.UID == "":
 		return checkBinding(stack, formerUID)
-	case stack.Binding.UID == formerUID:
+	case stack.Link.UID == formerUID:
 		return fmt.Errorf("%s is the cluster that the stack is bound to: to replace it, run `nlbsync rebind` without --former-uid", formerUID)
 	}
 	a.say("Services will take over the resources that a cluster named %q with UID %s left. That cluster must be gone.", stack.Config.Cluster, formerUID)
 	if err := a.confirm(ctx, "Take them over?"); err != nil {
 		return err
 	}
-	if err := changeBinding(ctx, stack, stack.Binding.UID, func(b *record.Binding) { b.Trust(formerUID) }); err != nil {
+	if err := changeBinding(ctx, stack, stack.Link.UID, func(b *record.ClusterLink) { b.Trust(formerUID) }); err != nil {
 		return err
 	}
 	a.say("Done. The stack is listing the account for them. `nlbsync cleanup` lists those that no Service claims.")
 	return nil
 }
 
-// changeBinding holds only if the binding is still the one that the user saw, or already the wanted one.
-func changeBinding(ctx context.Context, stack runner.Stack, wantedUID string, change func(*record.Binding)) error {
-	item, err := stack.Table.Binding(ctx)
+// changeBinding holds only if the cluster link is still the one that the user saw, or already the wanted one.
+func changeBinding(ctx context.Context, stack runner.Stack, wantedUID string, change func(*record.ClusterLink)) error {
+	item, err := stack.Table.ClusterLink(ctx)
 	if err != nil {
 		return err
 	}
-	err = item.Update(ctx, func(b *record.Binding) error {
-		if b.UID != stack.Binding.UID && b.UID != wantedUID {
+	err = item.Update(ctx, func(b *record.ClusterLink) error {
+		if b.UID != stack.Link.UID && b.UID != wantedUID {
 			return errors.New("the binding changed meanwhile, so nothing was done: run the command again")
 		}
 		change(b)
@@ -147,6 +147,6 @@ func changeBinding(ctx context.Context, stack runner.Stack, wantedUID string, ch
 	if err != nil {
 		return err
 	}
-	stack.Binding = *item.Value
+	stack.Link = *item.Value
 	return cleanup.RequestSweep(ctx, stack, true)
 }

@@ -33,17 +33,17 @@ type removal struct {
 }
 
 func (m *removal) removeFormer(ctx context.Context, report leftoverReport) error {
-	if report.census.ClusterUID != m.stack.Binding.UID || m.stack.Now().Sub(report.census.TakenAt) > overdueAfter(m.stack) {
+	if report.summary.ClusterUID != m.stack.Link.UID || m.stack.Now().Sub(report.summary.TakenAt) > overdueAfter(m.stack) {
 		return errors.New("no recent inventory shows which Services this cluster has, so nothing was changed: run `nlbsync doctor`")
 	}
 	return m.remove(ctx, report, func(l leftover) bool {
 		r := l.item.Value
-		return l.Standing == standingFormer || r.ClusterUID != m.stack.Binding.UID && (l.Standing == standingDeleting || l.Standing == standingRetained && m.includeRetained)
+		return l.Standing == standingFormer || r.ClusterUID != m.stack.Link.UID && (l.Standing == standingDeleting || l.Standing == standingRetained && m.includeRetained)
 	}, nil)
 }
 
 func (m *removal) removeCluster(ctx context.Context) error {
-	if m.stack.Binding.UID == "" {
+	if m.stack.Link.UID == "" {
 		return errors.New("the stack has never heard from a cluster, so it cannot tell which resources are its own")
 	}
 	if err := m.checkSilence(ctx); err != nil {
@@ -139,15 +139,15 @@ func (m *removal) remove(ctx context.Context, report leftoverReport, choose func
 	if err != nil {
 		return err
 	}
-	if err = m.seeThrough(ctx, report.census, chosen); err != nil {
+	if err = m.seeThrough(ctx, report.summary, chosen); err != nil {
 		m.app.note("The end of this command does not stop the deletion of what it has handed to the functions. `nlbsync cleanup` shows how far that is.")
 	}
 	return err
 }
 
-func (m *removal) seeThrough(ctx context.Context, census record.Census, chosen []leftover) error {
+func (m *removal) seeThrough(ctx context.Context, summary record.InventorySummary, chosen []leftover) error {
 	for _, found := range chosen {
-		if err := m.condemn(ctx, census, found.item); err != nil {
+		if err := m.markOrphan(ctx, summary, found.item); err != nil {
 			return err
 		}
 	}
@@ -157,10 +157,10 @@ func (m *removal) seeThrough(ctx context.Context, census record.Census, chosen [
 	})
 }
 
-// condemn leaves a record alone if the cluster has spoken since it was shown.
-func (m *removal) condemn(ctx context.Context, census record.Census, item *runner.RecordItem) error {
+// markOrphan leaves a record alone if the cluster has spoken since it was shown.
+func (m *removal) markOrphan(ctx context.Context, summary record.InventorySummary, item *runner.RecordItem) error {
 	if m.approve {
-		return cleanup.Condemn(ctx, m.stack, census, item)
+		return cleanup.MarkOrphan(ctx, m.stack, summary, item)
 	}
 	shown := item.Value.Snapshot()
 	return m.stack.Change(ctx, item, func(r *record.Record) error {
@@ -168,7 +168,7 @@ func (m *removal) condemn(ctx context.Context, census record.Census, item *runne
 			return store.ErrUnchanged
 		}
 		if r.Deletion == nil || r.Controls().Paused {
-			r.Condemn(census.Version, m.stack.Now())
+			r.MarkOrphan(summary.Version, m.stack.Now())
 		}
 		r.Evidence.Unconfirmed = false // no inventory will confirm it
 		for _, worker := range record.Workers {
@@ -241,12 +241,12 @@ func (m *removal) unprotect(ctx context.Context, item *runner.RecordItem) error 
 
 // closeNodeRules lets the last node rules go, which a rebuilt table would keep until an inventory came.
 func (m *removal) closeNodeRules(ctx context.Context) error {
-	binding, err := m.stack.Table.Binding(ctx)
+	link, err := m.stack.Table.ClusterLink(ctx)
 	if err != nil {
 		return err
 	}
-	err = binding.Update(ctx, func(b *record.Binding) error {
-		if b.Accounted || !b.Listed || b.UID != m.stack.Binding.UID {
+	err = link.Update(ctx, func(b *record.ClusterLink) error {
+		if b.Accounted || !b.Listed || b.UID != m.stack.Link.UID {
 			return store.ErrUnchanged
 		}
 		b.Accounted = true

@@ -42,7 +42,7 @@ func (a *App) resync(ctx context.Context, key events.Key) error {
 	if err != nil {
 		return err
 	}
-	if stack.Binding.UID == "" {
+	if stack.Link.UID == "" {
 		a.say("The table is empty. The forwarder's next inventory, due within a minute, starts to rebuild it.")
 		return nil
 	}

@@ -180,7 +180,7 @@ func stateOf(stack runner.Stack, r *record.Record) (state serviceState, shown bo
 	override := func(reason, message string) {
 		state = serviceState{Service: r.Key, Reason: reason, Message: message, Hostname: state.Hostname}
 	}
-	switch current := r.ClusterUID == stack.Binding.UID; {
+	switch current := r.ClusterUID == stack.Link.UID; {
 	case len(r.Names()) == 0 && (r.Service == nil || !current):
 		return state, r.Deletion != nil && !r.Released()
 	case r.Resources.Retained && (r.Service == nil || !current):
@@ -235,16 +235,16 @@ func (a *App) addClusterView(ctx context.Context, stack runner.Stack, states map
 
 // lastInventory is when the bound cluster was last heard, or zero.
 func lastInventory(ctx context.Context, stack runner.Stack) (time.Time, error) {
-	census, censusErr := stack.Table.Census(ctx)
+	summary, censusErr := stack.Table.InventorySummary(ctx)
 	part, partErr := stack.Table.InventoryPart(ctx, 1)
 	if err := errors.Join(censusErr, partErr); err != nil {
 		return time.Time{}, err
 	}
 	var heard time.Time
-	if census.Value.ClusterUID == stack.Binding.UID {
-		heard = census.Value.TakenAt
+	if summary.Value.ClusterUID == stack.Link.UID {
+		heard = summary.Value.TakenAt
 	}
-	if stored := part.Value.From(stack.Binding.UID); stored != nil && stored.TakenAt.After(heard) {
+	if stored := part.Value.From(stack.Link.UID); stored != nil && stored.TakenAt.After(heard) {
 		heard = stored.TakenAt
 	}
 	return heard, nil

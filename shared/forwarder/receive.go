@@ -40,7 +40,7 @@ func (f *Forwarder) Receive(body []byte) error {
 	return nil
 }
 
-func checkIngress(ingress *events.Ingress) error {
+func checkIngress(ingress *events.Address) error {
 	if ingress != nil && ingress.Hostname != "" && len(validation.IsDNS1123Subdomain(strings.ToLower(ingress.Hostname))) > 0 {
 		return fmt.Errorf("hostname %.260q is not a DNS name", ingress.Hostname)
 	}
@@ -72,7 +72,7 @@ func (f *Forwarder) takeStatus(latest *status) bool {
 	if latest.InputHash == s.hash {
 		s.verdict = latest
 	}
-	f.recordHappenings(s, latest.Happenings)
+	f.recordHappenings(s, latest.OneOffEvents)
 	f.indexNeeds(s)
 	if len(latest.Needs.Addresses) > 0 {
 		s.endpoints.asked = sortedSet(append(s.endpoints.asked, latest.Needs.Addresses...))

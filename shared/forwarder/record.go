@@ -58,18 +58,18 @@ func (f *Forwarder) recordWarnings(s *service) {
 	f.queue.AddAfter(Task{SyncService, s.ref.Key}, next)
 }
 
-func (f *Forwarder) recordHappenings(s *service, happenings []events.Happening) {
-	for _, happening := range happenings {
-		happening.At = happening.At.UTC()
-		id := events.Digest([]any{s.ref, happening})
+func (f *Forwarder) recordHappenings(s *service, oneOffEvents []events.OneOffEvent) {
+	for _, event := range oneOffEvents {
+		event.At = event.At.UTC()
+		id := events.Digest([]any{s.ref, event})
 		// An earlier leader's Event for this may have expired, and then Once cannot find it.
-		expired := happening.At.Before(f.startedAt) && f.config.Now().Sub(happening.At) >= eventLifetime
+		expired := event.At.Before(f.startedAt) && f.config.Now().Sub(event.At) >= eventLifetime
 		if at := slices.Index(s.happened, id); at >= 0 {
 			s.happened = slices.Delete(s.happened, at, at+1)
 		} else if !expired {
-			f.cluster.Record(Event{Service: s.ref, Notice: clean(happening.Notice), Warning: happening.Warning, Once: id})
+			f.cluster.Record(Event{Service: s.ref, Notice: clean(event.Notice), Warning: event.Warning, Once: id})
 		}
 		s.happened = append(s.happened, id)
 	}
-	s.happened = s.happened[max(0, len(s.happened)-len(happenings)-pastHappenings):]
+	s.happened = s.happened[max(0, len(s.happened)-len(oneOffEvents)-pastHappenings):]
 }

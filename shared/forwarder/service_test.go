@@ -24,7 +24,7 @@ const (
 )
 
 func release(status *events.Status) {
-	status.Ready, status.Reason, status.Released, status.Ingress = false, "Deleting", true, &events.Ingress{}
+	status.Ready, status.Reason, status.Released, status.Ingress = false, "Deleting", true, &events.Address{}
 }
 
 func TestFinalizerAndConditionPrecedeEveryServiceEvent(t *testing.T) {

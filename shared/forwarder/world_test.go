@@ -175,7 +175,7 @@ func (w *world) receive(header events.Header, payload events.Payload) {
 // readyStatus describes the last event about a Service.
 func (w *world) readyStatus(key events.Key) *events.Status {
 	w.drain()
-	status := &events.Status{Ready: true, Reason: "Reconciled", Message: "Serving.", Ingress: &events.Ingress{Hostname: strings.ToUpper(hostname)}}
+	status := &events.Status{Ready: true, Reason: "Reconciled", Message: "Serving.", Ingress: &events.Address{Hostname: strings.ToUpper(hostname)}}
 	for _, event := range w.all {
 		if service, ok := event.Payload.(*events.Service); ok && service.Key == key {
 			status.Ref, status.InputHash = service.Ref, service.Hash

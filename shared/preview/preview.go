@@ -252,7 +252,7 @@ func (p *planner) run(ctx context.Context, applied Applied, payload events.Paylo
 	if len(result.Changes) > 0 && (p.Config.Guardrails.Paused || r.Controls().Paused) {
 		result.note("None of this happens while the Service or the stack is paused.")
 	}
-	if !p.Binding.Listed || r.Evidence.Unconfirmed {
+	if !p.Link.Listed || r.Evidence.Unconfirmed {
 		result.note("The table is being rebuilt, so the plan may overlook resources that exist.")
 	}
 	return nil

@@ -129,7 +129,7 @@ func (p *planner) allClaims() record.RuleSet {
 // futureRecord stands in for the targets worker's report on the groups that have none.
 func (d *diff) futureRecord(ctx context.Context) (*record.Record, error) {
 	next := d.record.Snapshot()
-	next.Resources, next.Targets = d.steps.Resources, record.Targets{Groups: map[string]record.Filled{}}
+	next.Resources, next.Targets = d.steps.Resources, record.Targets{Groups: map[string]record.TargetReport{}}
 	if next.Resources.Retained {
 		return next, nil
 	}
@@ -142,17 +142,17 @@ func (d *diff) futureRecord(ctx context.Context) (*record.Record, error) {
 		if owner == nil || owner.NodeAccess == nil || len(owner.NodeAccess.Balancer) == 0 {
 			continue
 		}
-		filled, known := d.record.Targets.Filled(group)
-		if !known || len(filled.SecurityGroups) == 0 || events.Digest(next.Resources.Selection) != events.Digest(d.record.Resources.Selection) {
-			filled = d.forecast(group, stored.Value.From(d.Binding.UID))
+		report, known := d.record.Targets.Report(group)
+		if !known || len(report.SecurityGroups) == 0 || events.Digest(next.Resources.Selection) != events.Digest(d.record.Resources.Selection) {
+			report = d.forecast(group, stored.Value.From(d.Link.UID))
 		}
-		next.Targets.Groups[group.Name] = filled
+		next.Targets.Groups[group.Name] = report
 	}
 	return next, nil
 }
 
 // forecast takes a pod to be behind its node's security group.
-func (d *diff) forecast(group record.Group, endpoints *events.Endpoints) record.Filled {
+func (d *diff) forecast(group record.Group, endpoints *events.Endpoints) record.TargetReport {
 	roster, known := d.roster(group.Identity, endpoints)
 	groups, ports := map[string]bool{}, map[int32]bool{}
 	for _, candidate := range roster.Wanted {
@@ -172,12 +172,12 @@ func (d *diff) forecast(group record.Group, endpoints *events.Endpoints) record.
 			ports[group.Identity.Port] = true
 		}
 	}
-	return record.Filled{ARN: group.ID, SecurityGroups: slices.Sorted(maps.Keys(groups)), Ports: slices.Sorted(maps.Keys(ports))}
+	return record.TargetReport{ARN: group.ID, SecurityGroups: slices.Sorted(maps.Keys(groups)), Ports: slices.Sorted(maps.Keys(ports))}
 }
 
 func (d *diff) roster(id spec.Identity, endpoints *events.Endpoints) (roster targets.Roster, known bool) {
 	if id.TargetType == spec.TargetInstance {
-		nodes, selection := d.nodes.From(d.Binding.UID), d.steps.Resources.Selection
+		nodes, selection := d.nodes.From(d.Link.UID), d.steps.Resources.Selection
 		if nodes == nil || selection == nil {
 			return roster, false
 		}

@@ -18,8 +18,8 @@ const (
 	JobSweep     = "sweep"
 )
 
-// Binding ties the stack to one cluster.
-type Binding struct {
+// ClusterLink ties the stack to one cluster.
+type ClusterLink struct {
 	UID        string   `json:"uid"`
 	FormerUIDs []string `json:"formerUIDs,omitempty"`
 	// Term is the newest forwarder term heard. Events from earlier ones are dropped.
@@ -31,7 +31,7 @@ type Binding struct {
 }
 
 // Rebind moves the stack to another cluster of the same name.
-func (b *Binding) Rebind(uid string) {
+func (b *ClusterLink) Rebind(uid string) {
 	if b.UID == uid {
 		return
 	}
@@ -40,7 +40,7 @@ func (b *Binding) Rebind(uid string) {
 }
 
 // Trust lets returning Services take over what a former cluster left.
-func (b *Binding) Trust(formerUID string) {
+func (b *ClusterLink) Trust(formerUID string) {
 	if formerUID != "" && !slices.Contains(b.FormerUIDs, formerUID) {
 		b.FormerUIDs = append(b.FormerUIDs, formerUID)
 	}
@@ -84,8 +84,8 @@ type Placement struct {
 	Problem       string `json:"problem,omitempty"`
 }
 
-// Ledger is the state of the single writer of node rules.
-type Ledger struct {
+// NodeRuleState is the state of the single writer of node rules.
+type NodeRuleState struct {
 	Lease Lease `json:"lease,omitzero"`
 	// Started and Finished number the passes. While they differ, Granted cannot be trusted.
 	Started  int64 `json:"started"`
@@ -102,8 +102,8 @@ type Ledger struct {
 	Recent   Recent                   `json:"recent,omitempty"`
 }
 
-// Census is the newest complete inventory that has been compared with the records.
-type Census struct {
+// InventorySummary is the newest complete inventory that has been compared with the records.
+type InventorySummary struct {
 	ClusterUID string         `json:"clusterUID"`
 	Version    events.Version `json:"version"`
 	TakenAt    time.Time      `json:"takenAt"`

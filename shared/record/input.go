@@ -90,9 +90,9 @@ func (r *Record) join(clusterUID string) (rebound bool) {
 	return rebound
 }
 
-// Condemn writes clean-up's verdict as a tombstone. Only an event newer than
+// MarkOrphan writes clean-up's verdict as a tombstone. Only an event newer than
 // the evidence overturns it.
-func (r *Record) Condemn(evidence events.Version, now time.Time) {
+func (r *Record) MarkOrphan(evidence events.Version, now time.Time) {
 	deletion := &events.Deletion{Ref: r.Ref(), Hash: "orphaned"}
 	// Of the Service's last wishes only this one outlives it: no one is left to lift a pause.
 	if r.Controls().Retain {
@@ -132,6 +132,6 @@ func (r *Record) TakeIn(found Found, clusterUID string, retained bool, now time.
 	if r.ClusterUID == "" {
 		r.ClusterUID = clusterUID
 	}
-	// One resource of another cluster's is enough to keep this one's inventories from condemning it.
+	// One resource of another cluster's is enough to keep this one's inventories from marking it an orphan.
 	r.Evidence.Mixed = r.Evidence.Mixed || r.ClusterUID != clusterUID
 }

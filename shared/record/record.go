@@ -147,7 +147,7 @@ func (r *Record) Lifetime() time.Duration {
 // replace the workers' parts whole, so only what they change in place is copied.
 func (r *Record) Snapshot() *Record {
 	snapshot := *r
-	snapshot.Found, snapshot.Status.Happenings = slices.Clone(r.Found), slices.Clone(r.Status.Happenings)
+	snapshot.Found, snapshot.Status.OneOffEvents = slices.Clone(r.Found), slices.Clone(r.Status.OneOffEvents)
 	snapshot.Work = make(map[topology.Name]*Work, len(r.Work))
 	for worker, work := range r.Work {
 		copied := *work

@@ -210,8 +210,8 @@ func (g *SecurityGroup) ReadRole(role string) {
 // Targets is the targets worker's part.
 type Targets struct {
 	// Groups is keyed by the group's name.
-	Groups      map[string]Filled `json:"groups,omitempty"`
-	ClearedPods []string          `json:"clearedPods,omitempty"`
+	Groups      map[string]TargetReport `json:"groups,omitempty"`
+	ClearedPods []string                `json:"clearedPods,omitempty"`
 	// Asked are held addresses about which the endpoints say nothing.
 	Asked []string `json:"asked,omitempty"`
 	// MissingZones hold targets, and the NLB lacks them.
@@ -228,8 +228,8 @@ type Targets struct {
 	Selector string `json:"selector,omitempty"`
 }
 
-// Filled is what the targets worker last did for one group.
-type Filled struct {
+// TargetReport is what the targets worker last did for one group.
+type TargetReport struct {
 	ARN string `json:"arn"`
 	// Filling means that the group cannot join a listener yet: its first targets are only about
 	// to be registered, or the NLB has no room for them.
@@ -255,12 +255,12 @@ type Filled struct {
 	Reissued []string `json:"reissued,omitempty"`
 }
 
-// Filled returns the report on a group, unless it is about an earlier group of the same name.
-func (t Targets) Filled(group Group) (Filled, bool) {
-	if filled := t.Groups[group.Name]; group.ID != "" && filled.ARN == group.ID {
-		return filled, true
+// TargetReport returns the report on a group, unless it is about an earlier group of the same name.
+func (t Targets) Report(group Group) (TargetReport, bool) {
+	if report := t.Groups[group.Name]; group.ID != "" && report.ARN == group.ID {
+		return report, true
 	}
-	return Filled{}, false
+	return TargetReport{}, false
 }
 
 // IDs lists the ARN or ID of everything that is known to exist.

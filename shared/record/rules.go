@@ -100,8 +100,8 @@ func (r *Record) Claim() RuleSet {
 	claim := RuleSet{}
 	for _, group := range r.Resources.Groups {
 		balancer := r.Resources.Balancer(group.Balancer)
-		if filled, ok := r.Targets.Filled(group); ok && balancer != nil {
-			for id, rules := range group.Needs(balancer.NodeAccess, filled) {
+		if report, ok := r.Targets.Report(group); ok && balancer != nil {
+			for id, rules := range group.Needs(balancer.NodeAccess, report) {
 				claim[id] = append(claim[id], rules...)
 			}
 		}
@@ -115,30 +115,30 @@ func (r *Record) Claim() RuleSet {
 // AnyGroup stands for the security group of a target that could not be placed.
 const AnyGroup = "any"
 
-// Reliance is the claim and, under AnyGroup, the rules that unplaced targets may be serving
+// RulesInUse is the claim and, under AnyGroup, the rules that unplaced targets may be serving
 // through. Those are granted nowhere, and revoked nowhere.
-func (r *Record) Reliance() RuleSet {
-	reliance := r.Claim()
+func (r *Record) RulesInUse() RuleSet {
+	inUse := r.Claim()
 	for _, group := range r.Resources.Groups {
 		balancer := r.Resources.Balancer(group.Balancer)
-		if filled, _ := r.Targets.Filled(group); filled.Unplaced && balancer != nil {
-			filled.SecurityGroups = []string{AnyGroup}
-			reliance[AnyGroup] = append(reliance[AnyGroup], group.Needs(balancer.NodeAccess, filled)[AnyGroup]...)
+		if report, _ := r.Targets.Report(group); report.Unplaced && balancer != nil {
+			report.SecurityGroups = []string{AnyGroup}
+			inUse[AnyGroup] = append(inUse[AnyGroup], group.Needs(balancer.NodeAccess, report)[AnyGroup]...)
 		}
 	}
-	return reliance
+	return inUse
 }
 
 // Withdraw forces a pass of the node rule writer if the Service no longer relies on something that
 // was never acknowledged. A pass for another Service may have granted or spared it meanwhile.
 func (r *Record) Withdraw(former RuleSet, now time.Time) {
-	if !r.Rules.Granted.Covers(former) && !r.Reliance().Covers(former) {
+	if !r.Rules.Granted.Covers(former) && !r.RulesInUse().Covers(former) {
 		r.Want(topology.SecurityGroups, pace.Edits, now).Recheck = true
 	}
 }
 
 // Needs is the rules without which the group's targets get no traffic or no health checks.
-func (g Group) Needs(access *NodeAccess, filled Filled) RuleSet {
+func (g Group) Needs(access *NodeAccess, report TargetReport) RuleSet {
 	if access == nil {
 		return nil
 	}
@@ -150,7 +150,7 @@ func (g Group) Needs(access *NodeAccess, filled Filled) RuleSet {
 			}
 		}
 	}
-	for _, port := range filled.Ports {
+	for _, port := range report.Ports {
 		for _, protocol := range spec.Transports(g.Identity.Protocol) {
 			if g.FromClients {
 				admit(protocol, port, access.Clients)
@@ -167,7 +167,7 @@ func (g Group) Needs(access *NodeAccess, filled Filled) RuleSet {
 		return nil
 	}
 	needs := RuleSet{}
-	for _, id := range filled.SecurityGroups {
+	for _, id := range report.SecurityGroups {
 		needs[id] = rules
 	}
 	return needs
@@ -194,8 +194,8 @@ func (r *Record) ClaimIsWhole() bool {
 		if group.ID == "" || balancer == nil {
 			continue
 		}
-		filled, reported := r.Targets.Filled(group)
-		if !reported || filled.Filling || !filled.HeldSince.IsZero() || balancer.NodeAccess == nil || r.Resources.Selection == nil {
+		report, reported := r.Targets.Report(group)
+		if !reported || report.Filling || !report.HeldSince.IsZero() || balancer.NodeAccess == nil || r.Resources.Selection == nil {
 			return false
 		}
 	}

@@ -34,14 +34,14 @@ func (r *Resources) ServedBy() *Balancer { return r.Balancer(r.Serving) }
 // One way in is enough, since the health checks show which targets it leads to.
 func (r *Record) Reaches(group Group) bool {
 	balancer := r.Resources.ServedBy()
-	filled, reported := r.Targets.Filled(group)
+	report, reported := r.Targets.Report(group)
 	if balancer == nil || !balancer.Active || group.Balancer != balancer.Name || !group.HasTraffic() || !reported {
 		return false
 	}
-	for _, port := range filled.Ports {
+	for _, port := range report.Ports {
 		// While a check changes, the group has two ports for it, and passes on one.
 		for _, healthPort := range group.HealthPorts {
-			way, one := group, filled
+			way, one := group, report
 			way.HealthPorts, one.Ports = []int32{healthPort}, []int32{port}
 			needs := way.Needs(balancer.NodeAccess, one)
 			if len(needs) == 0 || slices.ContainsFunc(needs.Groups(), func(id string) bool {
@@ -51,7 +51,7 @@ func (r *Record) Reaches(group Group) bool {
 			}
 		}
 	}
-	return len(filled.Ports) == 0
+	return len(report.Ports) == 0
 }
 
 // healthInput is the digest of what makes the targets worker read health again, besides the targets.

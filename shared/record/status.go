@@ -21,7 +21,7 @@ const (
 )
 
 const (
-	maxHappenings   = 5
+	maxOneOffEvents = 5
 	maxMessageBytes = 4000
 )
 
@@ -34,18 +34,18 @@ type StatusState struct {
 	ReadyFor string `json:"readyFor,omitempty"`
 	// AppliedFor is the input whose listeners, targets and rules have been put in place.
 	AppliedFor string `json:"appliedFor,omitempty"`
-	// Ingress was first published in status IngressSeq. HostnameShown says that Kubernetes has it.
-	Ingress       *events.Ingress    `json:"ingress,omitempty"`
-	IngressSeq    int64              `json:"ingressSeq,omitempty"`
-	HostnameShown bool               `json:"hostnameShown,omitempty"`
-	Happenings    []events.Happening `json:"happenings,omitempty"`
+	// Address was first published in status IngressSeq. HostnameShown says that Kubernetes has it.
+	Ingress       *events.Address      `json:"ingress,omitempty"`
+	IngressSeq    int64                `json:"ingressSeq,omitempty"`
+	HostnameShown bool                 `json:"hostnameShown,omitempty"`
+	OneOffEvents  []events.OneOffEvent `json:"happenings,omitempty"`
 }
 
-// Tell adds a one-off Event to the status.
-func (r *Record) Tell(notice events.Notice, warning bool, now time.Time) {
+// AddEvent adds a one-off Event to the status.
+func (r *Record) AddEvent(notice events.Notice, warning bool, now time.Time) {
 	notice.Message = clip(notice.Message)
-	all := append(r.Status.Happenings, events.Happening{Notice: notice, At: now, Warning: warning})
-	r.Status.Happenings = all[max(len(all)-maxHappenings, 0):]
+	all := append(r.Status.OneOffEvents, events.OneOffEvent{Notice: notice, At: now, Warning: warning})
+	r.Status.OneOffEvents = all[max(len(all)-maxOneOffEvents, 0):]
 }
 
 // RefreshStatus gives the status a new sequence number if it has changed, and reports that.
@@ -58,8 +58,8 @@ func (r *Record) RefreshStatus(now time.Time) bool {
 	if ingress := r.ingress(); ingress != nil && (state.Ingress == nil || *ingress != *state.Ingress) {
 		state.Ingress, state.IngressSeq, state.HostnameShown = ingress, seq, false
 	}
-	// An old happening would be shown again by each new forwarder.
-	state.Happenings = slices.DeleteFunc(state.Happenings, func(h events.Happening) bool { return now.Sub(h.At) > time.Hour })
+	// An old Event would be shown again by each new forwarder.
+	state.OneOffEvents = slices.DeleteFunc(state.OneOffEvents, func(h events.OneOffEvent) bool { return now.Sub(h.At) > time.Hour })
 	if state.ReadyFor != r.InputHash() {
 		state.ReadyFor = ""
 	}
@@ -83,19 +83,19 @@ func (r *Record) RefreshStatus(now time.Time) bool {
 
 // ingress holds a hostname back until a listener stands behind it. A first one also waits until
 // every worker has had its turn, so that whoever sees it finds targets and rules in place.
-func (r *Record) ingress() *events.Ingress {
+func (r *Record) ingress() *events.Address {
 	serving := r.Resources.Balancer(r.Resources.Serving)
 	if serving == nil || serving.DNSName == "" {
 		// With a refused spec, a rebuilt record has not looked for the NLB, or does not know that it serves.
 		looked := r.Resources.Selection != nil || r.Deletion != nil
 		if looked && r.GroupsDecided() && len(r.Found) == 0 && !slices.ContainsFunc(r.Resources.Balancers, func(b Balancer) bool { return b.DNSName != "" }) {
-			return &events.Ingress{}
+			return &events.Address{}
 		}
 		return nil
 	}
 	if len(serving.ListenerARNs) == 0 {
 		if shown := r.Status.Ingress; shown != nil && shown.Hostname != serving.DNSName {
-			return &events.Ingress{}
+			return &events.Address{}
 		}
 		return nil
 	}
@@ -106,7 +106,7 @@ func (r *Record) ingress() *events.Ingress {
 			}
 		}
 	}
-	return &events.Ingress{Hostname: serving.DNSName}
+	return &events.Address{Hostname: serving.DNSName}
 }
 
 // Released reports whether a deleted Service's finalizer may come off.
@@ -124,7 +124,7 @@ func (r *Record) Released() bool {
 func (r *Record) Describe() *events.Status {
 	status := &events.Status{
 		Ref: r.Ref(), InputHash: r.InputHash(), Ingress: r.Status.Ingress, Released: r.Released(),
-		Happenings: r.Status.Happenings, Needs: r.needs(), ClearedPods: r.Targets.ClearedPods,
+		OneOffEvents: r.Status.OneOffEvents, Needs: r.needs(), ClearedPods: r.Targets.ClearedPods,
 		Serving: r.serving(),
 	}
 	var notes []string
@@ -154,8 +154,8 @@ func (r *Record) Describe() *events.Status {
 
 // isHolding reports whether old targets are kept until a deadline, which the targets worker's note gives.
 func (r *Record) isHolding() bool {
-	for _, filled := range r.Targets.Groups {
-		if !filled.HeldSince.IsZero() {
+	for _, report := range r.Targets.Groups {
+		if !report.HeldSince.IsZero() {
 			return r.Work[topology.Targets] != nil && r.Work[topology.Targets].Note != ""
 		}
 	}

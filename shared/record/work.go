@@ -146,9 +146,9 @@ func (r *Record) Propagate(now time.Time) {
 // Reports is the digest of what a waiting loadbalancer worker reads from the others.
 func (r *Record) Reports() string {
 	arns := map[string]string{}
-	for name, filled := range r.Targets.Groups {
-		if !filled.Filling {
-			arns[name] = filled.ARN
+	for name, report := range r.Targets.Groups {
+		if !report.Filling {
+			arns[name] = report.ARN
 		}
 	}
 	return events.Digest([]any{arns, r.Rules.Granted, r.Rules.Ingress, r.Work[topology.SecurityGroups].Current(), r.Status.HostnameShown})

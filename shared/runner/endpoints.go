@@ -36,7 +36,7 @@ func (s Stack) DropEndpoints(ctx context.Context, item *RecordItem, goneAt event
 		return err
 	}
 	input, announced := stored.Value, item.Value.Endpoints
-	endpoints := input.From(s.Binding.UID)
+	endpoints := input.From(s.Link.UID)
 	if endpoints != nil && input.Version.After(goneAt) && endpoints.UID != item.Value.Ref().UID {
 		return nil
 	}

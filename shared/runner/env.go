@@ -51,7 +51,7 @@ type Env struct {
 // Stack is an Env together with the cluster that it is bound to.
 type Stack struct {
 	*Env
-	Binding record.Binding
+	Link record.ClusterLink
 }
 
 // RecordItem is a record that can be written back.
@@ -59,7 +59,7 @@ type RecordItem = store.Item[record.Record]
 
 // Owner is what a Service's resources must be tagged with.
 func (s Stack) Owner(key events.Key) names.Owner {
-	return names.Owner{Cluster: s.Config.Cluster, ClusterUID: s.Binding.UID, FormerUIDs: s.Binding.FormerUIDs, Service: key}
+	return names.Owner{Cluster: s.Config.Cluster, ClusterUID: s.Link.UID, FormerUIDs: s.Link.FormerUIDs, Service: key}
 }
 
 // NewReader starts a fresh view of the account.
@@ -95,13 +95,13 @@ func (s Stack) change(ctx context.Context, item *RecordItem, inline topology.Nam
 			before[worker] = *work
 		}
 		abandoned = nil
-		reliance := r.Reliance()
+		inUse := r.RulesInUse()
 		if err := change(r); err != nil {
 			return err
 		}
 		written = true
 		r.Propagate(s.Now())
-		r.Withdraw(reliance, s.Now())
+		r.Withdraw(inUse, s.Now())
 		statusChanged = r.RefreshStatus(s.Now()) || statusChanged
 		for worker, work := range r.Work {
 			work.Recent = s.RecentOf(r, worker)
@@ -184,8 +184,8 @@ func (e *Env) enqueue(ctx context.Context, function topology.Name, body string, 
 func (s Stack) PublishStatus(ctx context.Context, records ...*record.Record) error {
 	var batch []events.Event
 	for _, r := range records {
-		if r.ClusterUID == s.Binding.UID && r.Ref().UID != "" && r.Status.Seq > 0 {
-			header := s.Header(events.Version{Term: s.Binding.Term, Counter: r.Status.Seq})
+		if r.ClusterUID == s.Link.UID && r.Ref().UID != "" && r.Status.Seq > 0 {
+			header := s.Header(events.Version{Term: s.Link.Term, Counter: r.Status.Seq})
 			header.ChangeID = r.ChangeID
 			batch = append(batch, events.Event{Header: header, Payload: r.Describe()})
 		}
@@ -195,7 +195,7 @@ func (s Stack) PublishStatus(ctx context.Context, records ...*record.Record) err
 
 // Header addresses an event to the bound cluster.
 func (s Stack) Header(version events.Version) events.Header {
-	return events.Header{Cluster: s.Config.Cluster, ClusterUID: s.Binding.UID, Version: version}
+	return events.Header{Cluster: s.Config.Cluster, ClusterUID: s.Link.UID, Version: version}
 }
 
 // Publish sends events to the forwarder.

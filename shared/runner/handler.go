@@ -21,8 +21,8 @@ type Handler struct {
 	Worker Worker
 }
 
-// Listener is a Worker that also takes events from AWS itself.
-type Listener interface {
+// AWSEventHandler is a Worker that also takes events from AWS itself.
+type AWSEventHandler interface {
 	// Hear reports whether the envelope was of a kind that it knows.
 	Hear(ctx context.Context, stack Stack, envelope events.Envelope) (bool, error)
 }
@@ -102,12 +102,12 @@ func (run *invocation) handle(ctx context.Context, d *delivery) error {
 	if err := json.Unmarshal(d.body, &envelope); err != nil {
 		return fmt.Errorf("not an EventBridge event: %w", err)
 	}
-	binding, err := run.Env.Table.Binding(ctx)
+	link, err := run.Env.Table.ClusterLink(ctx)
 	if err != nil {
 		return err
 	}
-	if listener, ok := run.Worker.(Listener); ok {
-		if known, err := listener.Hear(ctx, Stack{run.Env, *binding.Value}, envelope); known {
+	if listener, ok := run.Worker.(AWSEventHandler); ok {
+		if known, err := listener.Hear(ctx, Stack{run.Env, *link.Value}, envelope); known {
 			return err
 		}
 	}
@@ -118,10 +118,10 @@ func (run *invocation) handle(ctx context.Context, d *delivery) error {
 	if event.Cluster != run.Env.Config.Cluster {
 		return fmt.Errorf("the event is from cluster %q, and this stack serves %q", event.Cluster, run.Env.Config.Cluster)
 	}
-	if accepted, err := run.bind(ctx, binding, event); !accepted {
+	if accepted, err := run.bind(ctx, link, event); !accepted {
 		return err
 	}
-	stack := Stack{run.Env, *binding.Value}
+	stack := Stack{run.Env, *link.Value}
 	item, news, err := stack.ingest(ctx, event, d, run.Worker.Name())
 	if err != nil || item == nil {
 		return err

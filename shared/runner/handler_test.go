@@ -61,16 +61,16 @@ func newRig(t *testing.T) *rig {
 	r.sim = msgsim.New(msgsim.Options{Now: now})
 	deployed, settings := r.sim.Deploy("test"), config.Default()
 	settings.Cluster, settings.QueueURLPrefix, r.status = "test", deployed.QueueURLPrefix, deployed.StatusQueueURL
-	r.Binding = record.Binding{UID: "cluster", Term: 1, Listed: true}
+	r.Link = record.ClusterLink{UID: "cluster", Term: 1, Listed: true}
 	r.Env = &runner.Env{
 		Config: settings, Now: now, Log: slog.New(slog.DiscardHandler), Queues: r.sim.SQS("test", r.intercept),
 		NewID: func() string { ids++; return strconv.Itoa(ids) },
 		Table: store.Table{API: r.sim.DynamoDB("test", r.intercept), Name: deployed.Table, Now: now},
 		Bus:   bus.Publisher{API: r.sim.EventBridge("test", r.intercept), Name: deployed.Bus},
 	}
-	binding, err := r.Table.Binding(ctx)
+	link, err := r.Table.ClusterLink(ctx)
 	r.must(err)
-	r.must(binding.Update(ctx, func(b *record.Binding) error { *b = r.Binding; return nil }))
+	r.must(link.Update(ctx, func(b *record.ClusterLink) error { *b = r.Link; return nil }))
 	r.must(r.record(web).Update(ctx, func(rec *record.Record) error {
 		rec.ClusterUID, rec.Service = "cluster", &events.Service{Ref: events.Ref{Key: web, UID: "web"}, Hash: "hash"}
 		rec.Want(topology.Targets, pace.Edits, r.now)

@@ -14,10 +14,10 @@ import (
 
 // bind ties the stack to the first cluster that it hears, and reports whether the
 // event is from that cluster's present leader.
-func (run *invocation) bind(ctx context.Context, binding *store.Item[record.Binding], event events.Event) (bool, error) {
+func (run *invocation) bind(ctx context.Context, link *store.Item[record.ClusterLink], event events.Event) (bool, error) {
 	switch event.Payload.(type) {
 	case *events.Wake:
-		return binding.Exists(), nil
+		return link.Exists(), nil
 	case *events.Status, *events.InventoryChecked:
 		return false, fmt.Errorf("%s is for the forwarder, not for a function", event.Payload.Type())
 	}
@@ -25,7 +25,7 @@ func (run *invocation) bind(ctx context.Context, binding *store.Item[record.Bind
 	if limit := run.Env.Now().Add(time.Hour).Unix(); event.Version.Term > limit {
 		return false, fmt.Errorf("version.term %d is more than an hour ahead of the clock: correct the cluster's clock and delete the forwarder's Lease", event.Version.Term)
 	}
-	err := binding.Update(ctx, func(b *record.Binding) error {
+	err := link.Update(ctx, func(b *record.ClusterLink) error {
 		if b.UID != "" && (b.UID != event.ClusterUID || b.Term >= event.Version.Term) {
 			return store.ErrUnchanged
 		}
@@ -35,18 +35,18 @@ func (run *invocation) bind(ctx context.Context, binding *store.Item[record.Bind
 	if err != nil {
 		return false, err
 	}
-	stack := Stack{run.Env, *binding.Value}
-	if stack.Binding.UID != event.ClusterUID {
+	stack := Stack{run.Env, *link.Value}
+	if stack.Link.UID != event.ClusterUID {
 		return false, stack.refuse(ctx, event, "ClusterMismatch", fmt.Sprintf("The stack for %q is bound to the cluster with UID %s, and this cluster's UID is %s. "+
 			"If this cluster replaces that one, run `nlbsync rebind`: each Service then gets its old load balancer back. "+
-			"Otherwise deploy a stack under another cluster name.", event.Cluster, stack.Binding.UID, event.ClusterUID))
+			"Otherwise deploy a stack under another cluster name.", event.Cluster, stack.Link.UID, event.ClusterUID))
 	}
-	if event.Version.Term < stack.Binding.Term {
+	if event.Version.Term < stack.Link.Term {
 		// A true successor ignores this answer, since it bears the older term.
 		return false, stack.refuse(ctx, event, "LeaderSuperseded", fmt.Sprintf("The stack has heard from a newer forwarder. If there is none, restart the forwarder after %s.",
-			time.Unix(stack.Binding.Term, 0).UTC().Format(time.RFC3339)))
+			time.Unix(stack.Link.Term, 0).UTC().Format(time.RFC3339)))
 	}
-	if !stack.Binding.Listed {
+	if !stack.Link.Listed {
 		err = stack.startListing(ctx)
 	}
 	return err == nil, err

@@ -23,8 +23,8 @@ func (d *delivery) isLate(now time.Time) bool {
 // that is newer than the event decides. Without one, a late event is not believed: if its Service
 // exists, the next inventory has it sent again.
 func (s Stack) mayBeGone(ctx context.Context, event events.Event, late bool, key events.Key) (bool, error) {
-	census, err := s.Table.Census(ctx)
-	if err != nil || census.Value.ClusterUID != event.ClusterUID || !census.Value.Version.After(event.Version) {
+	summary, err := s.Table.InventorySummary(ctx)
+	if err != nil || summary.Value.ClusterUID != event.ClusterUID || !summary.Value.Version.After(event.Version) {
 		return late, err
 	}
 	inventory, err := s.WholeInventory(ctx)
@@ -42,7 +42,7 @@ func (s Stack) WholeInventory(ctx context.Context) (*record.Input[events.Invento
 		if err != nil {
 			return nil, err
 		}
-		switch part := item.Value.From(s.Binding.UID); {
+		switch part := item.Value.From(s.Link.UID); {
 		case part == nil || whole != nil && item.Value.Version != whole.Version:
 			return nil, nil
 		case whole == nil:

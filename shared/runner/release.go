@@ -54,7 +54,7 @@ func (p *Pass) finish(r *record.Record, outcome Outcome) {
 		outcome.Repaired = outcome.Did
 	}
 	if len(outcome.Repaired) > 0 {
-		r.Tell(Repaired(outcome.Repaired), true, now)
+		r.AddEvent(Repaired(outcome.Repaired), true, now)
 	}
 	wait := outcome.Again
 	if outcome.Err != nil {

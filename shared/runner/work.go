@@ -35,7 +35,7 @@ func (run *invocation) work(ctx context.Context, stack Stack, item *RecordItem, 
 			return stack.Wake(ctx, name, item.Value, work.DueAt.Sub(now))
 		}
 		return nil // a timer is on its way
-	case item.Value.Key != "" && !stack.Binding.Listed:
+	case item.Value.Key != "" && !stack.Link.Listed:
 		return stack.Wake(ctx, name, item.Value, stack.Config.Timing.Poll.Std())
 	case !stack.MayWork(item.Value):
 		return nil
@@ -75,7 +75,7 @@ func (run *invocation) work(ctx context.Context, stack Stack, item *RecordItem, 
 // MayWork holds back a record whose input may be stale or another cluster's. The
 // inventory check wakes it when that changes.
 func (s Stack) MayWork(r *record.Record) bool {
-	return r.Job != "" || !r.Evidence.Unconfirmed && (r.Deletion != nil || r.Service != nil && r.ClusterUID == s.Binding.UID)
+	return r.Job != "" || !r.Evidence.Unconfirmed && (r.Deletion != nil || r.Service != nil && r.ClusterUID == s.Link.UID)
 }
 
 // paused returns the outcome of a pass that may not write, or an empty one.

@@ -15,7 +15,7 @@ func liveOf(t *testing.T, svc *events.Service) Live {
 	if result.Spec == nil {
 		t.Fatal(result.Summary())
 	}
-	filled := func(kind AttributeKind, id Identity, stated map[string]string) map[string]string {
+	report := func(kind AttributeKind, id Identity, stated map[string]string) map[string]string {
 		all := map[string]string{}
 		for key := range attributes[kind] {
 			if unset, known := AttributeDefault(kind, key, id); known {
@@ -27,13 +27,13 @@ func liveOf(t *testing.T, svc *events.Service) Live {
 	}
 	want := result.Spec
 	for i, listener := range want.Listeners {
-		want.Listeners[i].Attributes = filled(ListenerAttribute, Identity{}, listener.Attributes)
+		want.Listeners[i].Attributes = report(ListenerAttribute, Identity{}, listener.Attributes)
 		group := listener.Forwards[0].Group
-		group.Attributes = filled(TargetGroupAttribute, group.Identity, group.Attributes)
+		group.Attributes = report(TargetGroupAttribute, group.Identity, group.Attributes)
 	}
 	return Live{
 		Scheme: Internal, DualStack: want.DualStack, PrivateLinkRules: want.PrivateLinkRules, Listeners: want.Listeners,
-		Attributes: filled(LoadBalancerAttribute, Identity{}, want.Attributes),
+		Attributes: report(LoadBalancerAttribute, Identity{}, want.Attributes),
 	}
 }
 

@@ -186,9 +186,9 @@ var kinds = map[string]kind{
 	"inventory": kindOf(at(store.Table.InventoryPart, 2), nil),
 	"nodes":     kindOf(store.Table.Nodes, nil),
 	"node-view": kindOf(store.Table.NodeView, nil),
-	"binding":   kindOf(store.Table.Binding, nil),
-	"ledger":    kindOf(store.Table.Ledger, nil),
-	"census":    kindOf(store.Table.Census, nil),
+	"binding":   kindOf(store.Table.ClusterLink, nil),
+	"ledger":    kindOf(store.Table.NodeRuleState, nil),
+	"census":    kindOf(store.Table.InventorySummary, nil),
 	"sweep":     kindOf(store.Table.Sweep, nil),
 	"pace":      kindOf(store.Table.Pace, nil),
 }

@@ -91,19 +91,19 @@ func (t Table) InventoryPart(ctx context.Context, part int) (*Item[record.Input[
 	return single[record.Input[events.Inventory]](ctx, t, "inventory/"+strconv.Itoa(part))
 }
 
-// Binding reads which cluster the stack serves.
-func (t Table) Binding(ctx context.Context) (*Item[record.Binding], error) {
-	return single[record.Binding](ctx, t, "binding")
+// ClusterLink reads which cluster the stack serves.
+func (t Table) ClusterLink(ctx context.Context) (*Item[record.ClusterLink], error) {
+	return single[record.ClusterLink](ctx, t, "binding")
 }
 
-// Ledger reads the state of the node rule writer.
-func (t Table) Ledger(ctx context.Context) (*Item[record.Ledger], error) {
-	return single[record.Ledger](ctx, t, "ledger")
+// NodeRuleState reads the state of the node rule writer.
+func (t Table) NodeRuleState(ctx context.Context) (*Item[record.NodeRuleState], error) {
+	return single[record.NodeRuleState](ctx, t, "ledger")
 }
 
-// Census reads the summary of the newest complete inventory.
-func (t Table) Census(ctx context.Context) (*Item[record.Census], error) {
-	return single[record.Census](ctx, t, "census")
+// InventorySummary reads the summary of the newest complete inventory.
+func (t Table) InventorySummary(ctx context.Context) (*Item[record.InventorySummary], error) {
+	return single[record.InventorySummary](ctx, t, "census")
 }
 
 // Sweep reads the sweep's progress.

@@ -43,7 +43,7 @@ func TestADayOfSilenceDeletesNothing(t *testing.T) {
 func (w world) sendInventory(part, parts int, takenAt time.Time) {
 	stack := w.Stack()
 	body, err := events.Event{
-		Header:  stack.Header(events.Version{Term: stack.Binding.Term, Counter: w.Now().Unix()}),
+		Header:  stack.Header(events.Version{Term: stack.Link.Term, Counter: w.Now().Unix()}),
 		Payload: &events.Inventory{TakenAt: takenAt, Part: part, Parts: parts, NodesHash: "none"},
 	}.Marshal()
 	w.Must(err)

@@ -91,14 +91,14 @@ func (w world) dropRecord(service string) {
 	w.Must(item.Delete(ctx))
 }
 
-func (w world) rebind() { w.bind(func(b *record.Binding) { b.Rebind(w.ClusterUID()) }) }
+func (w world) rebind() { w.bind(func(b *record.ClusterLink) { b.Rebind(w.ClusterUID()) }) }
 
-func (w world) trust(formerUID string) { w.bind(func(b *record.Binding) { b.Trust(formerUID) }) }
+func (w world) trust(formerUID string) { w.bind(func(b *record.ClusterLink) { b.Trust(formerUID) }) }
 
-func (w world) bind(change func(*record.Binding)) {
-	binding, err := w.Stack().Table.Binding(ctx)
+func (w world) bind(change func(*record.ClusterLink)) {
+	link, err := w.Stack().Table.ClusterLink(ctx)
 	w.Must(err)
-	w.Must(binding.Update(ctx, func(b *record.Binding) error {
+	w.Must(link.Update(ctx, func(b *record.ClusterLink) error {
 		change(b)
 		return nil
 	}))

@@ -80,9 +80,9 @@ func interruptCleanup(r rig) {
 
 // Just after a rebind or the loss of the table, no inventory is on record, although the cluster may be alive.
 func clusterNeverHeard(r rig) {
-	binding, err := r.table().Binding(r.Context())
+	link, err := r.table().ClusterLink(r.Context())
 	r.must(err)
-	r.must(binding.Update(r.Context(), func(b *record.Binding) error {
+	r.must(link.Update(r.Context(), func(b *record.ClusterLink) error {
 		b.Rebind("just-rebound")
 		return nil
 	}))

@@ -231,9 +231,9 @@ var sabotages = []struct {
 		w.Edit("web", func(service *corev1.Service) { service.Spec.Selector["app"] = "nothing" })
 		w.Run(w.Config.Timing.Hold.Std() / 2)
 		editRecord(w, func(r *record.Record) {
-			for name, filled := range r.Targets.Groups {
-				filled.HeldSince = w.Now().Add(-time.Hour)
-				r.Targets.Groups[name] = filled
+			for name, report := range r.Targets.Groups {
+				report.HeldSince = w.Now().Add(-time.Hour)
+				r.Targets.Groups[name] = report
 			}
 		})
 		emptyTheGroup(w, rogue)

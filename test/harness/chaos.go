@@ -158,10 +158,10 @@ func (w *World) Writes() (count int) {
 
 // HoldRuleWriter delays the next pass on node rules, as a large cluster does, so that claims pile up.
 func (w *World) HoldRuleWriter(delay time.Duration) {
-	ledger, err := w.Stack().Table.Ledger(context.Background())
+	ruleState, err := w.Stack().Table.NodeRuleState(context.Background())
 	w.Must(err)
-	w.Must(ledger.Update(context.Background(), func(ledger *record.Ledger) error {
-		ledger.NextAt = w.now.Add(delay)
+	w.Must(ruleState.Update(context.Background(), func(ruleState *record.NodeRuleState) error {
+		ruleState.NextAt = w.now.Add(delay)
 		return nil
 	}))
 }

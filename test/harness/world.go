@@ -239,9 +239,9 @@ func (w *World) EnvWith(caller string, intercept simcall.Interceptor) *runner.En
 // Stack is an operator's view of the stack.
 func (w *World) Stack() runner.Stack {
 	env := w.Env(User)
-	binding, err := env.Table.Binding(context.Background())
+	link, err := env.Table.ClusterLink(context.Background())
 	w.Must(err)
-	return runner.Stack{Env: env, Binding: *binding.Value}
+	return runner.Stack{Env: env, Link: *link.Value}
 }
 
 // Must fails the test on an error.

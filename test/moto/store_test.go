@@ -21,11 +21,11 @@ func (d deployment) table() store.Table {
 
 func (d deployment) checkConflicts(t *testing.T) {
 	ctx := t.Context()
-	read := func() *store.Item[record.Binding] { return must(d.table().Binding(ctx)) }
-	increment := func(b *record.Binding) error { b.Term++; return nil }
+	read := func() *store.Item[record.ClusterLink] { return must(d.table().ClusterLink(ctx)) }
+	increment := func(b *record.ClusterLink) error { b.Term++; return nil }
 	first, second := read(), read()
 	// The second loses the race to create the item, and then the first the race to change it.
-	for _, item := range []*store.Item[record.Binding]{first, second, first} {
+	for _, item := range []*store.Item[record.ClusterLink]{first, second, first} {
 		must(0, item.Update(ctx, increment))
 	}
 	same(t, "increments that survived", read().Value.Term, 3)
@@ -62,6 +62,6 @@ func (d deployment) checkLargeValue(t *testing.T) {
 	for i := range 20_000 {
 		uids = append(uids, fmt.Sprintf("%036d", i))
 	}
-	must(0, must(d.table().Binding(t.Context())).Update(t.Context(), func(b *record.Binding) error { b.FormerUIDs = uids; return nil }))
-	same(t, "read back intact", slices.Equal(must(d.table().Binding(t.Context())).Value.FormerUIDs, uids), true)
+	must(0, must(d.table().ClusterLink(t.Context())).Update(t.Context(), func(b *record.ClusterLink) error { b.FormerUIDs = uids; return nil }))
+	same(t, "read back intact", slices.Equal(must(d.table().ClusterLink(t.Context())).Value.FormerUIDs, uids), true)
 }

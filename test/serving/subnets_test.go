@@ -10,8 +10,8 @@ import (
 
 func TestSubnetDiscovery(t *testing.T) {
 	public, dual := annotations{"scheme": "internet-facing"}, annotations{"ip-address-type": "dualstack"}
-	// rivals adds enough subnets to the first zone that some ID sorts before the seeded one.
-	rivals := func(w *world, tags ...string) (lowest string) {
+	// oldTargets adds enough subnets to the first zone that some ID sorts before the seeded one.
+	oldTargets := func(w *world, tags ...string) (lowest string) {
 		ids := []string{w.privateSubnets()[0]}
 		for i := 0; slices.Min(ids) == ids[0]; i++ {
 			ids = append(ids, w.addSubnet("a", fmt.Sprintf("10.0.%d.0/24", 210+i), tags...))
@@ -49,11 +49,11 @@ func TestSubnetDiscovery(t *testing.T) {
 			return nil
 		}},
 		"not a Local Zone":        {nil, func(w *world) []string { w.addSubnet("-lz-1a", "10.0.210.0/24", internalRole+"=1"); return nil }},
-		"the cluster's tag first": {nil, func(w *world) []string { rivals(w, internalRole+"=1"); return nil }},
+		"the cluster's tag first": {nil, func(w *world) []string { oldTargets(w, internalRole+"=1"); return nil }},
 		"then the lowest ID": {nil, func(w *world) []string {
-			return append(w.privateSubnets()[1:], rivals(w, internalRole+"=1", clusterTag+"=shared"))
+			return append(w.privateSubnets()[1:], oldTargets(w, internalRole+"=1", clusterTag+"=shared"))
 		}},
-		"IPv6 before the lowest ID": {dual, func(w *world) []string { rivals(w, internalRole+"=1", clusterTag+"=shared"); return nil }},
+		"IPv6 before the lowest ID": {dual, func(w *world) []string { oldTargets(w, internalRole+"=1", clusterTag+"=shared"); return nil }},
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {

@@ -48,7 +48,7 @@ func (f *flakyFunctions) answer(envelope events.Envelope) error {
 	switch payload := event.Payload.(type) {
 	case *events.Service:
 		event.Payload = &events.Status{Ref: payload.Ref, InputHash: payload.Hash, Ready: true, Reason: "Reconciled",
-			Ingress: &events.Ingress{Hostname: "lb.example.com"}}
+			Ingress: &events.Address{Hostname: "lb.example.com"}}
 	case *events.Inventory:
 		checked := &events.InventoryChecked{ResendNodes: true}
 		for _, entry := range payload.Entries {

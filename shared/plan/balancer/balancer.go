@@ -16,7 +16,7 @@ import (
 const settleTime = 3 * time.Second
 
 // ensureBalancer reports whether the NLB and its own security groups exist.
-func (p *planner) ensureBalancer(want *target) bool {
+func (p *planner) ensureBalancer(want *chosenBalancer) bool {
 	for _, group := range p.state.SecurityGroups {
 		group.Wanted = false
 	}
@@ -28,7 +28,7 @@ func (p *planner) ensureBalancer(want *target) bool {
 		}
 	}
 	// A create that fails on a group too new to be seen still takes a token from AWS's slowest bucket.
-	if !want.Exists && p.Thrifty && want.own != nil && InDoubt(want.own.Named, p.Now, settleTime) {
+	if !want.Exists && p.RateLimited && want.own != nil && InDoubt(want.own.Named, p.Now, settleTime) {
 		p.wait(record.ReasonProvisioning, "The new security group %s is spreading through AWS.", want.own.Name)
 		p.within(settleTime)
 		return false
@@ -42,7 +42,7 @@ func (p *planner) ensureBalancer(want *target) bool {
 	return want.Exists
 }
 
-func (p *planner) securityGroupIDs(want *target) []string {
+func (p *planner) securityGroupIDs(want *chosenBalancer) []string {
 	if !want.hasGroups {
 		return nil
 	}
@@ -59,7 +59,7 @@ func (p *planner) securityGroupIDs(want *target) []string {
 	return slices.Compact(ids)
 }
 
-func (p *planner) balancerSettings(want *target) map[string]string {
+func (p *planner) balancerSettings(want *chosenBalancer) map[string]string {
 	settings := copyOf(p.Spec.Attributes)
 	if p.Spec.CapacityUnits != nil {
 		settings[KeyCapacity] = strconv.Itoa(int(*p.Spec.CapacityUnits))
@@ -71,7 +71,7 @@ func (p *planner) balancerSettings(want *target) map[string]string {
 }
 
 // configureBalancer changes what an NLB can change in place.
-func (p *planner) configureBalancer(want *target) {
+func (p *planner) configureBalancer(want *chosenBalancer) {
 	const crossZone = "load_balancing.cross_zone.enabled"
 	b := want.Balancer
 	b.RetiredAt = zeroTime
@@ -99,7 +99,7 @@ func (p *planner) nodesAdmit(b *Balancer) bool {
 	recorded := p.Record.Resources.Balancer(b.Name)
 	reported := recorded != nil && events.Digest(recorded.NodeAccess) == events.Digest(b.NodeAccess) && p.Record.Work[topology.Targets].Current()
 	return find(p.state.Groups, func(g *Group) bool {
-		return g.Balancer == b.Name && g.Carrying && (!reported && !p.Hopeful || !p.rulesOpen(g))
+		return g.Balancer == b.Name && g.Carrying && (!reported && !p.SkipWaits || !p.rulesOpen(g))
 	}) == nil
 }
 
@@ -112,7 +112,7 @@ func (b *Balancer) attaches(group *Group) bool {
 
 func (p *planner) awaitActive(b *Balancer) {
 	switch {
-	case b.Active || p.Hopeful:
+	case b.Active || p.SkipWaits:
 	case b.Unpolled:
 		if len(p.Writes) == 0 {
 			p.read(Poll{b})
@@ -126,7 +126,7 @@ func (p *planner) awaitActive(b *Balancer) {
 }
 
 // describeAccess tells the securitygroups worker whom the NLB and the nodes are to admit.
-func (p *planner) describeAccess(want *target) {
+func (p *planner) describeAccess(want *chosenBalancer) {
 	access := p.Spec.Access
 	peers := slices.Concat(access.SourceRanges, access.PrefixLists)
 	if want.own != nil {

@@ -36,7 +36,7 @@ func (p *planner) postpone(b *Balancer, changes map[string]string) bool {
 	}
 	switch units, changing := changes[KeyCapacity]; {
 	case !changing || units == "0":
-	case !b.Active && !p.Hopeful:
+	case !b.Active && !p.SkipWaits:
 		p.wait(record.ReasonProvisioning, "Capacity is reserved once AWS has provisioned the load balancer.")
 		delete(changes, KeyCapacity)
 	case find(b.Listeners, func(l *Listener) bool { return !l.Foreign && l.Config.Protocol == spec.TLS }) != nil:

@@ -29,13 +29,13 @@ func (p *planner) changeCheck(b *Balancer, group *wantedGroup, want spec.HealthC
 	}
 	// No trial could pass on pods that have no TCP port.
 	risky := (mayFail(b, group.Group, want) || switchesProxy && want.Port != 0) && (want.Port != 0 || !group.Uncheckable)
-	if risky && p.serves(group.Group) && !p.Hopeful && !p.clearsCheck(b, group, want) ||
+	if risky && p.serves(group.Group) && !p.SkipWaits && !p.clearsCheck(b, group, want) ||
 		want.Port != group.HealthCheck.Port && !p.admitted(b, group.Group, "health check") {
 		return group.HealthCheck.Protocol == spec.TCP
 	}
 	// The old HTTP check may fail on one side of the switch, and the new one on the other.
 	if old := group.HealthCheck; switchesProxy && old.Protocol != spec.TCP && differsInVerdict(old, want) &&
-		p.serves(group.Group) && !p.Hopeful {
+		p.serves(group.Group) && !p.SkipWaits {
 		want.Protocol, want.Path, want.SuccessCodes = spec.TCP, "", ""
 		p.write(ModifyHealthCheck{Group: group.Group, HealthCheck: want})
 		return false
@@ -77,7 +77,7 @@ func (p *planner) clearsCheck(b *Balancer, group *wantedGroup, want spec.HealthC
 	if !p.readHealth([]*Group{group.Group}) {
 		return false
 	}
-	down, port := rivalTargets([]*Group{group.Group}) == 0, group.Identity.ListenerPort
+	down, port := countOldTargets([]*Group{group.Group}) == 0, group.Identity.ListenerPort
 	if group.CheckFailedFor == p.Record.InputHash() {
 		if down && group.Health.Unhealthy > 0 {
 			return true
@@ -137,13 +137,13 @@ func (p *planner) tryOnTwin(b *Balancer, group *wantedGroup, want spec.HealthChe
 	if !known || !p.readHealth([]*Group{twin}) {
 		return false, false
 	}
-	move.incoming, move.rivals = []*Group{twin}, rivalTargets([]*Group{group.Group})
+	move.incoming, move.oldTargets = []*Group{twin}, countOldTargets([]*Group{group.Group})
 	kept, gained, lost := compareVerdicts(group.Group, twin)
 	if group.Identity.TargetType == spec.TargetInstance {
 		lost = 0 // a check of nodes is often meant to fail on those without a pod
 	}
 	// Targets that pass only the new check may be a rollout's, which cannot go on without it.
-	if twin.proven(move.rivals) && (want == group.HealthCheck || gained > 0 || kept >= max(lost, 1)) {
+	if twin.proven(move.oldTargets) && (want == group.HealthCheck || gained > 0 || kept >= max(lost, 1)) {
 		return true, false
 	}
 	trial, obstacle := p.trial(move)
@@ -237,7 +237,7 @@ func (p *planner) watchCheck(group *wantedGroup) {
 	if group.CheckFailedFor != p.Record.InputHash() {
 		group.CheckFailedFor = ""
 	}
-	if group.FormerCheck == nil || group.HealthCheck != group.want.HealthCheck || p.Hopeful || !p.readHealth([]*Group{group.Group}) {
+	if group.FormerCheck == nil || group.HealthCheck != group.want.HealthCheck || p.SkipWaits || !p.readHealth([]*Group{group.Group}) {
 		return
 	}
 	switch former, health := spec.HealthCheck(*group.FormerCheck), group.Health; {

@@ -11,8 +11,8 @@ import (
 	"nlbsync.dev/nlbsync/shared/spec"
 )
 
-// target is the NLB that the spec is to be served by, and the shape it should have.
-type target struct {
+// chosenBalancer is the NLB that the spec is to be served by, and the shape it should have.
+type chosenBalancer struct {
 	*Balancer
 	scheme    string
 	mappings  []Mapping
@@ -27,19 +27,19 @@ type target struct {
 
 // choose finds the NLB to change, or the name for a new one. It returns nil while
 // it needs a read, and when the spec cannot be served.
-func (p *planner) choose() *target {
+func (p *planner) choose() *chosenBalancer {
 	if want := p.pick(); want != nil && p.checkConsent(want) && p.closeRetained(want) {
 		return want
 	}
 	return nil
 }
 
-func (p *planner) pick() *target {
+func (p *planner) pick() *chosenBalancer {
 	serving := p.serving()
 	if serving != nil && p.invisible(record.KindBalancer, serving.Named, serving.Observed) {
 		return nil
 	}
-	want := &target{scheme: p.chooseScheme(serving), hasGroups: !p.Spec.Access.NoSecurityGroups}
+	want := &chosenBalancer{scheme: p.chooseScheme(serving), hasGroups: !p.Spec.Access.NoSecurityGroups}
 	if want.scheme == "" {
 		return nil
 	}
@@ -120,7 +120,7 @@ func (p *planner) serving() *Balancer {
 }
 
 // inherit keeps what the Service does not state, since changing it would cost the DNS name.
-func (p *planner) inherit(want *target, live *Balancer) {
+func (p *planner) inherit(want *chosenBalancer, live *Balancer) {
 	adopted := live.Tags[names.TagAdoption] != "" && live.Tags[names.TagAdoption] != names.AdoptionInherited
 	if adopted && want.hasGroups && len(live.SecurityGroups) == 0 && len(p.Spec.Access.SecurityGroups) == 0 && !p.Controls.AllowReplacement {
 		want.hasGroups = false
@@ -130,7 +130,7 @@ func (p *planner) inherit(want *target, live *Balancer) {
 }
 
 // fits tries the spec on an existing NLB, and makes that the target if nothing conflicts.
-func (p *planner) fits(want *target, live *Balancer) (obstacle Conflict, placed bool) {
+func (p *planner) fits(want *chosenBalancer, live *Balancer) (obstacle Conflict, placed bool) {
 	switch {
 	case want.scheme != live.Scheme:
 		change := fmt.Sprintf("its scheme from %s to %s", live.Scheme, want.scheme)
@@ -169,7 +169,7 @@ func (b *Balancer) hasUDP() bool {
 }
 
 // refuseReplacement says what a new NLB waits for, and returns the live one if the rest of the edit may be applied to it.
-func (p *planner) refuseReplacement(want *target, live *Balancer, obstacle Conflict, advice string) *target {
+func (p *planner) refuseReplacement(want *chosenBalancer, live *Balancer, obstacle Conflict, advice string) *chosenBalancer {
 	const message = "%s, and %s. %s"
 	if obstacle.freezes || want.hasGroups != (len(live.SecurityGroups) > 0) || p.forbiddenAmong(live.Mappings) != "" {
 		p.stall("ReplacementRequired", message, obstacle, advice, "The load balancer keeps serving as it was.")
@@ -180,7 +180,7 @@ func (p *planner) refuseReplacement(want *target, live *Balancer, obstacle Confl
 	return want
 }
 
-func (p *planner) replacement(want *target, serving *Balancer, obstacle Conflict) *target {
+func (p *planner) replacement(want *chosenBalancer, serving *Balancer, obstacle Conflict) *chosenBalancer {
 	p.Replaces = obstacle.String()
 	for _, other := range p.state.Balancers {
 		if other == serving || !other.Exists {
@@ -219,7 +219,7 @@ func (p *planner) heldBy(live *Balancer) (key, value string) {
 }
 
 // fresh picks a name and subnets for an NLB that does not exist yet, or has just been made.
-func (p *planner) fresh(want *target) *target {
+func (p *planner) fresh(want *chosenBalancer) *chosenBalancer {
 	var placed bool
 	if want.mappings, placed = p.place(want.scheme, nil); !placed {
 		return nil
@@ -259,7 +259,7 @@ func (p *planner) underCap(coming *Balancer) bool {
 
 const annotationGroups = "service.beta.kubernetes.io/aws-load-balancer-security-groups"
 
-func (p *planner) resolveUserGroups(want *target) bool {
+func (p *planner) resolveUserGroups(want *chosenBalancer) bool {
 	references := p.Spec.Access.SecurityGroups
 	if len(references) > 0 && p.state.UserGroups == nil {
 		p.read(ReadUserGroups{references})

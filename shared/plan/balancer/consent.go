@@ -20,7 +20,7 @@ func (p *planner) consents(group *Group) bool {
 
 // checkConsent reports whether the NLB may forward to the groups that actions name by ARN.
 // Without consent, a listener keeps what it has and gains nothing.
-func (p *planner) checkConsent(want *target) (allowed bool) {
+func (p *planner) checkConsent(want *chosenBalancer) (allowed bool) {
 	_, stated := p.Spec.Attributes[keyDenyGateway]
 	if len(want.Listeners) > 0 && (stated || want.awaitsReset(keyDenyGateway)) {
 		// If AWS refuses to show the settings, none is changed.
@@ -51,7 +51,7 @@ func (p *planner) checkConsent(want *target) (allowed bool) {
 
 // guardOutgoing covers the groups that the spec has dropped. They serve on until a switch or a
 // replacement ends, which may be never, so their ports may not open wider meanwhile.
-func (p *planner) guardOutgoing(want *target) (allowed bool) {
+func (p *planner) guardOutgoing(want *chosenBalancer) (allowed bool) {
 	allowed = true
 	for _, b := range p.state.Balancers {
 		for _, listener := range b.Listeners {
@@ -79,7 +79,7 @@ func (p *planner) guardOutgoing(want *target) (allowed bool) {
 }
 
 // widens reports whether the spec would admit more clients to a live listener, on any of the NLBs.
-func (p *planner) widens(want *target, b *Balancer, live *Listener) bool {
+func (p *planner) widens(want *chosenBalancer, b *Balancer, live *Listener) bool {
 	listener := spec.Listener{Port: live.Port, Protocol: live.Config.Protocol}
 	if b == want.Balancer {
 		stays := slices.ContainsFunc(p.Spec.Listeners, func(l spec.Listener) bool { return l.Port == live.Port })
@@ -88,11 +88,11 @@ func (p *planner) widens(want *target, b *Balancer, live *Listener) bool {
 	// These are the cases in which admitToReplaced hands the source ranges on.
 	follows := p.Spec.Access.Restricted && len(p.ownGroups(b.Name)) > 0 &&
 		(b.Scheme == want.scheme || want.scheme != spec.Internal)
-	return follows && p.admitsMore(&target{Balancer: b, hasGroups: true}, listener)
+	return follows && p.admitsMore(&chosenBalancer{Balancer: b, hasGroups: true}, listener)
 }
 
 // gain words the refusal of what a forward would add to the live listener. It is empty if that is nothing.
-func (p *planner) gain(want *target, listener spec.Listener, forward spec.Forward) string {
+func (p *planner) gain(want *chosenBalancer, listener spec.Listener, forward spec.Forward) string {
 	var weight int32
 	attached := false
 	if live := want.Listener(listener.Port); live != nil && !live.Foreign {
@@ -110,13 +110,13 @@ func (p *planner) gain(want *target, listener spec.Listener, forward spec.Forwar
 }
 
 // liftsBarrier reports whether a setting would stop keeping out PrivateLink clients, or the internet gateway's.
-func (p *planner) liftsBarrier(want *target) bool {
+func (p *planner) liftsBarrier(want *chosenBalancer) bool {
 	changes := want.subject().changes(p.balancerSettings(want), names.ReadMarker(names.TagSettings, want.Tags))
 	return changes[keyPrivateLink] == "off" || changes[keyDenyGateway] == "false" && want.Settings[keyDenyGateway] == "true"
 }
 
 // admitsMore compares whom the spec admits to a port with whom the NLB admits now.
-func (p *planner) admitsMore(want *target, listener spec.Listener) bool {
+func (p *planner) admitsMore(want *chosenBalancer, listener spec.Listener) bool {
 	if want.Tags[names.TagAdoption] == names.AdoptionUnfinished {
 		return false // adopt has compared the spec with the live rules
 	}

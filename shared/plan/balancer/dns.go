@@ -29,11 +29,11 @@ func (p *planner) attributesFor(b *Balancer, group *wantedGroup) map[string]stri
 	case group.Group != nil && group.Carrying && group.weight == 0:
 		out = p.hasSuccessor(b, group)
 	case group.Group != nil && group.Carrying:
-		out = !p.Hopeful && group.isOutOfDNS() && p.awaitsFirstChecks(group.Group)
+		out = !p.SkipWaits && group.isOutOfDNS() && p.awaitsFirstChecks(group.Group)
 	case group.weight == 0:
 		out = true
 	default:
-		out = !p.Hopeful && p.hasClients(b) && (group.Group == nil || !group.TakingOver)
+		out = !p.SkipWaits && p.hasClients(b) && (group.Group == nil || !group.TakingOver)
 	}
 	if out {
 		return outOfDNS(group.want.Attributes)

@@ -187,12 +187,12 @@ func (s *State) Recover(sharedGroup string) (reads []Read) {
 
 // rulesOpen reports whether the group has its targets, and they have their rules.
 func (p *planner) rulesOpen(group *Group) bool {
-	if p.Hopeful || group.External {
+	if p.SkipWaits || group.External {
 		return true
 	}
-	filled, ok := p.Record.Targets.Filled(group.Group)
+	report, ok := p.Record.Targets.Report(group.Group)
 	b := p.state.Balancer(group.Balancer)
-	return ok && !filled.Filling && b != nil && p.Record.Acknowledges(group.Needs(b.NodeAccess, filled))
+	return ok && !report.Filling && b != nil && p.Record.Acknowledges(group.Needs(b.NodeAccess, report))
 }
 
 // noteCarrying leaves the flag on a group that has left its listener, whose connections now drain.

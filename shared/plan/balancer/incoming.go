@@ -25,7 +25,7 @@ func (p *planner) checkFor(group *wantedGroup) spec.HealthCheck {
 
 func (p *planner) triesTrafficPort(group *wantedGroup) bool {
 	id := group.want.Identity
-	if p.Hopeful || !group.checksElsewhere() || group.weight == 0 || group.Group != nil && group.TrafficPortTried {
+	if p.SkipWaits || !group.checksElsewhere() || group.weight == 0 || group.Group != nil && group.TrafficPortTried {
 		return false
 	}
 	serving := p.state.Balancer(p.state.Serving)

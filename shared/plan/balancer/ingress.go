@@ -17,7 +17,7 @@ type ReadPrefixLists struct{ IDs []string }
 func (ReadPrefixLists) reads() {}
 
 // clientsFit refuses rules that the NLB's groups cannot hold, before anything is written.
-func (p *planner) clientsFit(want *target, serving *Balancer) bool {
+func (p *planner) clientsFit(want *chosenBalancer, serving *Balancer) bool {
 	if p.state.PrefixLists == nil {
 		ids := slices.Clone(p.Spec.Access.PrefixLists)
 		for _, group := range p.state.SecurityGroups {
@@ -74,7 +74,7 @@ func (p *planner) spread(all []record.Rule) [][]record.Rule {
 // ensureOwnGroups returns the NLB's first group once all exist that the rules take, or that moving them does.
 func (p *planner) ensureOwnGroups(b *Balancer, layout [][]record.Rule) (first *SecurityGroup) {
 	count := len(layout)
-	if !p.Hopeful {
+	if !p.SkipWaits {
 		count = max(count, min(p.Record.Rules.GroupsNeeded[b.Name], rules.MaxOwnGroups(p.Config.Quotas)))
 	}
 	var groups []*SecurityGroup
@@ -178,7 +178,7 @@ func (p *planner) ingress(b *Balancer) [][]record.Rule {
 
 // admitToReplaced holds an NLB that is being replaced to the Service's source ranges.
 // Ranges that are meant for an internal NLB never open a public one wider.
-func (p *planner) admitToReplaced(want *target) {
+func (p *planner) admitToReplaced(want *chosenBalancer) {
 	access := p.Spec.Access
 	for _, old := range p.state.Balancers {
 		known := find(p.ownGroups(old.Name), func(g *SecurityGroup) bool {
@@ -235,13 +235,13 @@ func (p *planner) attachFurther(b *Balancer) {
 }
 
 func (p *planner) hasItsRules(group *SecurityGroup) bool {
-	return p.Hopeful || p.Record.Rules.Ingress[group.ID] == events.Digest(group.Ingress)
+	return p.SkipWaits || p.Record.Rules.Ingress[group.ID] == events.Digest(group.Ingress)
 }
 
 // ingressOpen reports whether the securitygroups worker has given the first group and its siblings exactly their
 // rules. While that worker has news, it may be parking rules in a group that looks empty.
 func (p *planner) ingressOpen(first *SecurityGroup) bool {
-	if first == nil || p.Hopeful {
+	if first == nil || p.SkipWaits {
 		return true
 	}
 	return find(p.ownGroups(first.Balancer), func(g *SecurityGroup) bool {

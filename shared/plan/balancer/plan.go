@@ -24,10 +24,10 @@ type Input struct {
 	// Record has the other workers' reports.
 	Record *record.Record
 	Now    time.Time
-	// Hopeful takes every wait as over, so that a preview sees the change through.
-	Hopeful bool
-	// Thrifty means that others are queueing for AWS's rates.
-	Thrifty bool
+	// SkipWaits takes every wait as over, so that a preview sees the change through.
+	SkipWaits bool
+	// RateLimited means that others are queueing for AWS's rates.
+	RateLimited bool
 }
 
 // Plan is the steps that are possible now and, once there are none, where things stand.

@@ -54,7 +54,7 @@ func (p *planner) retains() bool {
 }
 
 func (p *planner) mayAppear(kind record.Kind, named record.Named, seen Observed) bool {
-	if !p.inDoubt(named, seen) || p.Hopeful {
+	if !p.inDoubt(named, seen) || p.SkipWaits {
 		return false
 	}
 	p.wait(record.ReasonDeleting, "The %s %s was created moments ago, so its absence is being confirmed.", kind, named.Name)

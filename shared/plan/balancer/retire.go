@@ -16,9 +16,9 @@ const (
 )
 
 // handOver moves the hostname to a replacement once that serves every port that the old NLB does.
-func (p *planner) handOver(next *target, groups wantedGroups, inPlace bool) {
+func (p *planner) handOver(next *chosenBalancer, groups wantedGroups, inPlace bool) {
 	old := p.state.Balancer(p.state.Serving)
-	if !p.Hopeful {
+	if !p.SkipWaits {
 		for _, listener := range p.Spec.Listeners {
 			p.noteServed(old, listener.Port, p.liveCarriers(old, listener.Port))
 		}
@@ -26,7 +26,7 @@ func (p *planner) handOver(next *target, groups wantedGroups, inPlace bool) {
 	if !inPlace || len(p.Reads)+len(p.Writes) > 0 || p.Blocker != nil {
 		return
 	}
-	if !next.Active && !p.Hopeful {
+	if !next.Active && !p.SkipWaits {
 		p.wait(record.ReasonProvisioning, "The new load balancer %s is being provisioned, and %s serves until it is ready.", next.Name, old.Name)
 		return
 	}
@@ -34,7 +34,7 @@ func (p *planner) handOver(next *target, groups wantedGroups, inPlace bool) {
 		p.await("The hostname moves to the new load balancer %s once its targets and rules are in place.", next.Name)
 		return
 	}
-	if p.Hopeful || p.takesOver(next.Balancer, old) {
+	if p.SkipWaits || p.takesOver(next.Balancer, old) {
 		p.state.Serving = next.Name
 	}
 }
@@ -54,13 +54,13 @@ func (p *planner) takesOver(next, old *Balancer) bool {
 	}
 	wasServed := func(move shift) bool { return slices.Contains(old.ServedPorts, move.listener.Port) }
 	mends := slices.ContainsFunc(moves, func(move shift) bool {
-		return wasServed(move) && rivalTargets(move.carrying) == 0 && healthyTargets(move.future) > 0
+		return wasServed(move) && countOldTargets(move.carrying) == 0 && healthyTargets(move.future) > 0
 	})
 	for _, move := range moves {
 		if len(move.carrying) == 0 || len(move.future) == 0 {
 			continue
 		}
-		move.rivals = rivalTargets(move.carrying)
+		move.oldTargets = countOldTargets(move.carrying)
 		if unproven := move.unproven(wasServed(move) && !mends); unproven != nil {
 			p.awaitHealth(unproven, fmt.Sprintf("The hostname moves to the new load balancer %s, with its %s,", next.Name, unproven.Label()), move.describeOld(old.Name))
 			return false
@@ -86,7 +86,7 @@ func (p *planner) carriers(listener *Listener) (groups []*Group) {
 }
 
 // removeLeftovers deletes what a living Service no longer uses, each thing once its clients have moved on.
-func (p *planner) removeLeftovers(want *target) {
+func (p *planner) removeLeftovers(want *chosenBalancer) {
 	if len(p.Reads)+len(p.Writes) > 0 {
 		return
 	}
@@ -117,7 +117,7 @@ func (p *planner) removeLeftovers(want *target) {
 
 // present reports whether there is something to delete. For what may yet appear, it looks again later.
 func (p *planner) present(named record.Named, seen Observed) bool {
-	if p.inDoubt(named, seen) && !p.Hopeful {
+	if p.inDoubt(named, seen) && !p.SkipWaits {
 		p.within(min(p.Config.Timing.Poll.Std(), named.AttemptedAt.Add(p.Config.Timing.ReadLag.Std()).Sub(p.Now)))
 	}
 	return seen.Exists
@@ -142,7 +142,7 @@ func (p *planner) after(since *time.Time, delay time.Duration, note string) bool
 		*since = p.Now
 	}
 	end := since.Add(delay)
-	if p.Hopeful || !p.Now.Before(end) {
+	if p.SkipWaits || !p.Now.Before(end) {
 		return true
 	}
 	p.Notes = append(p.Notes, fmt.Sprintf("%s until %s.", note, end.UTC().Format(time.RFC3339)))
@@ -152,7 +152,7 @@ func (p *planner) after(since *time.Time, delay time.Duration, note string) bool
 
 func (p *planner) retireBalancer(old *Balancer) {
 	status := p.Record.Status
-	if !p.Hopeful && (status.Ingress == nil || status.Ingress.Hostname != p.state.Balancer(p.state.Serving).DNSName || !status.HostnameShown) {
+	if !p.SkipWaits && (status.Ingress == nil || status.Ingress.Hostname != p.state.Balancer(p.state.Serving).DNSName || !status.HostnameShown) {
 		p.Notes = append(p.Notes, fmt.Sprintf("The other load balancer, %s, stays until the Service is seen to show this hostname, and then for the overlap.", old.Name))
 		p.Awaits, old.RetiredAt = true, zeroTime
 		p.within(p.Config.Timing.SlowRetry.Std())

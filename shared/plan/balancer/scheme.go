@@ -45,7 +45,7 @@ func (p *planner) replacementAdvice(live *Balancer, obstacle Conflict) string {
 
 // goBack makes an earlier NLB the target if the spec fits it. That undoes a replacement, so it needs no consent.
 // It reports false for known while it needs a read, and when the spec cannot be served.
-func (p *planner) goBack(want *target, serving *Balancer) (found, known bool) {
+func (p *planner) goBack(want *chosenBalancer, serving *Balancer) (found, known bool) {
 	for _, other := range p.state.Balancers {
 		if other.Exists && !other.CreatedAt.IsZero() && other.CreatedAt.Before(serving.CreatedAt) {
 			if obstacle, placed := p.fits(want, other); !placed || !obstacle.Exists() {
@@ -58,7 +58,7 @@ func (p *planner) goBack(want *target, serving *Balancer) (found, known bool) {
 
 // closeRetained shuts a retained public NLB before an internal one replaces it, and reports whether it is shut.
 // Its groups fill again once the spec is accepted, which would put the new Service's pods on the internet.
-func (p *planner) closeRetained(want *target) (shut bool) {
+func (p *planner) closeRetained(want *chosenBalancer) (shut bool) {
 	shut = true
 	for _, b := range p.state.Balancers {
 		// An adoption under way has that tag too, on an NLB that serves.
@@ -77,7 +77,7 @@ func (p *planner) closeRetained(want *target) (shut bool) {
 }
 
 // balancerTags hands on to a new NLB what its predecessor has from an adoption.
-func (p *planner) balancerTags(want *target) map[string]string {
+func (p *planner) balancerTags(want *chosenBalancer) map[string]string {
 	tags := p.creationTags("", p.balancerSettings(want))
 	kept, known := p.state.Kept()
 	if !known {

@@ -22,8 +22,8 @@ type shift struct {
 	carrying, future, incoming []*Group
 	// rising are the incoming groups, and those whose share grows.
 	rising []*Group
-	// rivals counts the old targets that serve, or may be about to.
-	rivals int
+	// oldTargets counts the old targets that serve, or may be about to.
+	oldTargets int
 }
 
 // steer moves a listener one step toward its final config, and never off healthy
@@ -37,7 +37,7 @@ func (p *planner) steer(b *Balancer, listener *Listener, final ListenerConfig) {
 		}
 		return
 	}
-	if listener.Config.sameForwards(final) || !shareTransport(listener.Config.Protocol, final.Protocol) || p.Hopeful {
+	if listener.Config.sameForwards(final) || !shareTransport(listener.Config.Protocol, final.Protocol) || p.SkipWaits {
 		p.write(direct)
 		return
 	}
@@ -62,7 +62,7 @@ func (p *planner) steer(b *Balancer, listener *Listener, final ListenerConfig) {
 	if !p.readVerdicts(alive, move.future) {
 		return
 	}
-	move.rivals = rivalTargets(alive)
+	move.oldTargets = countOldTargets(alive)
 	unproven := move.unproven(slices.Contains(b.ServedPorts, listener.Port))
 	if unproven == nil {
 		if p.endTrafficPortTrials(move.incoming) && p.handOverDNS(move) {
@@ -76,7 +76,7 @@ func (p *planner) steer(b *Balancer, listener *Listener, final ListenerConfig) {
 	trial, obstacle := p.trial(move)
 	if obstacle != "" {
 		direct.Abrupt = obstacle
-		p.leap(b, move, direct)
+		p.switchWithoutTrial(b, move, direct)
 	} else if !trial.Config.Equal(listener.Config) {
 		p.write(trial)
 	} else {
@@ -96,14 +96,14 @@ func (p *planner) noteServed(b *Balancer, port int32, alive []*Group) (known boo
 }
 
 func (s shift) describeOld(subject string) string {
-	if s.rivals == 0 {
+	if s.oldTargets == 0 {
 		return subject + " stays, and has no healthy target either."
 	}
 	return subject + " serves until then."
 }
 
-// leap switches without a trial, but not to a group that is known to have no one to send to.
-func (p *planner) leap(b *Balancer, move shift, direct ModifyListener) {
+// switchWithoutTrial switches without a trial, but not to a group that is known to have no one to send to.
+func (p *planner) switchWithoutTrial(b *Balancer, move shift, direct ModifyListener) {
 	takers := move.incoming
 	if len(takers) == 0 {
 		takers = move.future
@@ -187,8 +187,8 @@ func healthyTargets(groups []*Group) (count int) {
 	return count
 }
 
-// rivalTargets includes those still being checked, which may pass a moment after they were counted.
-func rivalTargets(groups []*Group) (count int) {
+// countOldTargets includes those still being checked, which may pass a moment after they were counted.
+func countOldTargets(groups []*Group) (count int) {
 	for _, group := range groups {
 		count += group.Health.Healthy + group.Health.Initial
 	}
@@ -197,22 +197,22 @@ func rivalTargets(groups []*Group) (count int) {
 
 // proven means that the group can take over from that many healthy targets. A zone's clients
 // get only that zone's targets, so each zone that is still being checked needs a healthy one.
-func (g *Group) proven(rivals int) bool {
+func (g *Group) proven(oldTargets int) bool {
 	members := g.Health.Members
 	zoneInDoubt := slices.ContainsFunc(members, func(initial Member) bool {
 		return initial.Initial && initial.Zone != "" &&
 			!slices.ContainsFunc(members, func(other Member) bool { return other.Healthy && other.Zone == initial.Zone })
 	})
-	return g.Health.Healthy > 0 && (g.Health.Initial == 0 || g.Health.Healthy >= rivals && !zoneInDoubt)
+	return g.Health.Healthy > 0 && (g.Health.Initial == 0 || g.Health.Healthy >= oldTargets && !zoneInDoubt)
 }
 
 // unproven returns a group that must turn healthy first. AWS does not fail over
 // between weighted groups, so every rising one must, unless the old ones serve no one.
 func (s shift) unproven(wasServed bool) *Group {
-	if s.rivals == 0 && (!wasServed || healthyTargets(s.future) > 0) {
+	if s.oldTargets == 0 && (!wasServed || healthyTargets(s.future) > 0) {
 		return nil
 	}
-	if group := find(s.rising, func(g *Group) bool { return !g.proven(s.rivals) }); group != nil {
+	if group := find(s.rising, func(g *Group) bool { return !g.proven(s.oldTargets) }); group != nil {
 		return group
 	}
 	if healthyTargets(s.future) == 0 {
@@ -256,7 +256,7 @@ func (p *planner) trial(move shift) (step ModifyListener, obstacle string) {
 	settled, trickle := len(forwards), false
 	for _, group := range move.incoming {
 		before, attached := have.weightOf(group.ID)
-		weight := p.trialWeight(group, before, attached, move.rivals == 0)
+		weight := p.trialWeight(group, before, attached, move.oldTargets == 0)
 		if !attached || weight > before {
 			trickle, step.Attaches = trickle || weight > 0, append(step.Attaches, group)
 		}

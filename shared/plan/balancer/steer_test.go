@@ -27,10 +27,10 @@ func TestWhenAGroupIsProven(t *testing.T) {
 	healthy := func(zone string) Member { return Member{Zone: zone, Healthy: true} }
 	initial := func(zone string) Member { return Member{Zone: zone, Initial: true} }
 	for _, c := range []struct {
-		name    string
-		members []Member
-		rivals  int
-		want    bool
+		name       string
+		members    []Member
+		oldTargets int
+		want       bool
 	}{
 		{"no target", nil, 0, false},
 		{"none healthy", []Member{initial("a"), {Zone: "a"}}, 1, false},
@@ -47,7 +47,7 @@ func TestWhenAGroupIsProven(t *testing.T) {
 				health.Initial++
 			}
 		}
-		if got := (&Group{Health: health}).proven(c.rivals); got != c.want {
+		if got := (&Group{Health: health}).proven(c.oldTargets); got != c.want {
 			t.Errorf("%s: proven is %t", c.name, got)
 		}
 	}

@@ -10,7 +10,7 @@ import (
 
 // mayLeaveZones waits until targets in the zones that stay can take over, on others' listeners too.
 func (p *planner) mayLeaveZones(b *Balancer, staying []Mapping) bool {
-	if p.Hopeful {
+	if p.SkipWaits {
 		return true
 	}
 	if !p.nodesAdmit(b) {
@@ -81,14 +81,14 @@ func (b *Balancer) reaches(group *Group) bool {
 }
 
 // leaveZones has a round to itself, since which targets serve must not change under it.
-func (p *planner) leaveZones(want *target) {
+func (p *planner) leaveZones(want *chosenBalancer) {
 	if step := want.narrowing; step != nil && len(p.Reads)+len(p.Writes) == 0 && p.mayLeaveZones(want.Balancer, step.Mappings) {
 		p.write(*step)
 	}
 }
 
 // moveSubnets adds zones, and leaves removing any to leaveZones.
-func (p *planner) moveSubnets(want *target) {
+func (p *planner) moveSubnets(want *chosenBalancer) {
 	b := want.Balancer
 	// Source NAT and its prefixes cannot change until the last UDP listener has gone.
 	fixed := b.SourceNAT && b.hasUDP()

@@ -165,7 +165,7 @@ func (n NodeGroup) carrying(needs []record.Rule) (kept []record.Rule) {
 			}
 		}
 	}
-	spare := Spare(ours, nil, needs)
+	spare := Revocable(ours, nil, needs)
 	return append(kept, RulesOf(slices.DeleteFunc(ours, func(e Existing) bool { return slices.Contains(spare, e) }))...)
 }
 

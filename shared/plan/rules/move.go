@@ -157,7 +157,7 @@ func (m *Move) revoke(g *Group) *Step {
 		return nil
 	}
 	staying, old := m.sorted()
-	spare := Spare(old, staying, m.Needs)
+	spare := Revocable(old, staying, m.Needs)
 	crowded := len(m.missing(g)) > 0
 	unwanted = slices.DeleteFunc(unwanted, func(e Existing) bool {
 		// A rule that belongs elsewhere goes once it is there or, to make room, once it is parked.
@@ -190,7 +190,7 @@ func (m *Move) rewrite(g *Group) *Step {
 			return !overlap(candidate.Rule, need) || coversAny(rest, need)
 		})
 		for _, rule := range missing {
-			if sameType(candidate.Peer, rule.Peer) && len(Spare([]Existing{candidate}, []record.Rule{rule}, carried)) > 0 {
+			if sameType(candidate.Peer, rule.Peer) && len(Revocable([]Existing{candidate}, []record.Rule{rule}, carried)) > 0 {
 				return &Step{Group: g, Change: Change{Grant: []record.Rule{rule}, Revoke: []Existing{candidate}}}
 			}
 		}
@@ -236,7 +236,7 @@ func (m *Move) cut(g *Group) *Step {
 	for _, other := range m.Groups {
 		staying = append(staying, m.missing(other)...)
 	}
-	spare := Spare(g.unwanted(), staying, m.Needs)
+	spare := Revocable(g.unwanted(), staying, m.Needs)
 	if len(spare) == 0 {
 		return nil
 	}

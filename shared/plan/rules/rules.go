@@ -55,9 +55,9 @@ func Diff(want []record.Rule, have []Existing) Change {
 	return change
 }
 
-// Spare returns the unwanted rules that can go: all but those that carry some traffic that is needed and
+// Revocable returns the unwanted rules that can go: all but those that carry some traffic that is needed and
 // that no other rule admits. So a failed grant revokes nothing in use, and still makes room under the quota.
-func Spare(unwanted []Existing, staying, needs []record.Rule) (spare []Existing) {
+func Revocable(unwanted []Existing, staying, needs []record.Rule) (spare []Existing) {
 	if len(unwanted) == 0 {
 		return nil
 	}

@@ -60,7 +60,7 @@ func TestSpareKeepsWhatAMissingRuleWouldReplace(t *testing.T) {
 	old := []Existing{{Rule: tcp(80, "10.0.0.0/8")}, {Rule: tcp(80, "192.168.0.0/16")}, {Rule: tcp(81, "10.0.0.0/8")}, {Rule: tcp(80, "pl-1")}}
 	missing := []record.Rule{tcp(80, "10.1.0.0/16")}
 	// The first rule admits all of the missing range. Without it, the prefix list may admit some.
-	if diff := cmp.Diff(old[1:], Spare(old, nil, missing)) + cmp.Diff(old[1:3], Spare(old[1:], nil, missing)); diff != "" {
+	if diff := cmp.Diff(old[1:], Revocable(old, nil, missing)) + cmp.Diff(old[1:3], Revocable(old[1:], nil, missing)); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -77,7 +77,7 @@ func TestSpareMakesRoomAmongOverlappingRangesAndUncoversNoClaim(t *testing.T) {
 				have = append(have, Existing{Rule: rule, ID: rule.String(), Ours: true})
 			}
 		}
-		spare, left := Spare(have, nil, claims), record.RuleSet{}
+		spare, left := Revocable(have, nil, claims), record.RuleSet{}
 		for _, existing := range have {
 			if !slices.Contains(spare, existing) {
 				left["sg"] = append(left["sg"], existing.Rule)

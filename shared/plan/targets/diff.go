@@ -27,8 +27,8 @@ type Options struct {
 	Removable func(Target) bool
 	// RulesOpen means that the wanted targets' rules are in place and their health check is not new, so that a healthy one gets traffic.
 	RulesOpen bool
-	// Stirred means that other workers have just changed, or are changing, whether the targets pass their checks.
-	Stirred bool
+	// HealthMayBeStale means that other workers have just changed, or are changing, whether the targets pass their checks.
+	HealthMayBeStale bool
 	// MayHold is false once the last healthy targets have waited long enough.
 	MayHold bool
 }
@@ -93,7 +93,7 @@ func Diff(roster Roster, registered Registered, options Options) Change {
 	}
 	for _, target := range unwanted {
 		fate, health, zone := roster.Fate(target.ID), registered.Health[target], registered.Zones[target]
-		useful := (options.Stirred || health.promising()) && fate != Gone
+		useful := (options.HealthMayBeStale || health.promising()) && fate != Gone
 		needed := useful && (len(served) == 0 || health == Healthy && awaited[zone] && !served[zone])
 		switch {
 		case !options.MayHold:

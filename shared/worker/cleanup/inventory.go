@@ -18,7 +18,7 @@ import (
 // audit is the comparison of one complete inventory with all records.
 type audit struct {
 	*runner.Pass
-	census  record.Census
+	summary record.InventorySummary
 	entries map[events.Key]events.InventoryEntry
 	// nodesAgree means that the nodes that the targets worker acts on are at least as new as the inventory.
 	nodesAgree bool
@@ -62,18 +62,18 @@ func assemble(ctx context.Context, pass *runner.Pass) (*audit, error) {
 		return nil, err
 	}
 	a := &audit{Pass: pass, entries: map[events.Key]events.InventoryEntry{}}
-	a.census = record.Census{ClusterUID: pass.Binding.UID, Version: inventory.Version, TakenAt: inventory.Data.TakenAt}
+	a.summary = record.InventorySummary{ClusterUID: pass.Link.UID, Version: inventory.Version, TakenAt: inventory.Data.TakenAt}
 	for _, entry := range inventory.Data.Entries {
 		a.entries[entry.Key] = entry
 	}
-	a.census.Services = len(a.entries)
+	a.summary.Services = len(a.entries)
 	view, err := pass.Table.NodeView(ctx)
 	if err != nil {
 		return nil, err
 	}
 	// Asking again also mends a node set that was stored by a function that then died.
-	seen := view.Value.From(pass.Binding.UID)
-	a.nodesAgree = seen != nil && (seen.Hash == inventory.Data.NodesHash || view.Value.Version.After(a.census.Version))
+	seen := view.Value.From(pass.Link.UID)
+	a.nodesAgree = seen != nil && (seen.Hash == inventory.Data.NodesHash || view.Value.Version.After(a.summary.Version))
 	a.answer.ResendNodes = !a.nodesAgree
 	return a, nil
 }
@@ -91,9 +91,9 @@ func (a *audit) askFor(entry events.InventoryEntry, r *record.Record) bool {
 }
 
 func (a *audit) agrees(entry events.InventoryEntry, r *record.Record) (service, endpoints bool) {
-	ours := r.ClusterUID == a.Binding.UID
-	return ours && (r.InputHash() == entry.Hash || r.Version.After(a.census.Version)),
-		entry.EndpointsHash == "" || ours && (r.Endpoints.Hash == entry.EndpointsHash || r.Endpoints.Version.After(a.census.Version))
+	ours := r.ClusterUID == a.Link.UID
+	return ours && (r.InputHash() == entry.Hash || r.Version.After(a.summary.Version)),
+		entry.EndpointsHash == "" || ours && (r.Endpoints.Hash == entry.EndpointsHash || r.Endpoints.Version.After(a.summary.Version))
 }
 
 func (a *audit) compare(ctx context.Context, item *runner.RecordItem) error {
@@ -149,7 +149,7 @@ func (a *audit) notePresent(entry events.InventoryEntry, r *record.Record) {
 	r.Evidence.AbsentSince = time.Time{}
 	service, endpoints := a.agrees(entry, r)
 	// A lost table takes the notes of recent writes with it, so reads must have caught up with them.
-	caughtUp := a.census.TakenAt.After(r.Evidence.FoundAt) && !r.Evidence.FoundAt.After(a.FreshUntil())
+	caughtUp := a.summary.TakenAt.After(r.Evidence.FoundAt) && !r.Evidence.FoundAt.After(a.FreshUntil())
 	// The Service is back and its event is lost or late. The verdict must not be carried out meanwhile.
 	if r.Evidence.Orphaned {
 		r.Evidence.Unconfirmed = true
@@ -166,13 +166,13 @@ func (a *audit) notePresent(entry events.InventoryEntry, r *record.Record) {
 
 // noteAbsent counts only an inventory that is newer than all that is known of the Service.
 func (a *audit) noteAbsent(r *record.Record) {
-	ours := r.ClusterUID == a.Binding.UID
-	newer := a.census.TakenAt.After(r.Evidence.FoundAt) && (!ours || a.census.Version.After(r.Version) && a.census.Version.After(r.Endpoints.Version))
+	ours := r.ClusterUID == a.Link.UID
+	newer := a.summary.TakenAt.After(r.Evidence.FoundAt) && (!ours || a.summary.Version.After(r.Version) && a.summary.Version.After(r.Endpoints.Version))
 	if !newer {
 		return
 	}
 	if r.Orphanable() && r.Evidence.AbsentSince.IsZero() {
-		r.Evidence.AbsentSince = a.census.TakenAt
+		r.Evidence.AbsentSince = a.summary.TakenAt
 	}
 	// The cluster said that it was deleted, and has now confirmed it.
 	if r.Deletion != nil && r.Evidence.Unconfirmed {
@@ -197,7 +197,7 @@ func (a *audit) finish(ctx context.Context) error {
 	if err := a.PublishStatus(ctx, a.unanswered...); err != nil {
 		return err
 	}
-	if err := a.Publish(ctx, events.Event{Header: a.Header(a.census.Version), Payload: &a.answer}); err != nil {
+	if err := a.Publish(ctx, events.Event{Header: a.Header(a.summary.Version), Payload: &a.answer}); err != nil {
 		return err
 	}
 	for _, name := range []string{record.JobNodes, record.JobNodeRules, record.JobSweep} {
@@ -212,45 +212,45 @@ func (a *audit) finish(ctx context.Context) error {
 	if err := a.closeAccounts(ctx); err != nil {
 		return err
 	}
-	census, err := a.Table.Census(ctx)
+	summary, err := a.Table.InventorySummary(ctx)
 	if err != nil {
 		return err
 	}
-	a.Emit("", map[string]int{topology.MetricInventories: 1, topology.MetricServices: a.census.Services, topology.MetricFailingServices: a.failing})
-	err = census.Update(ctx, func(stored *record.Census) error {
-		a.census.ScannedAt = stored.ScannedAt
-		*stored = a.census
+	a.Emit("", map[string]int{topology.MetricInventories: 1, topology.MetricServices: a.summary.Services, topology.MetricFailingServices: a.failing})
+	err = summary.Update(ctx, func(stored *record.InventorySummary) error {
+		a.summary.ScannedAt = stored.ScannedAt
+		*stored = a.summary
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	return a.scanEndpoints(ctx, census)
+	return a.scanEndpoints(ctx, summary)
 }
 
 // closeAccounts lets node rules narrow once a rebuilt table knows every living Service's claim.
 func (a *audit) closeAccounts(ctx context.Context) error {
-	if !a.Binding.Listed || a.unknown > 0 {
+	if !a.Link.Listed || a.unknown > 0 {
 		return nil
 	}
-	if a.Binding.Accounted {
+	if a.Link.Accounted {
 		return a.releaseHeldRules(ctx)
 	}
-	binding, err := a.Table.Binding(ctx)
+	link, err := a.Table.ClusterLink(ctx)
 	if err != nil {
 		return err
 	}
 	// A listing that found resources must be followed by an inventory that is newer.
 	progress, err := a.Table.Sweep(ctx)
-	if err != nil || !a.census.TakenAt.After(progress.Value.ListedAt) {
+	if err != nil || !a.summary.TakenAt.After(progress.Value.ListedAt) {
 		return err
 	}
 	// The records read before must be from this table's life, which the job's own lease proves.
 	if err := a.Confirm(ctx); err != nil {
 		return err
 	}
-	err = binding.Update(ctx, func(b *record.Binding) error {
-		if !b.Listed || b.UID != a.Binding.UID {
+	err = link.Update(ctx, func(b *record.ClusterLink) error {
+		if !b.Listed || b.UID != a.Link.UID {
 			return store.ErrUnchanged
 		}
 		b.Accounted = true
@@ -264,8 +264,8 @@ func (a *audit) closeAccounts(ctx context.Context) error {
 
 // releaseHeldRules has the writer revoke what it kept for a Service whose claim is known by now.
 func (a *audit) releaseHeldRules(ctx context.Context) error {
-	ledger, err := a.Table.Ledger(ctx)
-	if err != nil || ledger.Value.HeldFor == "" {
+	ruleState, err := a.Table.NodeRuleState(ctx)
+	if err != nil || ruleState.Value.HeldFor == "" {
 		return err
 	}
 	return a.StartJob(ctx, topology.SecurityGroups, record.JobNodeRules, false)

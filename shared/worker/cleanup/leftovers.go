@@ -19,13 +19,13 @@ func (a *audit) dropEndpoints(ctx context.Context, item *runner.RecordItem) erro
 	if r := item.Value; r.Service != nil || r.Deletion != nil && !r.Released() {
 		return nil
 	}
-	return a.DropEndpoints(ctx, item, a.census.Version)
+	return a.DropEndpoints(ctx, item, a.summary.Version)
 }
 
 // scanEndpoints finds what a death between two writes has left, and what has outlived its tombstone.
-func (a *audit) scanEndpoints(ctx context.Context, census *store.Item[record.Census]) error {
+func (a *audit) scanEndpoints(ctx context.Context, summary *store.Item[record.InventorySummary]) error {
 	// A pass that failed may have stopped between a record and its endpoints.
-	if !a.Recheck && a.Now().Sub(census.Value.ScannedAt) < scanInterval {
+	if !a.Recheck && a.Now().Sub(summary.Value.ScannedAt) < scanInterval {
 		return nil
 	}
 	keys, err := a.Table.EndpointsKeys(ctx)
@@ -47,7 +47,7 @@ func (a *audit) scanEndpoints(ctx context.Context, census *store.Item[record.Cen
 			return err
 		}
 	}
-	return census.Update(ctx, func(stored *record.Census) error {
+	return summary.Update(ctx, func(stored *record.InventorySummary) error {
 		stored.ScannedAt = a.Now()
 		return nil
 	})

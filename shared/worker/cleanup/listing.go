@@ -106,7 +106,7 @@ func (s *sweeper) finishListing(ctx context.Context) error {
 		}
 	}
 	s.Phase, s.ListedAt = record.PhaseOrphans, s.Now()
-	if s.Binding.Listed {
+	if s.Link.Listed {
 		// Someone may have changed the security groups of a running node.
 		return s.StartJob(ctx, topology.Targets, record.JobNodes, true)
 	}
@@ -116,21 +116,21 @@ func (s *sweeper) finishListing(ctx context.Context) error {
 
 // openTable lets the workers start, now that they cannot overlook an existing resource.
 func (s *sweeper) openTable(ctx context.Context) error {
-	binding, err := s.Table.Binding(ctx)
+	link, err := s.Table.ClusterLink(ctx)
 	if err == nil {
 		err = s.Confirm(ctx)
 	}
 	if err != nil {
 		return err
 	}
-	err = binding.Update(ctx, func(b *record.Binding) error {
-		if b.UID != s.Binding.UID {
+	err = link.Update(ctx, func(b *record.ClusterLink) error {
+		if b.UID != s.Link.UID {
 			return store.ErrUnchanged
 		}
 		b.Listed = true
 		return nil
 	})
-	s.Binding.Listed = err == nil
+	s.Link.Listed = err == nil
 	return err
 }
 
@@ -156,7 +156,7 @@ func (s *sweeper) takeIn(ctx context.Context, found record.Found, tags map[strin
 		s.Log.InfoContext(ctx, "found a resource that the table lacked", "service", key, "kind", found.Kind, "name", found.Name)
 		r.TakeIn(found, tags[names.TagClusterUID], tags[names.TagDeletion] == names.StateRetained, s.Now())
 		// A tombstone is no proof either: in a table restored from a backup, the Service may have returned since.
-		if r.Service == nil || !s.Binding.Listed {
+		if r.Service == nil || !s.Link.Listed {
 			r.Evidence.Unconfirmed, r.Evidence.Unaccounted = true, true
 		}
 		r.Want(topology.LoadBalancer, pace.Background, s.Now())

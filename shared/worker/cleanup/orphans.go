@@ -19,18 +19,18 @@ type Verdict struct {
 }
 
 // Judge weighs the evidence. It reports false for a record that is under no suspicion.
-func Judge(stack runner.Stack, census record.Census, r *record.Record) (verdict Verdict, suspected bool) {
+func Judge(stack runner.Stack, summary record.InventorySummary, r *record.Record) (verdict Verdict, suspected bool) {
 	since, grace := r.Evidence.AbsentSince, stack.Config.Cleanup.Grace.Std()
 	if !r.Orphanable() || since.IsZero() {
 		return Verdict{}, false
 	}
-	verdict.Evidence = fmt.Sprintf("absent from every complete inventory from %s to %s", since.UTC().Format(time.RFC3339), census.TakenAt.UTC().Format(time.RFC3339))
+	verdict.Evidence = fmt.Sprintf("absent from every complete inventory from %s to %s", since.UTC().Format(time.RFC3339), summary.TakenAt.UTC().Format(time.RFC3339))
 	switch {
-	case r.ClusterUID != stack.Binding.UID || r.Evidence.Mixed:
+	case r.ClusterUID != stack.Link.UID || r.Evidence.Mixed:
 		verdict.Evidence += ", but left by a former cluster, whose Services may yet be restored"
-	case census.ClusterUID != stack.Binding.UID || stack.Now().Sub(census.TakenAt) > grace:
+	case summary.ClusterUID != stack.Link.UID || stack.Now().Sub(summary.TakenAt) > grace:
 		verdict.Evidence += ", but the forwarder has been silent since"
-	case min(census.TakenAt.Sub(since), stack.Now().Sub(since)) < grace: // the forwarder's clock may have jumped
+	case min(summary.TakenAt.Sub(since), stack.Now().Sub(since)) < grace: // the forwarder's clock may have jumped
 		verdict.Evidence += ", which is less than the grace period of " + grace.String()
 	default:
 		verdict.Orphan = true
@@ -38,21 +38,21 @@ func Judge(stack runner.Stack, census record.Census, r *record.Record) (verdict 
 	return verdict, true
 }
 
-// Condemn has the loadbalancer worker delete a record's resources, unless something has changed since it was read.
-func Condemn(ctx context.Context, stack runner.Stack, census record.Census, item *runner.RecordItem) error {
+// MarkOrphan has the loadbalancer worker delete a record's resources, unless something has changed since it was read.
+func MarkOrphan(ctx context.Context, stack runner.Stack, summary record.InventorySummary, item *runner.RecordItem) error {
 	judged := item.Value.Snapshot()
 	return stack.Change(ctx, item, func(r *record.Record) error {
 		if r.Evidence != judged.Evidence || r.Version != judged.Version || !r.Orphanable() {
 			return store.ErrUnchanged
 		}
-		r.Condemn(census.Version, stack.Now())
+		r.MarkOrphan(summary.Version, stack.Now())
 		return nil
 	})
 }
 
 func (s *sweeper) judgeOrphans(ctx context.Context) error {
-	// The census is written after the records that it has marked, so it is read before them.
-	census, err := s.Table.Census(ctx)
+	// The inventory summary is written after the records that it has marked, so it is read before them.
+	summary, err := s.Table.InventorySummary(ctx)
 	if err != nil {
 		return err
 	}
@@ -64,9 +64,9 @@ func (s *sweeper) judgeOrphans(ctx context.Context) error {
 	missing, proven := 0, 0
 	for _, item := range items {
 		r := item.Value
-		verdict, suspected := Judge(s.Stack, *census.Value, r)
+		verdict, suspected := Judge(s.Stack, *summary.Value, r)
 		// The cap also counts those within their grace period or only just found, or a wave could pass it a few at a time.
-		if (suspected || r.InputHash() == "" && r.Orphanable()) && r.ClusterUID == s.Binding.UID && len(r.Names()) > 0 {
+		if (suspected || r.InputHash() == "" && r.Orphanable()) && r.ClusterUID == s.Link.UID && len(r.Names()) > 0 {
 			missing++
 		}
 		if suspected {
@@ -87,7 +87,7 @@ func (s *sweeper) judgeOrphans(ctx context.Context) error {
 		return nil
 	}
 	for _, item := range orphans {
-		if err := Condemn(ctx, s.Stack, *census.Value, item); err != nil {
+		if err := MarkOrphan(ctx, s.Stack, *summary.Value, item); err != nil {
 			return err
 		}
 	}

@@ -33,7 +33,7 @@ func sweep(ctx context.Context, pass *runner.Pass) runner.Outcome {
 	}
 	for !cloud.OutOfTime(ctx) {
 		s := &sweeper{Pass: pass, Sweep: *item.Value}
-		if s.Phase == record.PhaseIdle && !s.Requested && pass.Binding.Listed {
+		if s.Phase == record.PhaseIdle && !s.Requested && pass.Link.Listed {
 			return runner.Outcome{}
 		}
 		if wait := s.NotBefore.Sub(pass.Now()); wait > 0 {
@@ -98,7 +98,7 @@ func (s *sweeper) save(ctx context.Context, item *store.Item[record.Sweep], step
 // giveUp moves the round past a step that keeps failing, so that drift is still repaired.
 // Without its listing, a round judges no orphan. A new table cannot do without one at all.
 func (s *sweeper) giveUp(ctx context.Context, phase record.Phase, err error) bool {
-	if !s.Binding.Listed || mustPause(ctx, err) || s.Record.Work[topology.Cleanup].Failures < stepRetries {
+	if !s.Link.Listed || mustPause(ctx, err) || s.Record.Work[topology.Cleanup].Failures < stepRetries {
 		return false
 	}
 	s.Log.ErrorContext(ctx, "a step of the sweep keeps failing, and is left for the next round", "phase", phase, "error", err)
@@ -115,7 +115,7 @@ func (s *sweeper) step(ctx context.Context) error {
 	switch s.Phase {
 	case record.PhaseIdle:
 		// Listing costs by the size of the account, so it is done only as often as orphans can ripen.
-		if s.Phase, s.Cursor = record.PhaseOrphans, ""; !s.Binding.Listed || s.ListRequested || s.Now().Sub(s.ListedAt) >= s.Config.Cleanup.Grace.Std()/2 {
+		if s.Phase, s.Cursor = record.PhaseOrphans, ""; !s.Link.Listed || s.ListRequested || s.Now().Sub(s.ListedAt) >= s.Config.Cleanup.Grace.Std()/2 {
 			s.Phase = record.PhaseBalancers
 		}
 		return nil

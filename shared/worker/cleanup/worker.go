@@ -41,7 +41,7 @@ func (Worker) Hear(ctx context.Context, stack runner.Stack, envelope events.Enve
 	switch {
 	case !tick && envelope.DetailType != topology.AuditDetailType:
 		return false, nil
-	case stack.Binding.UID == "":
+	case stack.Link.UID == "":
 		return true, nil // until a cluster is heard from, nothing is known to be ours
 	case tick:
 		return true, RequestSweep(ctx, stack, false)

@@ -71,8 +71,8 @@ func (s *session) readHealth(ctx context.Context, group *balancer.Group) error {
 func (s *session) awaitsRules(group *balancer.Group) bool {
 	b, present := s.record.Resources.Balancer(group.Balancer), group.Group
 	present.HealthPorts = []int32{group.HealthCheck.Port}
-	filled, _ := s.record.Targets.Filled(present)
-	return b != nil && !s.record.Rules.Granted.Covers(present.Needs(b.NodeAccess, filled))
+	report, _ := s.record.Targets.Report(present)
+	return b != nil && !s.record.Rules.Granted.Covers(present.Needs(b.NodeAccess, report))
 }
 
 // verdictsFrom is when reads show which targets fail a check that began at that moment.
@@ -95,7 +95,7 @@ func (s *session) readZones(ctx context.Context, group *balancer.Group) error {
 		}
 		s.nodeView = view.Value
 	}
-	zones, nodes := map[string]string{}, s.nodeView.From(s.Binding.UID)
+	zones, nodes := map[string]string{}, s.nodeView.From(s.Link.UID)
 	if nodes != nil {
 		for _, node := range nodes.Nodes {
 			zones[node.Instance] = node.Zone

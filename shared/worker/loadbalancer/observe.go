@@ -126,14 +126,14 @@ func (s *session) lookUp(ctx context.Context, name record.Found) error {
 		id, tags = *described.GroupId, cloud.TagMap(described.Tags)
 		group.Admits = securitygroups.InboundRules(*described)
 	}
-	if s.sight(name, &group.Named, &group.Observed, id, tags) {
+	if s.recordLookup(name, &group.Named, &group.Observed, id, tags) {
 		group.ReadRole(tags[names.TagRole])
 	}
 	return nil
 }
 
-// sight takes in what a lookup saw, which is nothing if id is empty, and reports whether that is ours.
-func (s *session) sight(name record.Found, named *record.Named, observed *balancer.Observed, id string, tags map[string]string) bool {
+// recordLookup takes in what a lookup saw, which is nothing if id is empty, and reports whether that is ours.
+func (s *session) recordLookup(name record.Found, named *record.Named, observed *balancer.Observed, id string, tags map[string]string) bool {
 	named.Disowned = false
 	switch {
 	case id == "" || s.wasDeleted(id):
@@ -180,7 +180,7 @@ func (s *session) lookUpBalancer(ctx context.Context, name record.Found) (err er
 	if err != nil || b.Exists {
 		return err
 	}
-	if !s.sight(name, &b.Named, &b.Observed, id, tags) {
+	if !s.recordLookup(name, &b.Named, &b.Observed, id, tags) {
 		if b.ID == "" {
 			b.Balancer = record.Balancer{Named: b.Named}
 		}
@@ -291,7 +291,7 @@ func (s *session) lookUpGroup(ctx context.Context, name record.Found) (err error
 	if described != nil {
 		id, tags, err = s.tagsOf(ctx, described.TargetGroupArn)
 	}
-	if err != nil || group.Exists || !s.sight(name, &group.Named, &group.Observed, id, tags) {
+	if err != nil || group.Exists || !s.recordLookup(name, &group.Named, &group.Observed, id, tags) {
 		return err
 	}
 	recorded := group.Group

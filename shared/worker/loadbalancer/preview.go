@@ -45,7 +45,7 @@ func Observe(ctx context.Context, stack runner.Stack, r *record.Record) (*balanc
 func Plan(ctx context.Context, stack runner.Stack, r *record.Record) (Preview, error) {
 	req, reader := understand(stack, r), stack.NewReader()
 	before, run := newSession(stack, reader, r, req), newSession(stack, reader, r, req)
-	run.hopeful = true
+	run.skipWaits = true
 	for _, s := range []*session{before, run} {
 		if err := s.observe(ctx); err != nil {
 			return Preview{}, err

@@ -99,7 +99,7 @@ func (s *session) verify(ctx context.Context) error {
 		if found := tags[made.named.ID]; found == nil {
 			err = errUnseen{"the new " + string(made.kind)}
 		} else {
-			s.sight(record.Found{Kind: made.kind, Name: made.named.Name}, made.named, made.observed, made.named.ID, *found)
+			s.recordLookup(record.Found{Kind: made.kind, Name: made.named.Name}, made.named, made.observed, made.named.ID, *found)
 		}
 	}
 	return err

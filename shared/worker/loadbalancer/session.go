@@ -22,26 +22,26 @@ const maxRounds = 60
 type session struct {
 	runner.Stack
 	// pass is nil in a preview, which only pretends to write.
-	pass    *runner.Pass
-	reader  *cloud.Reader
-	record  *record.Record
-	request request
-	owner   names.Owner
-	now     time.Time
-	hopeful bool
-	recent  *record.Recent
+	pass      *runner.Pass
+	reader    *cloud.Reader
+	record    *record.Record
+	request   request
+	owner     names.Owner
+	now       time.Time
+	skipWaits bool
+	recent    *record.Recent
 	// retagged means that the tags that were observed may be older than the tags worker's last writes.
 	retagged bool
 	// nodeView is nil until a group needs its instances' zones.
 	nodeView *record.NodeView
 
-	state      *balancer.State
-	accepted   bool
-	replaces   string
-	conflict   balancer.Conflict
-	done       []balancer.Write
-	did        []string
-	happenings []events.Happening
+	state        *balancer.State
+	accepted     bool
+	replaces     string
+	conflict     balancer.Conflict
+	done         []balancer.Write
+	did          []string
+	oneOffEvents []events.OneOffEvent
 }
 
 func newSession(stack runner.Stack, reader *cloud.Reader, r *record.Record, req request) *session {
@@ -55,7 +55,7 @@ func (s *session) next() balancer.Plan {
 	s.now = s.Now()
 	plan := balancer.Next(balancer.Input{
 		Owner: s.owner, Config: s.Config, Spec: s.request.spec, Controls: s.request.controls,
-		Record: s.record, Now: s.now, Hopeful: s.hopeful, Thrifty: s.pass != nil && s.pass.Queued,
+		Record: s.record, Now: s.now, SkipWaits: s.skipWaits, RateLimited: s.pass != nil && s.pass.Queued,
 	}, s.state)
 	s.accepted = s.accepted || plan.Accepted
 	if plan.Conflict.Exists() {
@@ -227,7 +227,7 @@ func (s *session) attempt(ctx context.Context, step balancer.Write) (refused boo
 		s.did = append(s.did, description)
 	}
 	if change, ok := step.(balancer.ModifyListener); ok && change.Abrupt != "" {
-		s.happenings = append(s.happenings, events.Happening{Warning: true, Notice: events.Notice{
+		s.oneOffEvents = append(s.oneOffEvents, events.OneOffEvent{Warning: true, Notice: events.Notice{
 			Reason:  "SwitchedWithoutWaiting",
 			Message: fmt.Sprintf("Port %d moved to its new targets before they had passed health checks, because %s.", change.Listener.Port, change.Abrupt),
 		}})

@@ -191,8 +191,8 @@ func (s *session) outcome(plan balancer.Plan, err error) runner.Outcome {
 	}
 	outcome.Commit = func(next *record.Record) {
 		s.save(next)
-		for _, happening := range s.happenings {
-			next.Tell(happening.Notice, happening.Warning, s.Now())
+		for _, event := range s.oneOffEvents {
+			next.AddEvent(event.Notice, event.Warning, s.Now())
 		}
 		if err == nil {
 			s.conclude(next, plan)
@@ -217,7 +217,7 @@ func (s *session) conclude(next *record.Record, plan balancer.Plan) {
 	switch {
 	case plan.Retained:
 		if !next.Resources.Retained {
-			next.Tell(events.Notice{Reason: "Retained", Message: s.describeRetained()}, false, s.Now())
+			next.AddEvent(events.Notice{Reason: "Retained", Message: s.describeRetained()}, false, s.Now())
 		}
 		next.Resources.Retained = true
 		s.retag(next, record.Tagging{Deletion: names.StateRetained}, false)

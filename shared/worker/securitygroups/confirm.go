@@ -54,14 +54,14 @@ func acknowledged(ctx context.Context, pass *runner.Pass) (record.RuleSet, error
 	r := pass.Record
 	var vpcBlocks []string
 	if rules.NeedsVPC(r.Rules.Granted) {
-		ledger, err := pass.Table.Ledger(ctx)
+		ruleState, err := pass.Table.NodeRuleState(ctx)
 		if err != nil {
 			return nil, err
 		}
-		vpcBlocks = ledger.Value.VPCBlocks
+		vpcBlocks = ruleState.Value.VPCBlocks
 	}
 	// What is no longer claimed may be gone already.
-	set := rules.Expand(granted(r.Claim(), record.Ledger{Granted: r.Rules.Granted}), vpcBlocks)
+	set := rules.Expand(granted(r.Claim(), record.NodeRuleState{Granted: r.Rules.Granted}), vpcBlocks)
 	for _, group := range r.Resources.SecurityGroups {
 		if group.HasRulesToKeep() && r.Rules.Ingress[group.ID] == events.Digest(group.Ingress) {
 			set[group.ID] = group.Ingress

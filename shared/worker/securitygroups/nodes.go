@@ -66,19 +66,19 @@ func claimOn(r *record.Record, id string, vpcBlocks []string) rules.Claim {
 		r.Service != nil && r.Service.Hostname != ""}
 	for _, group := range r.Resources.Groups {
 		balancer := r.Resources.Balancer(group.Balancer)
-		filled, reported := r.Targets.Filled(group)
+		report, reported := r.Targets.Report(group)
 		if balancer != nil && !reported && group.Wanted {
-			guess := record.Filled{SecurityGroups: []string{id}, Ports: []int32{group.Identity.Port}}
+			guess := record.TargetReport{SecurityGroups: []string{id}, Ports: []int32{group.Identity.Port}}
 			claim.Expected = append(claim.Expected, rules.Expand(group.Needs(balancer.NodeAccess, guess), vpcBlocks)[id]...)
 		}
-		if balancer == nil || !slices.Contains(filled.SecurityGroups, id) {
+		if balancer == nil || !slices.Contains(report.SecurityGroups, id) {
 			continue
 		}
 		checks, traffic := group, group
 		checks.FromClients, checks.FromBalancer, traffic.HealthPorts = false, false, nil
 		claim.Paths = append(claim.Paths, rules.Path{
-			Checks:  rules.Expand(checks.Needs(balancer.NodeAccess, filled), vpcBlocks)[id],
-			Traffic: rules.Expand(traffic.Needs(balancer.NodeAccess, filled), vpcBlocks)[id],
+			Checks:  rules.Expand(checks.Needs(balancer.NodeAccess, report), vpcBlocks)[id],
+			Traffic: rules.Expand(traffic.Needs(balancer.NodeAccess, report), vpcBlocks)[id],
 			Yields:  yields(r, group),
 		})
 	}

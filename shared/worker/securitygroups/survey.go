@@ -44,7 +44,7 @@ func valuesOf(items []*runner.RecordItem) (records []*record.Record) {
 func (s *survey) claimsOf(ctx context.Context, editor *editor, records []*record.Record) (claims record.RuleSet, err error) {
 	claims = record.RuleSet{}
 	for _, r := range records {
-		for group, claimed := range r.Reliance() {
+		for group, claimed := range r.RulesInUse() {
 			claims[group] = append(claims[group], claimed...)
 		}
 	}
@@ -103,8 +103,8 @@ func (s *survey) readRules(ctx context.Context, editor *editor) (err error) {
 }
 
 // mayNarrow is false while some Service's needs are unknown, as in a rebuilt table.
-func (s *survey) mayNarrow(binding record.Binding) bool {
-	return binding.Accounted && s.unaccounted() == ""
+func (s *survey) mayNarrow(link record.ClusterLink) bool {
+	return link.Accounted && s.unaccounted() == ""
 }
 
 func (s *survey) unaccounted() events.Key {
@@ -135,7 +135,7 @@ func (s *survey) addLateClaims(ctx context.Context, editor *editor) error {
 // CheckNodeRules describes how the rules on node and pod groups differ from all claims.
 // It also reports whether work that is under way, or too recent to show, may explain that.
 func CheckNodeRules(ctx context.Context, stack runner.Stack) (differences []string, underWay bool, err error) {
-	item, err := stack.Table.Ledger(ctx)
+	item, err := stack.Table.NodeRuleState(ctx)
 	if err != nil {
 		return nil, false, err
 	}
@@ -150,9 +150,9 @@ func CheckNodeRules(ctx context.Context, stack runner.Stack) (differences []stri
 		return (!r.Work[topology.SecurityGroups].Current() || r.Rules.Awaited != "") && !r.Controls().Paused
 	})
 	for _, group := range found.groups {
-		work := found.plan(editor, group, found.mayNarrow(stack.Binding))
+		work := found.plan(editor, group, found.mayNarrow(stack.Link))
 		change := rules.Diff(work.group.Want, work.group.Have)
-		change.Revoke = rules.Spare(change.Revoke, work.group.Want, work.Needs)
+		change.Revoke = rules.Revocable(change.Revoke, work.group.Want, work.Needs)
 		differences = append(differences, Describe(group, change)...)
 	}
 	return differences, underWay, nil

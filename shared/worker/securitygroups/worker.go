@@ -42,7 +42,7 @@ func (Worker) Run(ctx context.Context, pass *runner.Pass) (outcome runner.Outcom
 	}
 	outcome.Commit = func(r *record.Record) {
 		for _, notice := range notices {
-			r.Tell(notice, true, pass.Now())
+			r.AddEvent(notice, true, pass.Now())
 		}
 		if !maps.Equal(r.Rules.GroupsNeeded, report.GroupsNeeded) {
 			r.Want(topology.LoadBalancer, pace.Edits, pass.Now()).Recheck = true
@@ -55,7 +55,7 @@ func (Worker) Run(ctx context.Context, pass *runner.Pass) (outcome runner.Outcom
 }
 
 // keepClaim gets the Service's claim acknowledged. The claim is in the record
-// before the ledger is read, so any pass of the writer that starts later sees it.
+// before the writer's state is read, so any pass of the writer that starts later sees it.
 func keepClaim(ctx context.Context, pass *runner.Pass, report *record.Rules, outcome *runner.Outcome) error {
 	claim := pass.Record.Claim()
 	narrows := !claim.Covers(report.Granted)
@@ -63,23 +63,23 @@ func keepClaim(ctx context.Context, pass *runner.Pass, report *record.Rules, out
 		return nil
 	}
 	// What is no longer claimed may be revoked at any moment.
-	report.Granted = granted(claim, record.Ledger{Granted: report.Granted})
-	item, err := pass.Table.Ledger(ctx)
+	report.Granted = granted(claim, record.NodeRuleState{Granted: report.Granted})
+	item, err := pass.Table.NodeRuleState(ctx)
 	if err != nil {
 		return err
 	}
-	digest, ledger := events.Digest(claim), item.Value
-	covered := ledger.Started == ledger.Finished && ledger.Granted.Covers(rules.Expand(claim, ledger.VPCBlocks)) &&
-		(!rules.NeedsVPC(claim) || ledger.VPCBlocks != nil)
+	digest, ruleState := events.Digest(claim), item.Value
+	covered := ruleState.Started == ruleState.Finished && ruleState.Granted.Covers(rules.Expand(claim, ruleState.VPCBlocks)) &&
+		(!rules.NeedsVPC(claim) || ruleState.VPCBlocks != nil)
 	// A pass that died, or a claim that came and went, may have left rules behind, so a recheck always gets a new pass.
 	if report.Awaited != digest || pass.Recheck {
 		if covered && !narrows && report.Awaited == "" && !pass.Recheck {
 			report.Granted = claim
 			return nil
 		}
-		report.Awaited, report.AwaitedAfter = digest, ledger.Started
+		report.Awaited, report.AwaitedAfter = digest, ruleState.Started
 	}
-	if ledger.Finished <= report.AwaitedAfter || ledger.Started != ledger.Finished {
+	if ruleState.Finished <= report.AwaitedAfter || ruleState.Started != ruleState.Finished {
 		wait, err := write(ctx, pass, item, false)
 		if err != nil {
 			return err
@@ -91,7 +91,7 @@ func keepClaim(ctx context.Context, pass *runner.Pass, report *record.Rules, out
 			}
 			// A refusal stands until the writer has tried again.
 			if last := pass.Record.Work[topology.SecurityGroups].Blocker; last != nil && last.Stalled && !report.Granted.Covers(claim) &&
-				slices.ContainsFunc(slices.Collect(maps.Values(ledger.Refusals)), func(refusal events.Notice) bool {
+				slices.ContainsFunc(slices.Collect(maps.Values(ruleState.Refusals)), func(refusal events.Notice) bool {
 					return strings.HasPrefix(last.Message, refusal.Message)
 				}) {
 				outcome.Blocker = last
@@ -108,40 +108,40 @@ func keepClaim(ctx context.Context, pass *runner.Pass, report *record.Rules, out
 	return nil
 }
 
-func acknowledge(r *record.Record, ledger record.Ledger, report *record.Rules, outcome *runner.Outcome) {
+func acknowledge(r *record.Record, ruleState record.NodeRuleState, report *record.Rules, outcome *runner.Outcome) {
 	claim := r.Claim()
-	report.Granted, report.Awaited, report.AwaitedAfter = granted(claim, ledger), "", 0
+	report.Granted, report.Awaited, report.AwaitedAfter = granted(claim, ruleState), "", 0
 	for _, group := range claim.Groups() {
 		if len(report.Granted[group]) == len(claim[group]) {
 			continue
 		}
-		needs := claimOn(r, group, ledger.VPCBlocks)
-		if ledger.Granted.Covers(record.RuleSet{group: needs.Lasting()}) {
+		needs := claimOn(r, group, ruleState.VPCBlocks)
+		if ruleState.Granted.Covers(record.RuleSet{group: needs.Lasting()}) {
 			outcome.Warnings = append(outcome.Warnings, events.Notice{Reason: "OldRulesRevoked", Message: fmt.Sprintf(
 				"The security group %s has no room for both the old and the new targets' rules, so those of "+
 					"target groups that serve no new connections went first.", group)})
 			continue
 		}
-		notice, explained := ledger.Refusals[group]
+		notice, explained := ruleState.Refusals[group]
 		if !explained {
 			notice = events.Notice{Reason: "RefusedByAWS", Message: fmt.Sprintf("The security group %s lacks rules that the targets need.", group)}
 		}
 		notice.Message += fmt.Sprintf(" This Service needs %d rules, and on its ports the group still admits %s.",
-			len(record.Distinct(append(needs.Rules(), needs.Expected...))), rules.Sources(needs.OnItsPorts(ledger.Granted[group])))
+			len(record.Distinct(append(needs.Rules(), needs.Expected...))), rules.Sources(needs.OnItsPorts(ruleState.Granted[group])))
 		outcome.Blocker, outcome.Retry = &record.Blocker{Notice: notice, Stalled: true}, true
 	}
 }
 
-// granted is the part of the claim that the ledger covers.
-func granted(claim record.RuleSet, ledger record.Ledger) record.RuleSet {
+// granted is the part of the claim that the writer's state covers.
+func granted(claim record.RuleSet, ruleState record.NodeRuleState) record.RuleSet {
 	part := record.RuleSet{}
 	for group, claimed := range claim {
 		for _, rule := range claimed {
 			one := record.RuleSet{group: {rule}}
-			if ledger.VPCBlocks != nil {
-				one = rules.Expand(one, ledger.VPCBlocks)
+			if ruleState.VPCBlocks != nil {
+				one = rules.Expand(one, ruleState.VPCBlocks)
 			}
-			if ledger.Granted.Covers(one) {
+			if ruleState.Granted.Covers(one) {
 				part[group] = append(part[group], rule)
 			}
 		}
@@ -151,7 +151,7 @@ func granted(claim record.RuleSet, ledger record.Ledger) record.RuleSet {
 
 // runJob is the writer's pass when no one Service asks for it. What it repairs shows on the Services that need the rule.
 func runJob(ctx context.Context, pass *runner.Pass) (outcome runner.Outcome) {
-	item, err := pass.Table.Ledger(ctx)
+	item, err := pass.Table.NodeRuleState(ctx)
 	var wait time.Duration
 	if err == nil {
 		wait, err = write(ctx, pass, item, true)

@@ -19,19 +19,19 @@ import (
 const servicesPerSecond = 100
 
 // write makes one pass of the single writer, or returns how long to wait for one.
-func write(ctx context.Context, pass *runner.Pass, item *store.Item[record.Ledger], repair bool) (wait time.Duration, err error) {
+func write(ctx context.Context, pass *runner.Pass, item *store.Item[record.NodeRuleState], repair bool) (wait time.Duration, err error) {
 	lease, thorough := pass.Lease(), repair
-	err = item.Update(ctx, func(ledger *record.Ledger) error {
-		if wait = ledger.NextAt.Sub(pass.Now()); ledger.Lease.Held(pass.Now()) {
+	err = item.Update(ctx, func(ruleState *record.NodeRuleState) error {
+		if wait = ruleState.NextAt.Sub(pass.Now()); ruleState.Lease.Held(pass.Now()) {
 			wait = time.Second
 		}
 		if wait > 0 {
 			return store.ErrUnchanged
 		}
-		// A pass that did not finish may have granted on groups that the ledger does not list.
-		thorough = repair || ledger.Started != ledger.Finished || ledger.Started == 0
-		ledger.Lease = lease
-		ledger.Started++
+		// A pass that did not finish may have granted on groups that the writer's state does not list.
+		thorough = repair || ruleState.Started != ruleState.Finished || ruleState.Started == 0
+		ruleState.Lease = lease
+		ruleState.Started++
 		return nil
 	})
 	if err != nil || item.Value.Lease.Owner != lease.Owner {
@@ -45,17 +45,17 @@ func write(ctx context.Context, pass *runner.Pass, item *store.Item[record.Ledge
 	} else if cloud.MeterOf(ctx).Unanswered {
 		wait = staleFor
 	}
-	releaseErr := item.Update(ctx, func(ledger *record.Ledger) error {
-		if ledger.Lease.Owner != lease.Owner {
+	releaseErr := item.Update(ctx, func(ruleState *record.NodeRuleState) error {
+		if ruleState.Lease.Owner != lease.Owner {
 			return runner.ErrSuperseded
 		}
-		if ledger.Lease = (record.Lease{}); err == nil {
-			result.Started, result.Finished = ledger.Started, ledger.Started
-			*ledger = result
+		if ruleState.Lease = (record.Lease{}); err == nil {
+			result.Started, result.Finished = ruleState.Started, ruleState.Started
+			*ruleState = result
 		} else if wait > 0 {
-			ledger.NextAt = pass.Now().Add(wait)
+			ruleState.NextAt = pass.Now().Add(wait)
 		}
-		ledger.Recent = *editor.recent
+		ruleState.Recent = *editor.recent
 		return nil
 	})
 	if lags {
@@ -64,52 +64,52 @@ func write(ctx context.Context, pass *runner.Pass, item *store.Item[record.Ledge
 	return 0, cmp.Or(err, releaseErr)
 }
 
-func reconcile(ctx context.Context, pass *runner.Pass, editor *editor, item *store.Item[record.Ledger], thorough bool) (record.Ledger, error) {
+func reconcile(ctx context.Context, pass *runner.Pass, editor *editor, item *store.Item[record.NodeRuleState], thorough bool) (record.NodeRuleState, error) {
 	before := item.Value.Granted
 	// These writes are for all Services, so they are no part of what this pass did for its own.
 	defer func() { pass.Log.InfoContext(ctx, "node rules checked", "did", editor.did) }()
-	// The table may have been emptied since the invocation read the binding, and before it took this lease.
-	binding, err := pass.Table.Binding(ctx)
+	// The table may have been emptied since the invocation read the cluster link, and before it took this lease.
+	link, err := pass.Table.ClusterLink(ctx)
 	if err != nil {
-		return record.Ledger{}, err
+		return record.NodeRuleState{}, err
 	}
 	found, err := takeSurvey(ctx, editor, before.Groups(), thorough)
 	if err == nil {
 		err = item.Reload(ctx)
 	}
 	if err != nil {
-		return record.Ledger{}, err
+		return record.NodeRuleState{}, err
 	}
 	// With the lease gone, the table may have been emptied under the survey, and the claims be incomplete.
 	if item.Value.Lease.Owner != pass.Lease().Owner {
-		return record.Ledger{}, runner.ErrSuperseded
+		return record.NodeRuleState{}, runner.ErrSuperseded
 	}
-	ledger := record.Ledger{Granted: record.RuleSet{}, VPCBlocks: found.vpcBlocks, Refusals: map[string]events.Notice{}}
+	ruleState := record.NodeRuleState{Granted: record.RuleSet{}, VPCBlocks: found.vpcBlocks, Refusals: map[string]events.Notice{}}
 	if spacing := len(found.records) / servicesPerSecond; spacing > 1 {
-		ledger.NextAt = pass.Now().Add(time.Duration(spacing) * time.Second)
+		ruleState.NextAt = pass.Now().Add(time.Duration(spacing) * time.Second)
 	}
-	edits, err := found.apply(ctx, editor, found.mayNarrow(*binding.Value))
+	edits, err := found.apply(ctx, editor, found.mayNarrow(*link.Value))
 	if err != nil {
-		return ledger, err
+		return ruleState, err
 	}
 	for _, work := range edits {
 		id := work.group.ID
 		if notice, refused := work.explain(); refused {
-			ledger.Refusals[id] = notice
+			ruleState.Refusals[id] = notice
 		}
 		if held := work.held(); len(held) > 0 {
-			ledger.Granted[id] = held
+			ruleState.Granted[id] = held
 		}
 		claimed := rules.Cover(found.claims[id], pass.Config.SharedSecurityGroup)
 		if len(rules.Diff(claimed, work.group.Have).Revoke) > 0 {
-			ledger.HeldFor = found.unaccounted()
+			ruleState.HeldFor = found.unaccounted()
 		}
 	}
-	return ledger, tellRepairs(ctx, pass, &found, before, ledger)
+	return ruleState, tellRepairs(ctx, pass, &found, before, ruleState)
 }
 
 // tellRepairs gives an Event to each Service whose acknowledged rules had gone.
-func tellRepairs(ctx context.Context, pass *runner.Pass, found *survey, before record.RuleSet, after record.Ledger) error {
+func tellRepairs(ctx context.Context, pass *runner.Pass, found *survey, before record.RuleSet, after record.NodeRuleState) error {
 	existed := record.RuleSet{}
 	for group, have := range found.have {
 		for _, existing := range have {
@@ -133,7 +133,7 @@ func tellRepairs(ctx context.Context, pass *runner.Pass, found *survey, before r
 			continue
 		}
 		err := pass.Change(ctx, item, func(r *record.Record) error {
-			r.Tell(runner.Repaired(restored), true, pass.Now())
+			r.AddEvent(runner.Repaired(restored), true, pass.Now())
 			return nil
 		})
 		if err != nil {

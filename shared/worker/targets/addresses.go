@@ -61,15 +61,15 @@ func (s *session) isOutsideVPC(ctx context.Context, address string) (_ bool, err
 	return !slices.ContainsFunc(s.vpcBlocks, func(block string) bool { return contains(block, address) }), nil
 }
 
-// sighting is where a hand-written address was found.
-type sighting struct {
+// addressPlacement is where a hand-written address was found.
+type addressPlacement struct {
 	record.Placement
 	// foreign is the group that guards it, if none of its groups is the cluster's. No rule is opened there.
 	foreign string
 }
 
 // placeAddresses finds the interfaces that hold addresses in the VPC. One that has none is left out.
-func (p *placer) placeAddresses(ctx context.Context, addresses []string) (map[string]sighting, error) {
+func (p *placer) placeAddresses(ctx context.Context, addresses []string) (map[string]addressPlacement, error) {
 	if len(addresses) == 0 {
 		return nil, nil
 	}
@@ -96,7 +96,7 @@ func (p *placer) placeAddresses(ctx context.Context, addresses []string) (map[st
 	for _, node := range nodes {
 		onNodes = append(onNodes, p.interfaces[node.Instance]...)
 	}
-	found := map[string]sighting{}
+	found := map[string]addressPlacement{}
 	for _, address := range addresses {
 		candidates := p.interfaces[address]
 		if candidates == nil {
@@ -104,7 +104,7 @@ func (p *placer) placeAddresses(ctx context.Context, addresses []string) (map[st
 		}
 		if i := slices.IndexFunc(candidates, func(eni types.NetworkInterface) bool { return holds(eni, address) }); i >= 0 {
 			var err error
-			if found[address], err = p.sight(ctx, candidates[i]); err != nil {
+			if found[address], err = p.placeInterface(ctx, candidates[i]); err != nil {
 				return nil, err
 			}
 		}
@@ -121,7 +121,7 @@ func (p *placer) readNodes(ctx context.Context) error {
 		return err
 	}
 	p.nodes = map[string]string{}
-	if nodes := view.Value.From(p.Binding.UID); nodes != nil {
+	if nodes := view.Value.From(p.Link.UID); nodes != nil {
 		for _, node := range nodes.Nodes {
 			p.nodes[node.Instance] = view.Value.Placements[node.Instance].SecurityGroup
 		}
@@ -130,8 +130,8 @@ func (p *placer) readNodes(ctx context.Context) error {
 	return nil
 }
 
-// sight chooses among the groups that are the cluster's own, so that a tenant cannot have a database's opened.
-func (p *placer) sight(ctx context.Context, eni types.NetworkInterface) (found sighting, err error) {
+// placeInterface chooses among the groups that are the cluster's own, so that a tenant cannot have a database's opened.
+func (p *placer) placeInterface(ctx context.Context, eni types.NetworkInterface) (found addressPlacement, err error) {
 	if eni.Attachment != nil {
 		if _, isNode := p.nodes[aws.ToString(eni.Attachment.InstanceId)]; isNode {
 			found.Placement, err = p.choose(ctx, eni)
@@ -158,8 +158,8 @@ func (p *placer) sight(ctx context.Context, eni types.NetworkInterface) (found s
 // warnOfUnopened says which rules the owners of others' groups must add.
 func (s *session) warnOfUnopened() {
 	all := record.RuleSet{}
-	for _, filled := range s.report.Groups {
-		for id, needed := range filled.Unopened {
+	for _, report := range s.report.Groups {
+		for id, needed := range report.Unopened {
 			all[id] = append(all[id], needed...)
 		}
 	}

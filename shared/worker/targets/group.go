@@ -35,37 +35,37 @@ func (s *session) keep(ctx context.Context, g group, registered registry) error 
 	if g.HasTraffic() {
 		g.roster.KeepSoleTargets(registered.Registered)
 	}
-	filled, placed, err := s.needs(ctx, g, before, registered)
+	report, placed, err := s.needs(ctx, g, before, registered)
 	if err != nil {
 		return err
 	}
 	change := targets.Diff(*g.roster, registered.Registered, targets.Options{
-		Removable: s.removable(g, before),
-		RulesOpen: !s.Now().Before(g.VerdictsFrom) && s.record.Acknowledges(g.Needs(g.balancer.NodeAccess, filled)),
-		Stirred:   s.stirred(g, before),
-		MayHold:   before.HeldSince.IsZero() || s.Now().Before(before.HeldSince.Add(s.Config.Timing.Hold.Std())),
+		Removable:        s.removable(g, before),
+		RulesOpen:        !s.Now().Before(g.VerdictsFrom) && s.record.Acknowledges(g.Needs(g.balancer.NodeAccess, report)),
+		HealthMayBeStale: s.healthMayBeStale(g, before),
+		MayHold:          before.HeldSince.IsZero() || s.Now().Before(before.HeldSince.Add(s.Config.Timing.Hold.Std())),
 	})
 	s.step(g, &change, registered)
-	filled.Reissued = s.reissue(g, &change, registered, before.Reissued)
+	report.Reissued = s.reissue(g, &change, registered, before.Reissued)
 	skipped, err := s.skipNodesWithoutIPv6(ctx, g, &change)
 	if err != nil {
 		return err
 	}
 	// Until the writes are through, the report must cover the old targets as well as the new.
-	interim := merge(filled, before)
+	interim := merge(report, before)
 	interim.Refused, interim.HeldSince, interim.Added = before.Refused, before.HeldSince, s.added(before.Added, g.roster.Wanted, nil)
 	interim.Filling, interim.Queued, interim.Reissued = !known || before.Filling, before.Queued, before.Reissued
 	s.report.Groups[g.Name] = interim
 	if err := s.noteAhead(ctx, g, before, interim); err != nil {
 		return err
 	}
-	if breadth(interim) > breadth(filled) {
+	if breadth(interim) > breadth(report) {
 		if err := s.confirmRules(ctx, g, change); err != nil {
 			return err
 		}
 	}
 	earlier := len(s.outcome.Did)
-	done, err := s.apply(ctx, g, change, g.pool.tight || len(filled.Reissued) > 0, before.Refused)
+	done, err := s.apply(ctx, g, change, g.pool.tight || len(report.Reissued) > 0, before.Refused)
 	// The group already had these very targets. A read of their health may find that changed before the sweep does.
 	if len(s.outcome.Did) > earlier && before.Digest == s.digest(g) {
 		s.outcome.Repaired = append(s.outcome.Repaired, s.outcome.Did[earlier:]...)
@@ -73,38 +73,38 @@ func (s *session) keep(ctx context.Context, g group, registered registry) error 
 	if err != nil {
 		return err
 	}
-	filled.Added, filled.Refused = s.added(interim.Added, g.roster.Wanted, done.left), done.refused
-	filled.Queued = change.Queued + done.crowded
-	filled.Filling = g.parked || interim.Filling && !g.HasTraffic() && (done.crowded > 0 || s.lacksRoom(g))
+	report.Added, report.Refused = s.added(interim.Added, g.roster.Wanted, done.left), done.refused
+	report.Queued = change.Queued + done.crowded
+	report.Filling = g.parked || interim.Filling && !g.HasTraffic() && (done.crowded > 0 || s.lacksRoom(g))
 	// The hold's time is for new targets to turn healthy in, so it starts again with each step.
 	if change.Advances || done.crowded > 0 {
 		before.HeldSince = time.Time{}
 	}
-	s.reportHold(g, change, before, &filled)
+	s.reportHold(g, change, before, &report)
 	// Targets that are held or draining, or whose group is unclear today, still need the rules that they had.
-	needed := breadth(filled)
+	needed := breadth(report)
 	if !placed || change.Leaving {
-		filled = merge(filled, before)
+		report = merge(report, before)
 	}
 	switch {
 	case !done.complete || !placed || skipped:
 		s.outcome.Retry = true
-	case filled.Queued > 0 || filled.Filling && !g.parked:
-		s.awaitRoom(g, filled)
-	case breadth(filled) > needed && g.balancer.ManagesRules():
+	case report.Queued > 0 || report.Filling && !g.parked:
+		s.awaitRoom(g, report)
+	case breadth(report) > needed && g.balancer.ManagesRules():
 		s.awaitDraining(change)
-	case registered.doubtful || len(filled.Reissued) > 0:
+	case registered.doubtful || len(report.Reissued) > 0:
 		s.outcome.Within(s.Config.Timing.StaleFor.Std()) // a later read shows what came of the call
 	case len(change.Held) == 0:
-		filled.Digest = s.digest(g)
+		report.Digest = s.digest(g)
 	}
-	s.report.Groups[g.Name] = filled
+	s.report.Groups[g.Name] = report
 	s.awaitGates(g, registered)
 	return nil
 }
 
-// stirred reports whether targets that read as unhealthy or unused may have begun to serve, by a new listener or rule.
-func (s *session) stirred(g group, before record.Filled) bool {
+// healthMayBeStale reports whether targets that read as unhealthy or unused may have begun to serve, by a new listener or rule.
+func (s *session) healthMayBeStale(g group, before record.TargetReport) bool {
 	r := s.record
 	wrote := len(s.RecentOf(r, topology.LoadBalancer))+len(s.RecentOf(r, topology.SecurityGroups)) > 0
 	return wrote || !r.Work[topology.LoadBalancer].Current() || !r.Acknowledges(g.Needs(g.balancer.NodeAccess, before))
@@ -139,7 +139,7 @@ func (s *session) shared() bool {
 	return selection != nil && selection.MultiCluster || selection == nil && !s.record.Resources.Retained
 }
 
-func (s *session) removable(g group, before record.Filled) func(targets.Target) bool {
+func (s *session) removable(g group, before record.TargetReport) func(targets.Target) bool {
 	return func(target targets.Target) bool {
 		// An address that the forwarder calls gone was one of this cluster's pods.
 		ownPod := s.endpoints != nil && strings.ContainsAny(target.ID, ".:") && g.roster.Fate(target.ID) != targets.Unknown && !s.record.Resources.Retained
@@ -165,28 +165,28 @@ func (s *session) added(before []string, wanted []targets.Candidate, left []targ
 
 // noteAhead records what new targets need, and that they are ours, before they are registered. After
 // a crash they would otherwise be orphans, or serve through a rule that nothing claims.
-func (s *session) noteAhead(ctx context.Context, g group, before, interim record.Filled) error {
+func (s *session) noteAhead(ctx context.Context, g group, before, interim record.TargetReport) error {
 	hasClients := s.record.Status.Ingress != nil && s.record.Status.Ingress.Hostname != ""
 	if s.pass == nil || len(interim.Added) <= len(before.Added) && (!hasClients || breadth(interim) <= breadth(before)) {
 		return nil
 	}
 	return s.pass.Checkpoint(ctx, func(r *record.Record) {
-		groups := map[string]record.Filled{}
+		groups := map[string]record.TargetReport{}
 		maps.Copy(groups, r.Targets.Groups)
 		groups[g.Name], r.Targets.Groups = interim, groups
 	})
 }
 
 // breadth grows with the rules that a report claims.
-func breadth(filled record.Filled) int {
-	count := len(filled.SecurityGroups) + len(filled.Ports)
-	if filled.Unplaced {
+func breadth(report record.TargetReport) int {
+	count := len(report.SecurityGroups) + len(report.Ports)
+	if report.Unplaced {
 		count++
 	}
 	return count
 }
 
-func merge(a, b record.Filled) record.Filled {
+func merge(a, b record.TargetReport) record.TargetReport {
 	a.SecurityGroups = slices.Compact(slices.Sorted(slices.Values(slices.Concat(a.SecurityGroups, b.SecurityGroups))))
 	a.Ports = slices.Compact(slices.Sorted(slices.Values(slices.Concat(a.Ports, b.Ports))))
 	a.Unplaced = a.Unplaced || b.Unplaced

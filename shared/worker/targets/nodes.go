@@ -36,7 +36,7 @@ func refreshView(ctx context.Context, pass *runner.Pass) (_ *record.NodeView, co
 	if err != nil {
 		return nil, true, err
 	}
-	nodes := input.Value.From(pass.Binding.UID)
+	nodes := input.Value.From(pass.Link.UID)
 	if nodes == nil {
 		return nil, true, nil
 	}
@@ -65,7 +65,7 @@ func refreshView(ctx context.Context, pass *runner.Pass) (_ *record.NodeView, co
 		complete = complete && (!needed || placements[node.Instance].SecurityGroup != "")
 	}
 	err = item.Update(ctx, func(view *record.NodeView) error {
-		if old := view.From(pass.Binding.UID); old != nil && old.Hash == nodes.Hash && maps.Equal(view.Placements, placements) {
+		if old := view.From(pass.Link.UID); old != nil && old.Hash == nodes.Hash && maps.Equal(view.Placements, placements) {
 			return store.ErrUnchanged
 		}
 		*view = record.NodeView{Input: *input.Value, Placements: placements, Revision: max(view.Revision+1, pass.Now().UnixMicro())}

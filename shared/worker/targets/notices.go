@@ -14,22 +14,22 @@ import (
 )
 
 // reportHold tells of targets that are held for the sake of traffic, and of a hold that ends without successors.
-func (s *session) reportHold(g group, change targets.Change, before record.Filled, filled *record.Filled) {
+func (s *session) reportHold(g group, change targets.Change, before record.TargetReport, report *record.TargetReport) {
 	port, advice := g.Identity.ListenerPort, "Check the selector, and that the pods are ready and listen on the target port."
 	if g.Identity.TargetType == spec.TargetInstance {
 		advice = "Check the target-node-labels annotation and, with externalTrafficPolicy: Local, that those nodes have ready pods."
 	}
 	if change.GivesUp && g.HasTraffic() {
-		s.happenings = append(s.happenings, events.Notice{Reason: "OldTargetsRemoved", Message: fmt.Sprintf(
+		s.oneOffEvents = append(s.oneOffEvents, events.Notice{Reason: "OldTargetsRemoved", Message: fmt.Sprintf(
 			"Port %d lost its old targets, although no new one turned healthy in %s. %s", port, s.Config.Timing.Hold.Std(), advice)})
 	}
 	if len(change.Held) == 0 {
 		return
 	}
-	if filled.HeldSince = before.HeldSince; filled.HeldSince.IsZero() {
-		filled.HeldSince = s.Now()
+	if report.HeldSince = before.HeldSince; report.HeldSince.IsZero() {
+		report.HeldSince = s.Now()
 	}
-	until := filled.HeldSince.Add(s.Config.Timing.Hold.Std())
+	until := report.HeldSince.Add(s.Config.Timing.Hold.Std())
 	s.outcome.Within(min(s.Config.Timing.Poll.Std()/3, until.Sub(s.Now())))
 	s.outcome.Note = fmt.Sprintf("Port %d keeps its old targets until a new one is healthy, or %s at the latest.", port, until.UTC().Format(time.RFC3339))
 	if !change.Trying {
@@ -45,9 +45,9 @@ func (s *session) reportHold(g group, change targets.Change, before record.Fille
 }
 
 // awaitRoom tells of targets that wait for others to leave, and looks again.
-func (s *session) awaitRoom(g group, filled record.Filled) {
+func (s *session) awaitRoom(g group, report record.TargetReport) {
 	s.outcome.Within(s.Config.Timing.Poll.Std())
-	if !filled.HeldSince.IsZero() {
+	if !report.HeldSince.IsZero() {
 		s.outcome.Note += " AWS's quota has no room for both, so they change in steps."
 	} else if s.outcome.Note == "" {
 		s.outcome.Note = fmt.Sprintf("New targets of port %d wait for room under AWS's quota, until old ones have drained.",

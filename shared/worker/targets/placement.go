@@ -21,26 +21,26 @@ import (
 )
 
 // needs finds the security groups and ports of the wanted targets. It reports false if some target has no group.
-func (s *session) needs(ctx context.Context, g group, before record.Filled, registered registry) (filled record.Filled, placed bool, err error) {
-	filled, placed = record.Filled{ARN: g.ID}, true
+func (s *session) needs(ctx context.Context, g group, before record.TargetReport, registered registry) (report record.TargetReport, placed bool, err error) {
+	report, placed = record.TargetReport{ARN: g.ID}, true
 	if !g.balancer.ManagesRules() {
-		return filled, true, nil
+		return report, true, nil
 	}
 	staying := g.roster.Staying(registered.Health)
 	// With one group so far, every pod that is already registered is behind that one.
 	reuse := len(before.SecurityGroups) == 1 && before.Digest != "" && !s.recheck && g.Identity.TargetType == spec.TargetIP
-	found := map[string]sighting{}
+	found := map[string]addressPlacement{}
 	var unplaced []events.Endpoint
 	for _, candidate := range staying {
 		health, present := registered.Health[candidate.Target]
 		if reuse && present && health != targets.Draining && !g.isHandWritten(candidate.Endpoint) {
-			found[targetID(candidate.Endpoint)] = sighting{Placement: record.Placement{SecurityGroup: before.SecurityGroups[0]}}
+			found[targetID(candidate.Endpoint)] = addressPlacement{Placement: record.Placement{SecurityGroup: before.SecurityGroups[0]}}
 		} else {
 			unplaced = append(unplaced, candidate.Endpoint)
 		}
 	}
 	if err := s.locate(ctx, g, unplaced, found); err != nil {
-		return filled, false, err
+		return report, false, err
 	}
 	groups, ports, unopened := map[string]bool{}, map[int32]bool{}, record.RuleSet{}
 	for _, candidate := range staying {
@@ -56,7 +56,7 @@ func (s *session) needs(ctx context.Context, g group, before record.Filled, regi
 		case where.SecurityGroup != "":
 			groups[where.SecurityGroup] = true
 		case where.foreign != "":
-			one := record.Filled{SecurityGroups: []string{where.foreign}, Ports: []int32{candidate.Port}}
+			one := record.TargetReport{SecurityGroups: []string{where.foreign}, Ports: []int32{candidate.Port}}
 			needed := g.Needs(g.balancer.NodeAccess, one)[where.foreign]
 			unopened[where.foreign] = record.Distinct(append(unopened[where.foreign], needed...))
 			continue
@@ -65,13 +65,13 @@ func (s *session) needs(ctx context.Context, g group, before record.Filled, regi
 		}
 		ports[candidate.Port] = true
 	}
-	filled.Unplaced, filled.Unopened = !placed, unopened
-	filled.SecurityGroups, filled.Ports = slices.Sorted(maps.Keys(groups)), slices.Sorted(maps.Keys(ports))
-	return filled, placed, nil
+	report.Unplaced, report.Unopened = !placed, unopened
+	report.SecurityGroups, report.Ports = slices.Sorted(maps.Keys(groups)), slices.Sorted(maps.Keys(ports))
+	return report, placed, nil
 }
 
 // locate adds the targets that EC2 shows to found, and those outside the VPC with no group.
-func (s *session) locate(ctx context.Context, g group, endpoints []events.Endpoint, found map[string]sighting) error {
+func (s *session) locate(ctx context.Context, g group, endpoints []events.Endpoint, found map[string]addressPlacement) error {
 	var known []events.Endpoint
 	var handWritten []string
 	for _, endpoint := range endpoints {
@@ -84,7 +84,7 @@ func (s *session) locate(ctx context.Context, g group, endpoints []events.Endpoi
 		}
 		switch {
 		case outside:
-			found[endpoint.Address] = sighting{}
+			found[endpoint.Address] = addressPlacement{}
 		case g.isHandWritten(endpoint):
 			handWritten = append(handWritten, endpoint.Address)
 		default:
@@ -101,7 +101,7 @@ func (s *session) locate(ctx context.Context, g group, endpoints []events.Endpoi
 	}
 	for _, endpoint := range known {
 		if placement, seen := placements[targetID(endpoint)]; seen {
-			found[targetID(endpoint)] = sighting{Placement: placement}
+			found[targetID(endpoint)] = addressPlacement{Placement: placement}
 		}
 	}
 	return err

@@ -53,8 +53,8 @@ func (Worker) Run(ctx context.Context, pass *runner.Pass) runner.Outcome {
 		if r.Targets = s.report; cloud.KindOf(s.outcome.Err) == cloud.Missing {
 			pass.Missed(r)
 		}
-		for _, notice := range s.happenings {
-			r.Tell(notice, true, s.Now())
+		for _, notice := range s.oneOffEvents {
+			r.AddEvent(notice, true, s.Now())
 		}
 	}
 	return s.outcome
@@ -113,9 +113,9 @@ type session struct {
 	reads   map[string]registry
 	missing map[string]error
 
-	report     record.Targets
-	outcome    runner.Outcome
-	happenings []events.Notice
+	report       record.Targets
+	outcome      runner.Outcome
+	oneOffEvents []events.Notice
 	// awaited are gated pods that some group does not have healthy yet.
 	awaited map[string]bool
 }
@@ -140,14 +140,14 @@ type group struct {
 
 func (s *session) run(ctx context.Context) error {
 	s.report = s.record.Targets
-	s.report.Groups, s.report.Asked, s.report.GatedSince = map[string]record.Filled{}, nil, time.Time{}
+	s.report.Groups, s.report.Asked, s.report.GatedSince = map[string]record.TargetReport{}, nil, time.Time{}
 	s.report.MissingZones = nil
 	var existing []record.Group
 	for _, g := range s.record.Resources.Groups {
 		if g.ID != "" && s.record.Resources.Balancer(g.Balancer) != nil {
 			existing = append(existing, g)
-			if filled, ok := s.record.Targets.Filled(g); ok {
-				s.report.Groups[g.Name] = filled
+			if report, ok := s.record.Targets.Report(g); ok {
+				s.report.Groups[g.Name] = report
 			}
 		}
 	}
@@ -224,7 +224,7 @@ func (s *session) load(ctx context.Context) error {
 			return err
 		}
 		// A predecessor's pods are not this Service's.
-		if stored := item.Value.From(s.Binding.UID); stored != nil && stored.UID == r.Ref().UID {
+		if stored := item.Value.From(s.Link.UID); stored != nil && stored.UID == r.Ref().UID {
 			s.endpoints = stored
 		}
 	}
@@ -233,7 +233,7 @@ func (s *session) load(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if item.Value.From(s.Binding.UID) != nil {
+		if item.Value.From(s.Link.UID) != nil {
 			s.nodes = item.Value
 		}
 	}
