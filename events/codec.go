@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"nlbsync.dev/nlbsync/shared/pack"
+	"nlbsync.dev/nlbsync/events/pack"
 )
 
 const (

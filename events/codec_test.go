@@ -14,7 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"nlbsync.dev/nlbsync/shared/pack"
+	"nlbsync.dev/nlbsync/events/pack"
 )
 
 // noise does not compress below half its size.

@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"nlbsync.dev/nlbsync/cmd/forwarder/core"
+	"nlbsync.dev/nlbsync/cmd/forwarder/kube"
 	"nlbsync.dev/nlbsync/shared/config"
-	"nlbsync.dev/nlbsync/shared/forwarder"
-	"nlbsync.dev/nlbsync/shared/forwarder/kube"
 	"nlbsync.dev/nlbsync/shared/topology"
 )
 
@@ -34,7 +34,7 @@ func parseFlags(args []string, getenv func(string) string) (settings, error) {
 	flags.BoolVar(&s.TakeOver, "take-over", false, "also serve Services meant for the AWS Load Balancer Controller and cloud-provider-aws")
 	flags.StringVar(&s.kubeconfig, "kubeconfig", "", "a kubeconfig file (default: $KUBECONFIG, ~/.kube/config, or the pod's service account)")
 	flags.StringVar(&s.Namespace, "namespace", "", "the namespace of the Lease (default: the pod's, or the kubeconfig's)")
-	flags.DurationVar(&s.InventoryInterval, "inventory-interval", forwarder.DefaultInventoryInterval, "time between inventories")
+	flags.DurationVar(&s.InventoryInterval, "inventory-interval", core.DefaultInventoryInterval, "time between inventories")
 	flags.DurationVar(&s.LeaseDuration, "lease-duration", 15*time.Second, "how long a standby waits for a silent leader")
 	flags.StringVar(&s.listen, "listen", "127.0.0.1:8080", "the address of /healthz, /readyz and /metrics")
 	flags.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "the lowest `level` to log: debug, info, warn or error")

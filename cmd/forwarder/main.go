@@ -22,7 +22,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
-	"nlbsync.dev/nlbsync/shared/forwarder/kube"
+	"nlbsync.dev/nlbsync/cmd/forwarder/kube"
 )
 
 // version is set by the linker.

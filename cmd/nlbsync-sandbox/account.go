@@ -13,7 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 
 	"nlbsync.dev/nlbsync/infra/sandbox"
-	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
+	"nlbsync.dev/nlbsync/sandbox/awssim"
 	"nlbsync.dev/nlbsync/shared/names"
 )
 

@@ -16,7 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nlbsync.dev/nlbsync/infra/sandbox"
-	"nlbsync.dev/nlbsync/infra/sandbox/proc"
+	"nlbsync.dev/nlbsync/sandbox/proc"
 	"nlbsync.dev/nlbsync/shared/names"
 )
 

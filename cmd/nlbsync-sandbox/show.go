@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
+	"nlbsync.dev/nlbsync/sandbox/awssim"
 )
 
 func (b balancer) show(out io.Writer) {

@@ -7,7 +7,7 @@ import (
 	"os/signal"
 	"syscall"
 
-	"nlbsync.dev/nlbsync/shared/cli"
+	"nlbsync.dev/nlbsync/cmd/nlbsync/cli"
 )
 
 var version = "dev"

@@ -2,8 +2,8 @@
 package main
 
 import (
-	"nlbsync.dev/nlbsync/shared/runner"
-	"nlbsync.dev/nlbsync/shared/worker/cleanup"
+	"nlbsync.dev/nlbsync/functions/cleanup/worker"
+	"nlbsync.dev/nlbsync/functions/runner"
 )
 
-func main() { runner.Main(cleanup.Worker{}) }
+func main() { runner.Main(worker.Worker{}) }

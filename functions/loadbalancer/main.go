@@ -2,8 +2,8 @@
 package main
 
 import (
-	"nlbsync.dev/nlbsync/shared/runner"
-	"nlbsync.dev/nlbsync/shared/worker/loadbalancer"
+	"nlbsync.dev/nlbsync/functions/loadbalancer/worker"
+	"nlbsync.dev/nlbsync/functions/runner"
 )
 
-func main() { runner.Main(loadbalancer.Worker{}) }
+func main() { runner.Main(worker.Worker{}) }

@@ -2,8 +2,8 @@
 package main
 
 import (
-	"nlbsync.dev/nlbsync/shared/runner"
-	"nlbsync.dev/nlbsync/shared/worker/securitygroups"
+	"nlbsync.dev/nlbsync/functions/runner"
+	"nlbsync.dev/nlbsync/functions/securitygroups/worker"
 )
 
-func main() { runner.Main(securitygroups.Worker{}) }
+func main() { runner.Main(worker.Worker{}) }

@@ -2,8 +2,8 @@
 package main
 
 import (
-	"nlbsync.dev/nlbsync/shared/runner"
-	"nlbsync.dev/nlbsync/shared/worker/tags"
+	"nlbsync.dev/nlbsync/functions/runner"
+	"nlbsync.dev/nlbsync/functions/tags/worker"
 )
 
-func main() { runner.Main(tags.Worker{}) }
+func main() { runner.Main(worker.Worker{}) }

@@ -2,8 +2,8 @@
 package main
 
 import (
-	"nlbsync.dev/nlbsync/shared/runner"
-	"nlbsync.dev/nlbsync/shared/worker/targets"
+	"nlbsync.dev/nlbsync/functions/runner"
+	"nlbsync.dev/nlbsync/functions/targets/worker"
 )
 
-func main() { runner.Main(targets.Worker{}) }
+func main() { runner.Main(worker.Worker{}) }

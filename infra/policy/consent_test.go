@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"testing"
 
-	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
+	"nlbsync.dev/nlbsync/sandbox/simcall"
 	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/shared/topology"
 )

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"sync"
 
-	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
+	"nlbsync.dev/nlbsync/sandbox/simcall"
 )
 
 // Evaluator decides as IAM would within one account, from the roles' and the

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
+	"nlbsync.dev/nlbsync/sandbox/simcall"
 )
 
 var scope = Scope{Partition: "aws-cn", Region: "cn-north-1", Account: "111122223333", Table: "records"}

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
+	"nlbsync.dev/nlbsync/sandbox/simcall"
 )
 
 // glob matches as IAM does: * is any run of characters, slashes included, and ? is any one.

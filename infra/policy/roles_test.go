@@ -7,8 +7,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"nlbsync.dev/nlbsync/shared/cloud"
-	"nlbsync.dev/nlbsync/shared/store"
+	"nlbsync.dev/nlbsync/shared/aws/cloud"
+	"nlbsync.dev/nlbsync/shared/aws/store"
 	"nlbsync.dev/nlbsync/shared/topology"
 )
 

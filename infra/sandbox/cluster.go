@@ -9,9 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
-	"nlbsync.dev/nlbsync/infra/sandbox/kube"
-	"nlbsync.dev/nlbsync/infra/sandbox/kubelet"
+	"nlbsync.dev/nlbsync/sandbox/awssim"
+	"nlbsync.dev/nlbsync/sandbox/kube"
+	"nlbsync.dev/nlbsync/sandbox/kubelet"
 )
 
 func (s *Sandbox) startCluster(ctx context.Context) (err error) {

@@ -12,7 +12,7 @@ import (
 	"strconv"
 	"strings"
 
-	"nlbsync.dev/nlbsync/infra/sandbox/proc"
+	"nlbsync.dev/nlbsync/sandbox/proc"
 	"nlbsync.dev/nlbsync/shared/config"
 	"nlbsync.dev/nlbsync/shared/topology"
 )

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"nlbsync.dev/nlbsync/infra/chart"
-	"nlbsync.dev/nlbsync/infra/sandbox/proc"
+	"nlbsync.dev/nlbsync/sandbox/proc"
 	"nlbsync.dev/nlbsync/shared/topology"
 )
 

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"sync"
 
-	"nlbsync.dev/nlbsync/infra/sandbox/lambdahost"
-	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
+	"nlbsync.dev/nlbsync/sandbox/lambdahost"
+	"nlbsync.dev/nlbsync/sandbox/simcall"
 	"nlbsync.dev/nlbsync/shared/topology"
 )
 

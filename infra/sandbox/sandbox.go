@@ -14,12 +14,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
-	"nlbsync.dev/nlbsync/infra/sandbox/kube"
-	"nlbsync.dev/nlbsync/infra/sandbox/kubelet"
-	"nlbsync.dev/nlbsync/infra/sandbox/lambdahost"
-	"nlbsync.dev/nlbsync/infra/sandbox/msgsim"
-	"nlbsync.dev/nlbsync/infra/sandbox/proc"
+	"nlbsync.dev/nlbsync/sandbox/awssim"
+	"nlbsync.dev/nlbsync/sandbox/kube"
+	"nlbsync.dev/nlbsync/sandbox/kubelet"
+	"nlbsync.dev/nlbsync/sandbox/lambdahost"
+	"nlbsync.dev/nlbsync/sandbox/msgsim"
+	"nlbsync.dev/nlbsync/sandbox/proc"
 	"nlbsync.dev/nlbsync/shared/config"
 	"nlbsync.dev/nlbsync/shared/topology"
 )

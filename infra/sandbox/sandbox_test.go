@@ -13,8 +13,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
-	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
-	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
+	"nlbsync.dev/nlbsync/sandbox/awssim"
+	"nlbsync.dev/nlbsync/sandbox/simcall"
 	"nlbsync.dev/nlbsync/shared/config"
 	"nlbsync.dev/nlbsync/shared/topology"
 )

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"nlbsync.dev/nlbsync/infra/sandbox/msgsim"
-	"nlbsync.dev/nlbsync/infra/sandbox/proc"
+	"nlbsync.dev/nlbsync/sandbox/msgsim"
+	"nlbsync.dev/nlbsync/sandbox/proc"
 	"nlbsync.dev/nlbsync/shared/topology"
 )
 

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"nlbsync.dev/nlbsync/infra/policy"
-	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
 	"nlbsync.dev/nlbsync/infra/stack/stacktest"
+	"nlbsync.dev/nlbsync/sandbox/simcall"
 	"nlbsync.dev/nlbsync/shared/names"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
+	"nlbsync.dev/nlbsync/sandbox/awssim"
 	"nlbsync.dev/nlbsync/shared/pace"
 )
 

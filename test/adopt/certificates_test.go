@@ -6,7 +6,7 @@ import (
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	"github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 
-	"nlbsync.dev/nlbsync/shared/adopt"
+	"nlbsync.dev/nlbsync/cmd/nlbsync/adopt"
 	"nlbsync.dev/nlbsync/test/harness"
 )
 

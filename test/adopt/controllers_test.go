@@ -16,10 +16,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 	corev1 "k8s.io/api/core/v1"
 
+	"nlbsync.dev/nlbsync/cmd/nlbsync/adopt"
 	"nlbsync.dev/nlbsync/events"
-	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
-	"nlbsync.dev/nlbsync/shared/adopt"
-	"nlbsync.dev/nlbsync/shared/cloud"
+	"nlbsync.dev/nlbsync/sandbox/awssim"
+	"nlbsync.dev/nlbsync/shared/aws/cloud"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
-	"nlbsync.dev/nlbsync/shared/adopt"
+	"nlbsync.dev/nlbsync/cmd/nlbsync/adopt"
+	"nlbsync.dev/nlbsync/sandbox/simcall"
 	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/test/harness"
 )

@@ -8,7 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"nlbsync.dev/nlbsync/shared/adopt"
+	"nlbsync.dev/nlbsync/cmd/nlbsync/adopt"
 	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/test/harness"
 )

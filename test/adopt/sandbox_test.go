@@ -17,8 +17,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"nlbsync.dev/nlbsync/cmd/nlbsync/adopt"
 	"nlbsync.dev/nlbsync/infra/sandbox"
-	"nlbsync.dev/nlbsync/shared/adopt"
 	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/test/harness"
 )

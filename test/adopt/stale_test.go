@@ -8,7 +8,7 @@ import (
 
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 
-	"nlbsync.dev/nlbsync/shared/adopt"
+	"nlbsync.dev/nlbsync/cmd/nlbsync/adopt"
 	"nlbsync.dev/nlbsync/test/harness"
 )
 

@@ -7,7 +7,7 @@ import (
 	"math"
 	"time"
 
-	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
+	"nlbsync.dev/nlbsync/sandbox/awssim"
 	"nlbsync.dev/nlbsync/test/scale"
 )
 

@@ -14,9 +14,9 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"nlbsync.dev/nlbsync/infra/sandbox/msgsim"
-	"nlbsync.dev/nlbsync/infra/sandbox/proc"
-	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
+	"nlbsync.dev/nlbsync/sandbox/msgsim"
+	"nlbsync.dev/nlbsync/sandbox/proc"
+	"nlbsync.dev/nlbsync/sandbox/simcall"
 	"nlbsync.dev/nlbsync/shared/topology"
 	"nlbsync.dev/nlbsync/test/harness"
 	"nlbsync.dev/nlbsync/test/scale"

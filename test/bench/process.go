@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"nlbsync.dev/nlbsync/infra/sandbox/proc"
+	"nlbsync.dev/nlbsync/sandbox/proc"
 	"nlbsync.dev/nlbsync/shared/topology"
 	"nlbsync.dev/nlbsync/test/scale"
 )

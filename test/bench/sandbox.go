@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"nlbsync.dev/nlbsync/infra/sandbox"
-	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
+	"nlbsync.dev/nlbsync/sandbox/awssim"
 	"nlbsync.dev/nlbsync/shared/topology"
 )
 

@@ -7,11 +7,11 @@ import (
 	"time"
 
 	"nlbsync.dev/nlbsync/events"
-	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
+	cleanup "nlbsync.dev/nlbsync/functions/cleanup/worker"
+	"nlbsync.dev/nlbsync/sandbox/awssim"
 	"nlbsync.dev/nlbsync/shared/config"
 	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/shared/topology"
-	"nlbsync.dev/nlbsync/shared/worker/cleanup"
 	. "nlbsync.dev/nlbsync/test/harness" //nolint:staticcheck // the harness is this package's vocabulary
 )
 

@@ -7,10 +7,10 @@ import (
 	"testing"
 	"time"
 
-	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
-	"nlbsync.dev/nlbsync/shared/runner"
+	cleanup "nlbsync.dev/nlbsync/functions/cleanup/worker"
+	"nlbsync.dev/nlbsync/functions/runner"
+	"nlbsync.dev/nlbsync/sandbox/simcall"
 	"nlbsync.dev/nlbsync/shared/topology"
-	"nlbsync.dev/nlbsync/shared/worker/cleanup"
 )
 
 // User agents as CloudTrail records them.

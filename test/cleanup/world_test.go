@@ -15,10 +15,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"nlbsync.dev/nlbsync/events"
+	cleanup "nlbsync.dev/nlbsync/functions/cleanup/worker"
+	"nlbsync.dev/nlbsync/functions/runner"
 	"nlbsync.dev/nlbsync/shared/record"
-	"nlbsync.dev/nlbsync/shared/runner"
 	"nlbsync.dev/nlbsync/shared/topology"
-	"nlbsync.dev/nlbsync/shared/worker/cleanup"
 	. "nlbsync.dev/nlbsync/test/harness" //nolint:staticcheck // the harness is this package's vocabulary
 )
 

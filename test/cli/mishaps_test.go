@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
+	"nlbsync.dev/nlbsync/sandbox/simcall"
 	"nlbsync.dev/nlbsync/shared/record"
 )
 

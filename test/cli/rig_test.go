@@ -19,14 +19,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"nlbsync.dev/nlbsync/cmd/forwarder/core"
 	"nlbsync.dev/nlbsync/events"
 	"nlbsync.dev/nlbsync/infra/sandbox"
-	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
-	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
-	"nlbsync.dev/nlbsync/shared/forwarder"
+	"nlbsync.dev/nlbsync/sandbox/awssim"
+	"nlbsync.dev/nlbsync/sandbox/simcall"
+	"nlbsync.dev/nlbsync/shared/aws/store"
 	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/shared/record"
-	"nlbsync.dev/nlbsync/shared/store"
 )
 
 const annotation = "service.beta.kubernetes.io/aws-load-balancer-"
@@ -181,7 +181,7 @@ func (r rig) apply(manifests string, served ...string) {
 	for _, name := range served {
 		r.eventually(name+" to be Ready", func() bool {
 			live, stored := r.live(name), r.record(name)
-			event := forwarder.ServiceEvent(live, func(string) *corev1.Service { return nil })
+			event := core.ServiceEvent(live, func(string) *corev1.Service { return nil })
 			for _, work := range stored.Work {
 				if work.Pending() {
 					return false

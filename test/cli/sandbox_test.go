@@ -20,12 +20,12 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	corev1 "k8s.io/api/core/v1"
 
+	"nlbsync.dev/nlbsync/cmd/nlbsync/manifest"
+	"nlbsync.dev/nlbsync/cmd/nlbsync/preview"
 	"nlbsync.dev/nlbsync/infra/sandbox"
-	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
-	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
+	"nlbsync.dev/nlbsync/sandbox/awssim"
+	"nlbsync.dev/nlbsync/sandbox/simcall"
 	"nlbsync.dev/nlbsync/shared/config"
-	"nlbsync.dev/nlbsync/shared/manifest"
-	"nlbsync.dev/nlbsync/shared/preview"
 )
 
 // TestAgainstTheSandbox is one story: each step starts from where the last one left off.

@@ -12,10 +12,10 @@ import (
 
 	"nlbsync.dev/nlbsync/infra/policy"
 	"nlbsync.dev/nlbsync/infra/sandbox"
-	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
-	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
 	"nlbsync.dev/nlbsync/infra/stack"
 	"nlbsync.dev/nlbsync/infra/stack/stacktest"
+	"nlbsync.dev/nlbsync/sandbox/awssim"
+	"nlbsync.dev/nlbsync/sandbox/simcall"
 	"nlbsync.dev/nlbsync/shared/topology"
 )
 

@@ -9,11 +9,11 @@ import (
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 
-	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
+	"nlbsync.dev/nlbsync/sandbox/awssim"
 )
 
 // These show that the simulator punishes the obvious calls, so that the tests of tags, group names
-// and source ranges can fail. infra/sandbox/awssim/founding_test.go has the rest.
+// and source ranges can fail. sandbox/awssim/founding_test.go has the rest.
 
 func naiveGroup(t *testing.T) (*awssim.Sim, *elb.CreateTargetGroupInput, string) {
 	sim := awssim.New(awssim.Options{})

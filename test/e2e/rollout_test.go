@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"nlbsync.dev/nlbsync/infra/sandbox/kubelet"
+	"nlbsync.dev/nlbsync/sandbox/kubelet"
 	"nlbsync.dev/nlbsync/shared/names"
 )
 

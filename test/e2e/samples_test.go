@@ -15,9 +15,9 @@ import (
 
 	"nlbsync.dev/nlbsync/events"
 	"nlbsync.dev/nlbsync/infra/sandbox"
+	"nlbsync.dev/nlbsync/shared/aws/store"
 	"nlbsync.dev/nlbsync/shared/pace"
 	"nlbsync.dev/nlbsync/shared/record"
-	"nlbsync.dev/nlbsync/shared/store"
 	"nlbsync.dev/nlbsync/shared/topology"
 )
 

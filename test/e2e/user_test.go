@@ -17,7 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nlbsync.dev/nlbsync/infra/sandbox"
-	"nlbsync.dev/nlbsync/infra/sandbox/kubelet"
+	"nlbsync.dev/nlbsync/sandbox/kubelet"
 	"nlbsync.dev/nlbsync/shared/names"
 )
 

@@ -4,8 +4,8 @@ import (
 	"maps"
 	"slices"
 
-	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
-	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
+	"nlbsync.dev/nlbsync/sandbox/awssim"
+	"nlbsync.dev/nlbsync/sandbox/simcall"
 )
 
 // excuseAsSeen judges a cut again, in the cluster and the account as the acting invocation had read them.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/aws/smithy-go"
 
-	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
-	"nlbsync.dev/nlbsync/shared/cloud"
+	"nlbsync.dev/nlbsync/sandbox/simcall"
+	"nlbsync.dev/nlbsync/shared/aws/cloud"
 	"nlbsync.dev/nlbsync/shared/record"
 )
 

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
+	"nlbsync.dev/nlbsync/sandbox/awssim"
 )
 
 // checkSuccessor lets a Service have a further load balancer only with consent. Either may then go, but not both.

@@ -9,7 +9,7 @@ import (
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 	corev1 "k8s.io/api/core/v1"
 
-	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
+	"nlbsync.dev/nlbsync/sandbox/awssim"
 )
 
 // noteUnwanted dates the pods and nodes that each Service has stopped wanting as targets.

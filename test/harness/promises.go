@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
-	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
+	"nlbsync.dev/nlbsync/sandbox/awssim"
+	"nlbsync.dev/nlbsync/sandbox/simcall"
 )
 
 // Client is the address whose connections the checks follow. It is in the VPC, and

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
+	"nlbsync.dev/nlbsync/sandbox/awssim"
 )
 
 // SetQuotas changes the account's quotas and tells the stack, here and in Fresh. Zero is AWS's default.

@@ -13,15 +13,15 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	sqstypes "github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
-	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
-	"nlbsync.dev/nlbsync/shared/cloud"
-	"nlbsync.dev/nlbsync/shared/runner"
+	cleanup "nlbsync.dev/nlbsync/functions/cleanup/worker"
+	loadbalancer "nlbsync.dev/nlbsync/functions/loadbalancer/worker"
+	"nlbsync.dev/nlbsync/functions/runner"
+	securitygroups "nlbsync.dev/nlbsync/functions/securitygroups/worker"
+	tags "nlbsync.dev/nlbsync/functions/tags/worker"
+	targets "nlbsync.dev/nlbsync/functions/targets/worker"
+	"nlbsync.dev/nlbsync/sandbox/simcall"
+	"nlbsync.dev/nlbsync/shared/aws/cloud"
 	"nlbsync.dev/nlbsync/shared/topology"
-	"nlbsync.dev/nlbsync/shared/worker/cleanup"
-	"nlbsync.dev/nlbsync/shared/worker/loadbalancer"
-	"nlbsync.dev/nlbsync/shared/worker/securitygroups"
-	"nlbsync.dev/nlbsync/shared/worker/tags"
-	"nlbsync.dev/nlbsync/shared/worker/targets"
 )
 
 var workers = map[topology.Name]runner.Worker{

@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nlbsync.dev/nlbsync/events"
-	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
+	"nlbsync.dev/nlbsync/sandbox/awssim"
 	"nlbsync.dev/nlbsync/shared/names"
 )
 

@@ -11,10 +11,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"nlbsync.dev/nlbsync/infra/sandbox/msgsim"
+	cleanup "nlbsync.dev/nlbsync/functions/cleanup/worker"
+	"nlbsync.dev/nlbsync/sandbox/msgsim"
 	"nlbsync.dev/nlbsync/shared/record"
 	"nlbsync.dev/nlbsync/shared/topology"
-	"nlbsync.dev/nlbsync/shared/worker/cleanup"
 )
 
 const settleLimit = 2 * time.Hour

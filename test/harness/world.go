@@ -11,16 +11,16 @@ import (
 	"strconv"
 	"time"
 
-	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
-	"nlbsync.dev/nlbsync/infra/sandbox/msgsim"
-	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
-	"nlbsync.dev/nlbsync/shared/bus"
-	"nlbsync.dev/nlbsync/shared/cloud"
+	"nlbsync.dev/nlbsync/cmd/forwarder/core"
+	"nlbsync.dev/nlbsync/cmd/forwarder/memcluster"
+	"nlbsync.dev/nlbsync/functions/runner"
+	"nlbsync.dev/nlbsync/sandbox/awssim"
+	"nlbsync.dev/nlbsync/sandbox/msgsim"
+	"nlbsync.dev/nlbsync/sandbox/simcall"
+	"nlbsync.dev/nlbsync/shared/aws/bus"
+	"nlbsync.dev/nlbsync/shared/aws/cloud"
+	"nlbsync.dev/nlbsync/shared/aws/store"
 	"nlbsync.dev/nlbsync/shared/config"
-	"nlbsync.dev/nlbsync/shared/forwarder"
-	"nlbsync.dev/nlbsync/shared/forwarder/memcluster"
-	"nlbsync.dev/nlbsync/shared/runner"
-	"nlbsync.dev/nlbsync/shared/store"
 	"nlbsync.dev/nlbsync/shared/topology"
 )
 
@@ -196,7 +196,7 @@ func (w *World) ClusterUID() string { return w.clusterUID }
 func (w *World) RestartForwarder() (deposed *memcluster.Driver) {
 	deposed = w.StopForwarder()
 	w.term = max(w.term+1, w.now.Unix())
-	w.leader = memcluster.Start(w.Kube, forwarder.Config{
+	w.leader = memcluster.Start(w.Kube, core.Config{
 		ClusterName: Cluster, ClusterUID: w.clusterUID, Term: w.term, TakeOver: w.options.TakeOver, Bus: w.deployment.Bus,
 		InventoryInterval: time.Minute, Now: w.Now, NewID: w.newID, Log: w.log.With("function", forwarderName),
 	}, bus.Publisher{API: w.Messages.EventBridge(forwarderName, w.intercept), Name: w.deployment.Bus})

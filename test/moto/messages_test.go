@@ -13,7 +13,7 @@ import (
 	sqstypes "github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
 	"nlbsync.dev/nlbsync/events"
-	"nlbsync.dev/nlbsync/shared/bus"
+	"nlbsync.dev/nlbsync/shared/aws/bus"
 	"nlbsync.dev/nlbsync/shared/topology"
 )
 

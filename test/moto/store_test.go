@@ -11,8 +11,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 
 	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/aws/store"
 	"nlbsync.dev/nlbsync/shared/record"
-	"nlbsync.dev/nlbsync/shared/store"
 )
 
 func (d deployment) table() store.Table {

@@ -7,8 +7,8 @@ import (
 
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 
+	"nlbsync.dev/nlbsync/cmd/nlbsync/preview"
 	"nlbsync.dev/nlbsync/shared/names"
-	"nlbsync.dev/nlbsync/shared/preview"
 	"nlbsync.dev/nlbsync/test/harness"
 )
 

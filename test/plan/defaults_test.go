@@ -9,8 +9,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"nlbsync.dev/nlbsync/cmd/nlbsync/preview"
 	"nlbsync.dev/nlbsync/events"
-	"nlbsync.dev/nlbsync/shared/preview"
 	"nlbsync.dev/nlbsync/test/harness"
 )
 

@@ -17,11 +17,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"pgregory.net/rapid"
 
+	"nlbsync.dev/nlbsync/cmd/nlbsync/preview"
 	"nlbsync.dev/nlbsync/events"
-	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
+	"nlbsync.dev/nlbsync/sandbox/simcall"
 	"nlbsync.dev/nlbsync/shared/config"
 	"nlbsync.dev/nlbsync/shared/names"
-	"nlbsync.dev/nlbsync/shared/preview"
 	"nlbsync.dev/nlbsync/shared/record"
 	"nlbsync.dev/nlbsync/test/harness"
 )

@@ -10,7 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	corev1 "k8s.io/api/core/v1"
 
-	"nlbsync.dev/nlbsync/shared/preview"
+	"nlbsync.dev/nlbsync/cmd/nlbsync/preview"
 	"nlbsync.dev/nlbsync/test/harness"
 )
 

@@ -19,7 +19,7 @@ import (
 
 var freeze = flag.String("freeze", "", "write testdata/VERSION, which must not exist yet")
 
-// The files of a release. Its folder also has items/, which shared/store's tests open, and events/.
+// The files of a release. Its folder also has items/, which shared/aws/store's tests open, and events/.
 const (
 	namesFile     = "names.json"
 	settingsFile  = "settings.json"
@@ -71,7 +71,7 @@ func TestFreeze(t *testing.T) {
 	save(resourcesFile, indented(w, survey(w, services)))
 	save(writesFile, lines(w, writes(w)))
 	save(tableFile, lines(w, dump(t, w)))
-	w.Must(os.CopyFS(filepath.Join(dir, "items"), os.DirFS("../../shared/store/testdata/current")))
+	w.Must(os.CopyFS(filepath.Join(dir, "items"), os.DirFS("../../shared/aws/store/testdata/current")))
 	w.Must(os.Mkdir(filepath.Join(dir, "events"), 0o755))
 	for _, path := range glob(t, "../../events/*.json") {
 		text, err := os.ReadFile(path)

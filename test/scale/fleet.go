@@ -9,8 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
-	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
+	"nlbsync.dev/nlbsync/sandbox/awssim"
+	"nlbsync.dev/nlbsync/sandbox/simcall"
 	"nlbsync.dev/nlbsync/shared/config"
 	"nlbsync.dev/nlbsync/shared/topology"
 	"nlbsync.dev/nlbsync/test/harness"

@@ -3,7 +3,7 @@ package scale
 import (
 	"time"
 
-	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
+	"nlbsync.dev/nlbsync/sandbox/awssim"
 )
 
 // Ports is how many ports, and so listeners and target groups, each Service has.

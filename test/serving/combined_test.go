@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
+	"nlbsync.dev/nlbsync/sandbox/awssim"
 	"nlbsync.dev/nlbsync/test/harness"
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
-	"nlbsync.dev/nlbsync/shared/cloud"
+	"nlbsync.dev/nlbsync/shared/aws/cloud"
 	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/test/harness"
 )

@@ -8,7 +8,7 @@ import (
 
 	"github.com/aws/smithy-go"
 
-	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
+	"nlbsync.dev/nlbsync/sandbox/simcall"
 	"nlbsync.dev/nlbsync/test/harness"
 )
 

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
+	"nlbsync.dev/nlbsync/sandbox/awssim"
 )
 
 func TestAPodAtItsPredecessorsAddressGetsItsOwnServerID(t *testing.T) {

@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
-	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
-	"nlbsync.dev/nlbsync/shared/cloud"
+	"nlbsync.dev/nlbsync/sandbox/awssim"
+	"nlbsync.dev/nlbsync/sandbox/simcall"
+	"nlbsync.dev/nlbsync/shared/aws/cloud"
 	"nlbsync.dev/nlbsync/shared/config"
 	"nlbsync.dev/nlbsync/test/harness"
 )

@@ -14,8 +14,8 @@ import (
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	corev1 "k8s.io/api/core/v1"
 
-	"nlbsync.dev/nlbsync/infra/sandbox/awssim"
-	"nlbsync.dev/nlbsync/infra/sandbox/simcall"
+	"nlbsync.dev/nlbsync/sandbox/awssim"
+	"nlbsync.dev/nlbsync/sandbox/simcall"
 	"nlbsync.dev/nlbsync/shared/config"
 	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/test/harness"

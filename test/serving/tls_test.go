@@ -6,7 +6,7 @@ import (
 
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 
-	"nlbsync.dev/nlbsync/shared/cloud"
+	"nlbsync.dev/nlbsync/shared/aws/cloud"
 	"nlbsync.dev/nlbsync/shared/names"
 )
 

@@ -1,0 +1,51 @@
+package core
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"nlbsync.dev/nlbsync/events"
+)
+
+// Cluster is Kubernetes as the forwarder sees it. Reads come from a cache, return
+// nil for what does not exist, and list in any order; their results are never
+// modified. Pods are keyed by "namespace/name", as Services are.
+type Cluster interface {
+	// Service reflects every write that SetFinalizers or SetStatus has completed.
+	Service(events.Key) *corev1.Service
+	Services() []events.Key
+	Slices(service events.Key) []*Slice
+	Pod(events.Key) *Pod
+	PodsAt(namespace, address string) []*Pod
+	// GatedPods lists the pods that have Gates.
+	GatedPods() []events.Key
+	Node(name string) *Node
+	Nodes() []*Node
+
+	// These writes fail with a conflict if the object has changed since it was read.
+	SetFinalizers(context.Context, *corev1.Service, []string) error
+	SetStatus(context.Context, *corev1.Service, corev1.ServiceStatus) error
+	SetPodConditions(context.Context, *Pod, []corev1.PodCondition) error
+
+	// Record must neither block nor call the forwarder.
+	Record(Event)
+}
+
+// Event is a Kubernetes Event about a Service.
+type Event struct {
+	Service events.Ref
+	events.Notice
+	Warning bool
+	// Once, if set, identifies an Event that must not appear twice, whichever leader records it.
+	Once string
+}
+
+// Listener hears of each change after the Cluster's reads reflect it. For a
+// creation before is nil, and for a deletion after is.
+type Listener interface {
+	ServiceChanged(events.Key)
+	SlicesChanged(service events.Key)
+	PodChanged(before, after *Pod)
+	NodeChanged(before, after *Node)
+}

@@ -1,0 +1,183 @@
+package core
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/names"
+	"nlbsync.dev/nlbsync/shared/spec"
+)
+
+// TrimService returns a copy that holds only what the forwarder reads or must write back.
+func TrimService(service *corev1.Service) *corev1.Service {
+	return &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: service.Namespace, Name: service.Name, UID: service.UID,
+			ResourceVersion: service.ResourceVersion, Generation: service.Generation, DeletionTimestamp: service.DeletionTimestamp,
+			Finalizers: service.Finalizers, Annotations: relevantAnnotations(service),
+		},
+		Spec:   service.Spec,
+		Status: service.Status,
+	}
+}
+
+// ServiceEvent converts a Service to what the functions read, with Hash set. The
+// lookup finds a Service by name in the same namespace, or returns nil. Past a
+// limit on events, the result holds only the Ref and a Refusal.
+func ServiceEvent(service *corev1.Service, lookup func(name string) *corev1.Service) *events.Service {
+	event := &events.Service{
+		Ref:                   refOf(service),
+		Class:                 classOf(service),
+		Annotations:           relevantAnnotations(service),
+		Ports:                 portsOf(service),
+		ExternalTrafficPolicy: string(service.Spec.ExternalTrafficPolicy),
+		HealthCheckNodePort:   service.Spec.HealthCheckNodePort,
+		SourceRanges:          service.Spec.LoadBalancerSourceRanges,
+		IPFamilies:            familiesOf(service),
+		SessionAffinity:       string(service.Spec.SessionAffinity),
+		LoadBalancerIP:        service.Spec.LoadBalancerIP,
+		Hostname:              hostnameOf(service),
+	}
+	var err error
+	for _, key := range actionBackends(service) {
+		_, name := key.Split()
+		if backend := lookup(name); backend != nil {
+			// Many Services may name one backend, so its ports are counted before they are copied.
+			if count := len(backend.Spec.Ports); count > events.MaxPorts {
+				err = fmt.Errorf("its backend %s has %d ports, and the limit is %d", name, count, events.MaxPorts)
+				break
+			}
+			event.Backends = append(event.Backends, events.Backend{
+				Name: name, Ports: portsOf(backend), IPFamilies: familiesOf(backend),
+				ExternalTrafficPolicy: string(backend.Spec.ExternalTrafficPolicy),
+				HealthCheckNodePort:   backend.Spec.HealthCheckNodePort,
+			})
+		}
+	}
+	if err = cmp.Or(err, checkLimits(*event)); err != nil {
+		// The event's type means nothing to the Service's owner.
+		limit := strings.TrimPrefix(err.Error(), string(event.Type())+": ")
+		event = &events.Service{Ref: event.Ref, Refusal: &events.Notice{Reason: ReasonTooLarge, Message: printable(fmt.Sprintf(
+			"This Service is past a limit (%s). Make it smaller or split it; until then its last accepted spec keeps serving.", limit))}}
+	}
+	event.Hash = event.ContentHash()
+	return event
+}
+
+// checkLimits encodes a trial event. It fills in the identity, which a manifest
+// that has not been applied lacks.
+func checkLimits(event events.Service) error {
+	event.Ref, event.Hash, event.Hostname = events.Ref{Key: "trial/trial", UID: "trial"}, "trial", ""
+	_, err := events.Event{Header: events.Header{Cluster: "trial", ClusterUID: "trial"}, Payload: &event}.Encode()
+	return err
+}
+
+// refuseNotServed marks a Service that bears our finalizer but no longer asks for nlbsync.
+func refuseNotServed(event *events.Service) {
+	event.Refusal = &events.Notice{Reason: ReasonNotServed, Message: fmt.Sprintf(
+		"nlbsync no longer serves this Service: its class is not %s, and take-over mode is off or does not cover it. "+
+			"The load balancer keeps its last spec. Undo the change, or run `nlbsync release %s`.", names.Class, event.Key)}
+	event.Hash = event.ContentHash()
+}
+
+// deletionEvent must always be sendable, so past the limit it keeps the shortest
+// annotations, among which is any valid deletion policy.
+func deletionEvent(ref events.Ref, annotations map[string]string) *events.Deletion {
+	if events.AnnotationBytes(annotations) > events.MaxAnnotationBytes {
+		keys := slices.Sorted(maps.Keys(annotations))
+		size := func(key string) int { return len(key) + len(annotations[key]) }
+		slices.SortStableFunc(keys, func(a, b string) int { return cmp.Compare(size(a), size(b)) })
+		kept, room := map[string]string{}, events.MaxAnnotationBytes
+		for _, key := range keys {
+			if room -= size(key); room >= 0 {
+				kept[key] = annotations[key]
+			}
+		}
+		annotations = kept
+	}
+	deletion := &events.Deletion{Ref: ref, Annotations: annotations}
+	deletion.Hash = deletion.ContentHash()
+	return deletion
+}
+
+func refOf(service *corev1.Service) events.Ref {
+	return events.Ref{Key: events.KeyOf(service.Namespace, service.Name), UID: string(service.UID)}
+}
+
+func classOf(service *corev1.Service) string { return valueOf(service.Spec.LoadBalancerClass) }
+
+func valueOf[T any](pointer *T) (value T) {
+	if pointer != nil {
+		value = *pointer
+	}
+	return value
+}
+
+func relevantAnnotations(service *corev1.Service) map[string]string {
+	var relevant map[string]string
+	for key, value := range service.Annotations {
+		if spec.Relevant(key) {
+			if relevant == nil {
+				relevant = map[string]string{}
+			}
+			relevant[key] = value
+		}
+	}
+	return relevant
+}
+
+// portsOf applies the API server's defaults, which a manifest may rely on.
+func portsOf(service *corev1.Service) []events.Port {
+	var ports []events.Port
+	for _, port := range service.Spec.Ports {
+		target := port.TargetPort.String()
+		if target == "0" || target == "" {
+			target = strconv.Itoa(int(port.Port))
+		}
+		ports = append(ports, events.Port{
+			Name: port.Name, Protocol: string(cmp.Or(port.Protocol, corev1.ProtocolTCP)),
+			Port: port.Port, TargetPort: target, NodePort: port.NodePort,
+		})
+	}
+	return ports
+}
+
+func familiesOf(service *corev1.Service) []string {
+	var families []string
+	for _, family := range service.Spec.IPFamilies {
+		families = append(families, string(family))
+	}
+	return families
+}
+
+func hostnameOf(service *corev1.Service) string {
+	for _, ingress := range service.Status.LoadBalancer.Ingress {
+		if ingress.Hostname != "" {
+			return strings.ToLower(ingress.Hostname)
+		}
+	}
+	return ""
+}
+
+func actionBackends(service *corev1.Service) []events.Key {
+	return serviceKeys(service.Namespace, spec.ActionBackends(service.Annotations))
+}
+
+// serviceKeys sorts the names and drops those that no Service can have.
+func serviceKeys(namespace string, serviceNames []string) []events.Key {
+	var keys []events.Key
+	for _, name := range sortedSet(serviceNames) {
+		if events.KeyOf("any", name).Validate() == nil {
+			keys = append(keys, events.KeyOf(namespace, name))
+		}
+	}
+	return keys
+}

@@ -1,0 +1,118 @@
+package core
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"nlbsync.dev/nlbsync/events"
+)
+
+const (
+	lingerTime = 30 * time.Minute
+	goneTime   = 2 * time.Minute
+	maxGone    = 1000
+)
+
+// podRef is one incarnation of a pod, or nothing for an address that is not a pod's.
+type podRef struct {
+	key events.Key
+	uid string
+}
+
+// addressHistory tells an address whose pod still runs, which may stay a target
+// until there is another, from one that is about to be reused.
+type addressHistory struct {
+	sent      map[string]podRef
+	lingering map[string]lingerer
+	gone      map[string]time.Time
+}
+
+type lingerer struct {
+	pod   podRef
+	since time.Time
+}
+
+// departures moves the history on to the current targets, and returns the addresses that are not among them.
+func (b *endpointBuild) departures(h *addressHistory, targets []candidate, namespace string, asked []string) (lingering, gone []string) {
+	previous := h.sent
+	h.sent = make(map[string]podRef, len(targets))
+	for _, target := range targets {
+		h.sent[target.Address] = target.pod
+		delete(h.lingering, target.Address)
+		delete(h.gone, target.Address)
+	}
+	for address, pod := range previous {
+		if _, still := h.sent[address]; !still {
+			h.linger(address, pod, b.now)
+		}
+	}
+	b.reviewLingering(h)
+	h.trimGone(b.now)
+	for _, address := range asked {
+		b.answer(h, namespace, canonical(address))
+	}
+	for _, entry := range h.lingering {
+		if expiry := entry.since.Add(lingerTime); b.expiry.IsZero() || expiry.Before(b.expiry) {
+			b.expiry = expiry
+		}
+	}
+	return slices.Sorted(maps.Keys(h.lingering)), slices.Sorted(maps.Keys(h.gone))
+}
+
+func (b *endpointBuild) reviewLingering(h *addressHistory) {
+	for address, entry := range h.lingering {
+		pod := b.livePod(entry.pod)
+		switch {
+		case pod == nil || len(pod.Addresses) > 0 && !slices.Contains(pod.Addresses, address):
+			h.markGone(address, b.now)
+		case b.now.Sub(entry.since) >= lingerTime:
+			delete(h.lingering, address)
+		}
+	}
+}
+
+// answer classifies an address that the functions found registered and cannot account for.
+func (b *endpointBuild) answer(h *addressHistory, namespace, address string) {
+	_, isTarget := h.sent[address]
+	if _, lingers := h.lingering[address]; address == "" || isTarget || lingers {
+		return
+	}
+	holder := b.holderOf(namespace, address)
+	if holder == nil {
+		h.markGone(address, b.now)
+		return
+	}
+	h.linger(address, podRef{holder.Key, holder.UID}, b.now)
+}
+
+func (h *addressHistory) linger(address string, pod podRef, now time.Time) {
+	if h.lingering == nil {
+		h.lingering = map[string]lingerer{}
+	}
+	delete(h.gone, address)
+	h.lingering[address] = lingerer{pod, now}
+}
+
+func (h *addressHistory) markGone(address string, now time.Time) {
+	if h.gone == nil {
+		h.gone = map[string]time.Time{}
+	}
+	delete(h.lingering, address)
+	h.gone[address] = now
+}
+
+// trimGone keeps the newest departures. The functions ask about any that they miss.
+func (h *addressHistory) trimGone(now time.Time) {
+	maps.DeleteFunc(h.gone, func(_ string, at time.Time) bool { return now.Sub(at) >= goneTime })
+	if len(h.gone) <= maxGone {
+		return
+	}
+	newestFirst := slices.SortedFunc(maps.Keys(h.gone), func(x, y string) int {
+		return cmp.Or(h.gone[y].Compare(h.gone[x]), cmp.Compare(x, y))
+	})
+	for _, address := range newestFirst[maxGone:] {
+		delete(h.gone, address)
+	}
+}

@@ -1,0 +1,252 @@
+package core
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/spec"
+)
+
+// endpointState is what the forwarder remembers of one tracked Service's endpoints.
+type endpointState struct {
+	delivery delivery
+	history  map[events.Key]*addressHistory
+	// asked are the addresses that statuses have asked about, until the answer is delivered.
+	asked    []string
+	tooLarge *events.Notice
+}
+
+// candidate is an endpoint that should be a target.
+type candidate struct {
+	events.Endpoint
+	ports  []events.ResolvedPort
+	former []events.ContainerPort
+	tcp    tcpPorts
+	pod    podRef
+	// lastResort marks a pod on a node whose state is unknown.
+	lastResort bool
+	// ownAddress means that the pod has the address.
+	ownAddress bool
+}
+
+// compareSets is 0 for candidates that share their ports.
+func compareSets(x, y candidate) int {
+	return cmp.Or(slices.CompareFunc(x.ports, y.ports, comparePorts), slices.CompareFunc(x.former, y.former, func(a, b events.ContainerPort) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Protocol, b.Protocol), cmp.Compare(a.Number, b.Number))
+	}), slices.Compare(x.tcp[:], y.tcp[:]))
+}
+
+// endpointBuild is one pass over a Service's backends. It notes what it reads.
+type endpointBuild struct {
+	*Forwarder
+	now        time.Time
+	namedPorts []events.NamedPort
+	inputs     []events.Key
+	// expiry is when the next lingering address is to be forgotten.
+	expiry time.Time
+}
+
+func (f *Forwarder) prepareEndpoints(key events.Key) *outgoing {
+	s := f.services[key]
+	if s == nil || s.departed || !s.introduced {
+		return nil
+	}
+	endpoints := f.buildEndpoints(s)
+	if endpoints == nil {
+		f.setTooLarge(s, nil)
+		s.endpoints = endpointState{}
+		return nil
+	}
+	if !s.endpoints.delivery.offer(endpoints.Hash) {
+		return nil
+	}
+	return &outgoing{
+		payloads: []events.Payload{endpoints},
+		delivery: &s.endpoints.delivery,
+		delivered: func() {
+			s.endpoints.delivery.delivered = true
+			if !s.endpoints.delivery.forced {
+				s.endpoints.asked = nil
+			}
+			f.setTooLarge(s, nil)
+		},
+		unsendable: func(err error) {
+			s.endpoints.asked = nil
+			if s.endpoints.tooLarge == nil {
+				f.setTooLarge(s, &events.Notice{Reason: ReasonTooLarge, Message: fmt.Sprintf(
+					"This Service's endpoints are past a limit (%s), so its targets no longer follow its pods. "+
+						"Select fewer pods, or use instance targets.", err)})
+			}
+		},
+	}
+}
+
+func (f *Forwarder) setTooLarge(s *service, notice *events.Notice) {
+	if s.endpoints.tooLarge != notice {
+		s.endpoints.tooLarge = notice
+		f.queue.Add(Task{SyncService, s.ref.Key})
+	}
+}
+
+func (f *Forwarder) sendsEndpoints(s *service) bool {
+	return len(f.endpointSources.targets(s.ref.Key))+len(f.hostSources.targets(s.ref.Key)) > 0
+}
+
+// endpointsHash is for the inventory. It avoids rebuilding, since every change queues a publish.
+func (f *Forwarder) endpointsHash(s *service) string {
+	if !f.sendsEndpoints(s) {
+		return ""
+	}
+	if offered := s.endpoints.delivery.offered; offered != "" {
+		return offered
+	}
+	hash := f.buildEndpoints(s).Hash
+	// None of those addresses has been sent.
+	s.endpoints.history = nil
+	return hash
+}
+
+// buildEndpoints returns the current endpoints, or nil if none are needed, and counts them as sent.
+func (f *Forwarder) buildEndpoints(s *service) *events.Endpoints {
+	sources := f.endpointSources.targets(s.ref.Key)
+	if !f.sendsEndpoints(s) {
+		f.endpointInputs.set(s.ref.Key)
+		return nil
+	}
+	build := &endpointBuild{Forwarder: f, now: f.config.Now(), namedPorts: s.namedPorts}
+	endpoints := &events.Endpoints{Ref: s.ref, Selector: f.followedSelector(s)}
+	for _, source := range f.hostSources.targets(s.ref.Key) {
+		endpoints.Hosts = append(endpoints.Hosts, build.hosts(source))
+	}
+	history := make(map[events.Key]*addressHistory, len(sources))
+	for _, source := range sources {
+		history[source] = cmp.Or(s.endpoints.history[source], &addressHistory{})
+		endpoints.Backends = append(endpoints.Backends, build.backend(source, history[source], s.endpoints.asked))
+	}
+	s.endpoints.history = history
+	f.endpointInputs.set(s.ref.Key, build.inputs...)
+	if !build.expiry.IsZero() {
+		f.queue.AddAfter(Task{PublishEndpoints, s.ref.Key}, build.expiry.Sub(build.now))
+	}
+	endpoints.Hash = endpoints.ContentHash()
+	return endpoints
+}
+
+func (b *endpointBuild) backend(key events.Key, history *addressHistory, asked []string) events.BackendEndpoints {
+	namespace, name := key.Split()
+	backend := events.BackendEndpoints{Name: name}
+	var targets []candidate
+	if object := b.cluster.Service(key); object != nil {
+		backend.Ports, backend.Manual = portsOf(object), len(object.Spec.Selector) == 0
+		backend.FormerNames = b.formerNames(backend)
+		backend.WithTCPPorts = spec.NeedsPodPorts(backend.Ports)
+		targets = b.targets(key, &backend)
+	}
+	for i, target := range targets {
+		if i == 0 || compareSets(target, targets[i-1]) != 0 {
+			backend.Sets = append(backend.Sets, events.EndpointSet{Ports: target.ports, Former: target.former, TCPPorts: target.tcp.list()})
+		}
+		set := &backend.Sets[len(backend.Sets)-1]
+		set.Endpoints = append(set.Endpoints, target.Endpoint)
+	}
+	backend.Lingering, backend.Gone = b.departures(history, targets, namespace, asked)
+	return backend
+}
+
+// formerNames are the port names that target groups still use, and slices no longer resolve.
+func (b *endpointBuild) formerNames(backend events.BackendEndpoints) (names []string) {
+	for _, port := range b.namedPorts {
+		if port.Backend == backend.Name && !backend.Manual && !port.IsAmong(backend.Ports) {
+			names = append(names, port.Name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// targets lists a backend's targets in an order that does not depend on how they are sliced.
+func (b *endpointBuild) targets(key events.Key, backend *events.BackendEndpoints) []candidate {
+	var targets []candidate
+	namespace, _ := key.Split()
+	// Each address family falls back on its own, since a target group has only one.
+	servedIPv6 := map[bool]bool{}
+	isIPv6 := func(c candidate) bool { return strings.Contains(c.Address, ":") }
+	for _, slice := range b.cluster.Slices(key) {
+		ports := slice.resolve(backend)
+		for _, endpoint := range slice.endpoints {
+			if target, ok := b.candidate(endpoint, ports, backend.FormerNames); ok {
+				if !backend.WithTCPPorts {
+					target.tcp = tcpPorts{}
+				}
+				b.locate(&target, namespace)
+				targets = append(targets, target)
+				servedIPv6[isIPv6(target)] = servedIPv6[isIPv6(target)] || !target.lastResort
+			}
+		}
+	}
+	targets = slices.DeleteFunc(targets, func(c candidate) bool { return c.lastResort && servedIPv6[isIPv6(c)] })
+	// Of pods that share an address, one that waits at its gate is kept, or it would never be cleared.
+	slices.SortFunc(targets, func(x, y candidate) int {
+		return cmp.Or(compareSets(x, y), cmp.Compare(x.Address, y.Address), cmp.Compare(y.GatedPod, x.GatedPod),
+			cmp.Compare(x.pod.key, y.pod.key), cmp.Compare(x.Zone, y.Zone), cmp.Compare(x.Instance, y.Instance))
+	})
+	return slices.CompactFunc(targets, func(x, y candidate) bool { return x.Address == y.Address && compareSets(x, y) == 0 })
+}
+
+func (b *endpointBuild) candidate(endpoint sliceEndpoint, ports []events.ResolvedPort, formerNames []string) (candidate, bool) {
+	target := candidate{Endpoint: events.Endpoint{Address: endpoint.address, Zone: endpoint.zone}, ports: ports}
+	pod := &Pod{}
+	if endpoint.pod != "" {
+		if pod = b.livePod(podRef{endpoint.pod, endpoint.podUID}); pod == nil {
+			return target, false
+		}
+	}
+	node := b.node(cmp.Or(endpoint.node, pod.Node))
+	switch {
+	case endpoint.terminating:
+		return target, false
+	case endpoint.ready:
+	case !pod.ContainersReady || pod.Withheld:
+		return target, false
+	case node.Ready == corev1.ConditionUnknown:
+		target.lastResort = true
+	case node.Ready != corev1.ConditionTrue || !pod.gated():
+		return target, false
+	}
+	target.pod, target.former, target.tcp = podRef{pod.Key, pod.UID}, pod.portsNamed(formerNames), pod.tcpPorts
+	target.ownAddress = slices.Contains(pod.Addresses, endpoint.address)
+	target.Zone, target.Instance = cmp.Or(target.Zone, node.Zone), node.Instance
+	target.Interface, target.QUICServerID = pod.interfaceID(endpoint.address), pod.quicServerID(ports)
+	if ours, _ := b.openGates(pod); len(ours) > 0 {
+		target.GatedPod = pod.UID
+	}
+	return target, true
+}
+
+// livePod returns the pod if it exists and has not ended.
+func (b *endpointBuild) livePod(ref podRef) *Pod {
+	if ref.key == "" {
+		return nil
+	}
+	b.inputs = append(b.inputs, ref.key)
+	pod := b.cluster.Pod(ref.key)
+	if pod == nil || pod.Ended || ref.uid != "" && ref.uid != pod.UID {
+		return nil
+	}
+	return pod
+}
+
+// node returns an empty Node for one that is missing.
+func (b *endpointBuild) node(name string) Node {
+	if name == "" {
+		return Node{}
+	}
+	b.inputs = append(b.inputs, nodeKey(name))
+	return valueOf(b.cluster.Node(name))
+}

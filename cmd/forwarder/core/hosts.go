@@ -1,0 +1,53 @@
+package core
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"nlbsync.dev/nlbsync/events"
+)
+
+func isLocal(object *corev1.Service) bool {
+	return object != nil && object.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
+}
+
+// indexHosts records the backends that the Service's instance targets lead to. One with policy Local
+// counts under ip targets too, since an instance group serves until its successor is healthy.
+func (f *Forwarder) indexHosts(s *service, backends []events.Key) {
+	sources := slices.DeleteFunc(slices.Clone(backends), func(key events.Key) bool {
+		return s.deleting() || len(s.podBackends) > 0 && !isLocal(f.cluster.Service(key))
+	})
+	if f.hostSources.set(s.ref.Key, sources...) {
+		f.queue.Add(Task{PublishEndpoints, s.ref.Key})
+	}
+}
+
+// hosts names nodes only under policy Local, so that other Services send nothing as their pods move.
+func (b *endpointBuild) hosts(key events.Key) events.Hosts {
+	_, name := key.Split()
+	hosts := events.Hosts{Backend: name, Local: isLocal(b.cluster.Service(key))}
+	var lastResort []string
+	for _, slice := range b.cluster.Slices(key) {
+		for _, endpoint := range slice.endpoints {
+			if !hosts.Local {
+				hosts.Ready = hosts.Ready || endpoint.ready && !endpoint.terminating
+				continue
+			}
+			target, ok := b.candidate(endpoint, nil, nil)
+			hosts.Ready = hosts.Ready || ok
+			switch {
+			case !ok || target.Instance == "" || b.node(endpoint.node).Excluded:
+			case target.lastResort:
+				lastResort = append(lastResort, target.Instance)
+			default:
+				hosts.Instances = append(hosts.Instances, target.Instance)
+			}
+		}
+	}
+	if len(hosts.Instances) == 0 {
+		hosts.Instances = lastResort
+	}
+	hosts.Instances = sortedSet(hosts.Instances)
+	return hosts
+}

@@ -1,0 +1,144 @@
+package core
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"nlbsync.dev/nlbsync/events"
+)
+
+// relation is a many-to-many index whose answers are sorted. The zero value is empty.
+type relation struct {
+	forward, backward map[events.Key][]events.Key
+}
+
+// set replaces a source's targets, and reports whether that changed them.
+func (r *relation) set(source events.Key, targets ...events.Key) bool {
+	targets = sortedSet(targets)
+	old := r.forward[source]
+	if slices.Equal(old, targets) {
+		return false
+	}
+	if r.forward == nil {
+		r.forward, r.backward = map[events.Key][]events.Key{}, map[events.Key][]events.Key{}
+	}
+	for _, target := range old {
+		if !sortedHas(targets, target) {
+			at, _ := slices.BinarySearch(r.backward[target], source)
+			store(r.backward, target, slices.Delete(r.backward[target], at, at+1))
+		}
+	}
+	for _, target := range targets {
+		if at, found := slices.BinarySearch(r.backward[target], source); !found {
+			r.backward[target] = slices.Insert(r.backward[target], at, source)
+		}
+	}
+	store(r.forward, source, slices.Clone(targets))
+	return true
+}
+
+func (r *relation) targets(source events.Key) []events.Key { return r.forward[source] }
+
+// sources returns a copy, so the caller may change the relation as it goes.
+func (r *relation) sources(target events.Key) []events.Key { return slices.Clone(r.backward[target]) }
+
+func (r *relation) has(target events.Key) bool { return len(r.backward[target]) > 0 }
+
+func store(index map[events.Key][]events.Key, key events.Key, values []events.Key) {
+	if len(values) == 0 {
+		delete(index, key)
+	} else {
+		index[key] = values
+	}
+}
+
+func sortedSet[T ~string](values []T) []T {
+	values = slices.Clone(values)
+	slices.Sort(values)
+	return slices.Compact(values)
+}
+
+func sortedHas[T ~string](sorted []T, value T) bool {
+	_, found := slices.BinarySearch(sorted, value)
+	return found
+}
+
+// selectorIndex finds the Services that select a pod. A namespace's selectors use
+// few distinct sets of label keys, so a search is one look-up for each such shape.
+type selectorIndex struct {
+	shapes    map[string]map[string]int // namespace, then label keys, to a count of Services
+	shapeOf   map[events.Key]string
+	selectors relation
+}
+
+func selectorOf(service *corev1.Service) map[string]string {
+	if service == nil {
+		return nil
+	}
+	return service.Spec.Selector
+}
+
+// signature is the same for a selector and for any labels that it matches. No
+// label holds a comma, an equals sign or a space.
+func signature(namespace, shape string, labels map[string]string) events.Key {
+	var text strings.Builder
+	text.WriteString(namespace)
+	for key := range strings.SplitSeq(shape, ",") {
+		if value, ok := labels[key]; ok {
+			text.WriteString(" " + key + "=" + value)
+		} else {
+			return ""
+		}
+	}
+	return events.Key(text.String())
+}
+
+// set records a Service's selector, and reports whether it changed.
+func (x *selectorIndex) set(service events.Key, selector map[string]string) bool {
+	namespace, _ := service.Split()
+	shape := strings.Join(slices.Sorted(maps.Keys(selector)), ",")
+	var signatures []events.Key
+	if shape != "" {
+		signatures = append(signatures, signature(namespace, shape, selector))
+	}
+	if !x.selectors.set(service, signatures...) {
+		return false
+	}
+	if x.shapes == nil {
+		x.shapes, x.shapeOf = map[string]map[string]int{}, map[events.Key]string{}
+	}
+	if old, ok := x.shapeOf[service]; ok {
+		x.count(namespace, old, -1)
+		delete(x.shapeOf, service)
+	}
+	if shape != "" {
+		x.count(namespace, shape, 1)
+		x.shapeOf[service] = shape
+	}
+	return true
+}
+
+func (x *selectorIndex) count(namespace, shape string, delta int) {
+	if x.shapes[namespace] == nil {
+		x.shapes[namespace] = map[string]int{}
+	}
+	counts := x.shapes[namespace]
+	if counts[shape] += delta; counts[shape] == 0 {
+		delete(counts, shape)
+	}
+	if len(counts) == 0 {
+		delete(x.shapes, namespace)
+	}
+}
+
+func (x *selectorIndex) selecting(pod *Pod) []events.Key {
+	namespace, _ := pod.Key.Split()
+	var services []events.Key
+	for shape := range x.shapes[namespace] {
+		services = append(services, x.selectors.sources(signature(namespace, shape, pod.Labels))...)
+	}
+	return sortedSet(services)
+}

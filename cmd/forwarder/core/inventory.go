@@ -1,0 +1,106 @@
+package core
+
+import (
+	"slices"
+	"time"
+
+	"nlbsync.dev/nlbsync/events"
+)
+
+// echo is what the answers to inventories have shown.
+type echo struct {
+	// counter is that of the newest inventory answered.
+	counter int64
+	heardAt time.Time
+	// awaitedSince is when the first inventory after the last answer was published.
+	awaitedSince time.Time
+	silent       bool
+	refusal      *events.Notice
+}
+
+func (f *Forwarder) prepareInventory() *outgoing {
+	var entries []events.InventoryEntry
+	for _, s := range f.tracked() {
+		entries = append(entries, events.InventoryEntry{
+			Ref: s.ref, Hash: s.hash, EndpointsHash: f.endpointsHash(s), StatusSeq: min(s.applied, s.displayed),
+		})
+	}
+	parts := slices.Collect(slices.Chunk(entries, events.InventoryPartSize))
+	if len(parts) == 0 {
+		parts = append(parts, nil)
+	}
+	takenAt, nodesHash := f.config.Now().UTC(), f.buildNodes().Hash
+	out := &outgoing{}
+	for i, part := range parts {
+		out.payloads = append(out.payloads, &events.Inventory{TakenAt: takenAt, Part: i + 1, Parts: len(parts), NodesHash: nodesHash, Entries: part})
+	}
+	out.delivered = func() {
+		f.queue.AddAfter(Task{Kind: PublishInventory}, f.config.InventoryInterval)
+		// The answer can overtake EventBridge's reply.
+		if f.echo.counter < out.header.Version.Counter && f.echo.awaitedSince.IsZero() {
+			f.echo.awaitedSince = f.config.Now()
+			f.checkEcho()
+		}
+	}
+	return out
+}
+
+func (f *Forwarder) checkEcho() {
+	if f.echo.awaitedSince.IsZero() || f.echo.silent {
+		return
+	}
+	if left := f.patience() - f.config.Now().Sub(f.echo.awaitedSince); left > 0 {
+		f.queue.AddAfter(Task{Kind: CheckEcho}, left)
+		return
+	}
+	f.echo.silent = true
+	f.config.Log.Error("the functions do not answer inventories: check the bus name, the region and the status queue URL", "bus", f.config.Bus)
+	f.resyncWaiting()
+}
+
+func (f *Forwarder) takeEcho(checked *events.InventoryChecked, counter int64) bool {
+	if f.echo.silent {
+		f.resyncWaiting()
+	}
+	f.echo.heardAt, f.echo.awaitedSince, f.echo.silent = f.config.Now(), time.Time{}, false
+	if counter < f.echo.counter {
+		return false
+	}
+	f.echo.counter = counter
+	f.takeRefusal(checked.Refusal)
+	f.resend(checked, counter)
+	return true
+}
+
+// resend publishes again what an answer asks for, unless it may still be queued.
+func (f *Forwarder) resend(checked *events.InventoryChecked, counter int64) {
+	services, endpoints := sortedSet(checked.ResendServices), sortedSet(checked.ResendEndpoints)
+	answer := audit{counter: counter, backlog: len(services) + len(endpoints), now: f.config.Now()}
+	for _, s := range f.tracked() {
+		key := s.ref.Key
+		if s.delivery.review(answer, sortedHas(services, key)) {
+			f.queue.Add(Task{PublishService, key})
+		}
+		if s.endpoints.delivery.review(answer, sortedHas(endpoints, key)) {
+			f.queue.Add(Task{PublishEndpoints, key})
+		}
+	}
+	if f.nodes.review(answer, checked.ResendNodes) {
+		f.queue.Add(Task{Kind: PublishNodes})
+	}
+}
+
+func (f *Forwarder) takeRefusal(refusal *events.Notice) {
+	if refusal == nil && f.echo.refusal == nil {
+		return
+	}
+	f.echo.refusal = refusal
+	for _, s := range f.tracked() {
+		s.refusal = refusal
+		if refusal != nil {
+			// Only a status that is repeated after the refusal may clear it.
+			s.verdict, s.inherited, s.received, s.applied = nil, false, 0, 0
+		}
+		f.queue.Add(Task{SyncService, s.ref.Key})
+	}
+}

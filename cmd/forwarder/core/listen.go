@@ -1,0 +1,74 @@
+package core
+
+import (
+	"cmp"
+	"reflect"
+
+	"nlbsync.dev/nlbsync/events"
+)
+
+// whenStarted runs change under the lock. What came before Start is part of what Start reads.
+func (f *Forwarder) whenStarted(change func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.started {
+		change()
+	}
+}
+
+// ServiceChanged implements Listener.
+func (f *Forwarder) ServiceChanged(key events.Key) {
+	f.whenStarted(func() {
+		reselected := f.selectors.set(key, selectorOf(f.cluster.Service(key)))
+		f.observeAndQueue(key)
+		for _, user := range f.weighted.sources(key) {
+			f.observeAndQueue(user)
+		}
+		users := f.endpointSources.sources(key)
+		f.publishEndpointsOf(key)
+		if reselected {
+			f.recheckUnclaimed(key)
+			for _, user := range users {
+				f.enqueue(SyncGates, f.gateWaits.sources(user))
+			}
+		}
+	})
+}
+
+// SlicesChanged implements Listener.
+func (f *Forwarder) SlicesChanged(service events.Key) {
+	f.whenStarted(func() { f.publishEndpointsOf(service) })
+}
+
+func (f *Forwarder) publishEndpointsOf(backend events.Key) {
+	f.enqueue(PublishEndpoints, f.endpointSources.sources(backend))
+	f.enqueue(PublishEndpoints, f.hostSources.sources(backend))
+}
+
+// PodChanged implements Listener.
+func (f *Forwarder) PodChanged(before, after *Pod) {
+	if before != nil && after != nil && before.sameState(after) {
+		return
+	}
+	key := cmp.Or(after, before).Key
+	f.whenStarted(func() {
+		f.enqueue(PublishEndpoints, f.endpointInputs.sources(key))
+		if before.gated() || after.gated() {
+			f.queue.Add(Task{SyncGates, key})
+		}
+	})
+}
+
+// NodeChanged implements Listener.
+func (f *Forwarder) NodeChanged(before, after *Node) {
+	if reflect.DeepEqual(before, after) {
+		return
+	}
+	f.whenStarted(func() {
+		f.queue.Add(Task{Kind: PublishNodes})
+		f.enqueue(PublishEndpoints, f.endpointInputs.sources(nodeKey(cmp.Or(after, before).Name)))
+	})
+}
+
+// nodeKey has no namespace, so it never equals a pod's key.
+func nodeKey(name string) events.Key { return events.KeyOf("", name) }

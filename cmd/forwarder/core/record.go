@@ -1,0 +1,75 @@
+package core
+
+import (
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"nlbsync.dev/nlbsync/events"
+)
+
+const (
+	// eventLifetime is how long the API server keeps an Event by default.
+	eventLifetime = time.Hour
+	// warningInterval keeps a standing warning in `kubectl describe`.
+	warningInterval = 30 * time.Minute
+	// pastHappenings are remembered beyond those listed, in case an old status returns.
+	pastHappenings = 32
+)
+
+func (f *Forwarder) warn(s *service, notice events.Notice) {
+	f.cluster.Record(Event{Service: s.ref, Notice: clean(notice), Warning: true})
+}
+
+// recordTransition needs no lock.
+func (f *Forwarder) recordTransition(ref events.Ref, from, to readiness) {
+	switch {
+	case to.status == metav1.ConditionTrue && from.status != metav1.ConditionTrue:
+		f.cluster.Record(Event{Service: ref, Notice: to.Notice})
+	case to.status == metav1.ConditionFalse && !slices.Contains(progressReasons, to.Reason):
+		f.cluster.Record(Event{Service: ref, Notice: to.Notice, Warning: true})
+	}
+}
+
+func (f *Forwarder) recordWarnings(s *service) {
+	if s.verdict == nil {
+		return
+	}
+	previous := s.warnedAt
+	s.warnedAt = nil
+	if len(s.verdict.Warnings) == 0 {
+		return
+	}
+	s.warnedAt = map[events.Notice]time.Time{}
+	now, next := f.config.Now(), warningInterval
+	for _, warning := range s.verdict.Warnings {
+		if _, repeated := s.warnedAt[warning]; repeated {
+			continue
+		}
+		at, known := previous[warning]
+		if !known || now.Sub(at) >= warningInterval {
+			f.warn(s, warning)
+			at = now
+		}
+		s.warnedAt[warning] = at
+		next = min(next, warningInterval-now.Sub(at))
+	}
+	f.queue.AddAfter(Task{SyncService, s.ref.Key}, next)
+}
+
+func (f *Forwarder) recordHappenings(s *service, oneOffEvents []events.OneOffEvent) {
+	for _, event := range oneOffEvents {
+		event.At = event.At.UTC()
+		id := events.Digest([]any{s.ref, event})
+		// An earlier leader's Event for this may have expired, and then Once cannot find it.
+		expired := event.At.Before(f.startedAt) && f.config.Now().Sub(event.At) >= eventLifetime
+		if at := slices.Index(s.happened, id); at >= 0 {
+			s.happened = slices.Delete(s.happened, at, at+1)
+		} else if !expired {
+			f.cluster.Record(Event{Service: s.ref, Notice: clean(event.Notice), Warning: event.Warning, Once: id})
+		}
+		s.happened = append(s.happened, id)
+	}
+	s.happened = s.happened[max(0, len(s.happened)-len(oneOffEvents)-pastHappenings):]
+}

@@ -1,0 +1,310 @@
+package core
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/names"
+	"nlbsync.dev/nlbsync/shared/spec"
+)
+
+// lbcFinalizer is the AWS Load Balancer Controller's.
+const lbcFinalizer = "service.k8s.aws/resources"
+
+// service is what the forwarder remembers of one tracked Service.
+type service struct {
+	ref events.Ref
+	// payload is the current *events.Service or *events.Deletion, and hash is its hash.
+	payload     events.Payload
+	hash        string
+	annotations map[string]string
+	// podBackends and labelKeys are what the spec needs, to which a status may add.
+	podBackends []events.Key
+	labelKeys   []string
+	selector    selector
+	// departed means that only the deletion remains to be published.
+	departed bool
+
+	// announced is the hash whose finalizer and condition are in place, so that it may be published.
+	announced string
+	delivery  delivery
+	// introduced means that the functions have had a first event.
+	introduced bool
+	// inherited means that the condition is an earlier leader's, and still stands.
+	inherited bool
+	// unsettled means that only a status can tell which groups it has: an earlier leader left it serving but not
+	// Ready, or it states no target type and may have been adopted with ip targets.
+	unsettled bool
+	endpoints endpointState
+	// namedPorts are those of the newest status.
+	namedPorts []events.NamedPort
+
+	// latest is the newest status, and verdict the newest that describes hash.
+	latest, verdict *status
+	// received and applied are the counters of the last status taken and the last written.
+	received, applied int64
+	// displayed is that of the last verdict written. A status about other input gives no hostname.
+	displayed int64
+	refusal   *events.Notice
+
+	// shown is what the Service showed when last in order, and writing what we have since tried.
+	shown, writing display
+	// settled is the last condition that we wanted and got.
+	settled readiness
+	// serving is the same for Serving, and troubled means that an Event has said that it is false.
+	serving  readiness
+	troubled bool
+	// servingFor is that for which Serving was last true.
+	servingFor routing
+	warnedAt   map[events.Notice]time.Time
+	happened   []string
+}
+
+func (s *service) deleting() bool { return s.payload.Type() == events.TypeServiceDeleted }
+
+func (s *service) released() bool {
+	return s.deleting() && s.verdict != nil && s.verdict.Released && s.delivery.holds(s.hash)
+}
+
+func (s *service) needs() events.Needs {
+	if s.latest == nil {
+		return events.Needs{}
+	}
+	return s.latest.Needs
+}
+
+func hasFinalizer(object *corev1.Service) bool {
+	return slices.Contains(object.Finalizers, names.Finalizer)
+}
+
+func isLoadBalancer(object *corev1.Service) bool {
+	return object.Spec.Type == corev1.ServiceTypeLoadBalancer
+}
+
+func (f *Forwarder) serves(object *corev1.Service) bool {
+	return isLoadBalancer(object) && spec.Served(classOf(object), object.Annotations, f.config.TakeOver)
+}
+
+// BelongsToAnother reports whether another controller's load balancer stands behind the Service.
+// The cloud provider's finalizer proves nothing without a hostname: it also appears on Services that it ignores.
+func BelongsToAnother(object *corev1.Service) bool {
+	return !isOurs(object) && (hostnameOf(object) != "" || slices.Contains(object.Finalizers, lbcFinalizer))
+}
+
+// IsCloudProviders reports whether cloud-provider-aws has built the Service's load balancer, or is about to.
+func IsCloudProviders(object *corev1.Service) bool {
+	return !isOurs(object) && spec.ForCloudProvider(classOf(object), object.Annotations)
+}
+
+// isOurs also goes by the condition, which outlasts a finalizer that `kubectl replace` has dropped.
+func isOurs(object *corev1.Service) bool {
+	ready := readinessOf(object)
+	return hasFinalizer(object) || ready.present() && ready.Reason != names.ReasonAdoptionRequired
+}
+
+func (f *Forwarder) awaitsAdoption(object *corev1.Service) bool {
+	return f.serves(object) && (BelongsToAnother(object) || IsCloudProviders(object))
+}
+
+// tracks decides on a Service that exists. The record s is of the same UID, or nil.
+func (f *Forwarder) tracks(object *corev1.Service, s *service) bool {
+	switch {
+	case hasFinalizer(object):
+		return true
+	case object.DeletionTimestamp != nil || BelongsToAnother(object):
+		return false
+	case isLoadBalancer(object):
+		return f.serves(object) && !IsCloudProviders(object)
+	}
+	// `kubectl replace` can change the type and drop the finalizer at once, and then it
+	// goes back on. Taking it off a deletion that is under way is deliberate.
+	return s != nil && !s.departed && (!s.deleting() || s.announced != s.hash)
+}
+
+func (f *Forwarder) observeAndQueue(key events.Key) {
+	object := f.observe(key)
+	if object != nil && (f.services[key] != nil || f.awaitsAdoption(object) || readinessOf(object).present()) {
+		f.queue.Add(Task{SyncService, key})
+	}
+}
+
+// observe brings a Service's record up to date with the cache, and returns the object.
+func (f *Forwarder) observe(key events.Key) *corev1.Service {
+	object := f.cluster.Service(key)
+	f.indexForeign(key, object)
+	s := f.services[key]
+	var same *service
+	if s != nil && object != nil && s.ref.UID == string(object.UID) {
+		same = s
+	}
+	switch {
+	case object != nil && f.tracks(object, same):
+		if same == nil || same.departed {
+			s = f.track(object)
+		}
+		f.update(s, object)
+	case s == nil || s.departed:
+	case same != nil && (BelongsToAnother(object) || isLoadBalancer(object) && object.DeletionTimestamp == nil):
+		// It was handed to another controller, and its load balancer must stay.
+		f.forget(key)
+	default:
+		if same != nil {
+			s.annotations = relevantAnnotations(object)
+		}
+		f.depart(s)
+	}
+	return object
+}
+
+func (f *Forwarder) track(object *corev1.Service) *service {
+	ref := refOf(object)
+	f.forget(ref.Key)
+	s := &service{ref: ref, refusal: f.echo.refusal, shown: displayOf(object), settled: readinessOf(object)}
+	s.writing, s.serving = s.shown, s.shown.serving
+	f.services[ref.Key] = s
+	f.recheckUnclaimed(ref.Key)
+	return s
+}
+
+// inherit assumes that an earlier leader published the Service. The inventory checks that.
+func (f *Forwarder) inherit(s *service) {
+	object := f.cluster.Service(s.ref.Key)
+	if object == nil || !hasFinalizer(object) || !s.settled.present() || s.settled.Reason == names.ReasonAdoptionRequired {
+		return
+	}
+	s.announced, s.delivery, s.introduced = s.hash, delivery{offered: s.hash, delivered: true}, true
+	s.inherited = !slices.Contains(waitingReasons, s.settled.Reason)
+	s.unsettled = s.shown.hostname != "" &&
+		(s.settled.status != metav1.ConditionTrue || !spec.StatesTargetType(s.annotations))
+	if endpoints := f.buildEndpoints(s); endpoints != nil {
+		s.endpoints.delivery = delivery{offered: endpoints.Hash, delivered: true}
+	}
+}
+
+func (f *Forwarder) update(s *service, object *corev1.Service) {
+	s.annotations = relevantAnnotations(object)
+	backends := actionBackends(object)
+	f.weighted.set(s.ref.Key, backends...)
+	if len(backends) >= events.MaxBackends {
+		backends = backends[:events.MaxBackends-1]
+	}
+	s.podBackends, s.labelKeys = nil, spec.NodeLabelKeys(s.annotations)
+	if backends = append(backends, s.ref.Key); spec.UsesPodTargets(s.annotations) {
+		s.podBackends = backends
+	}
+	if object.DeletionTimestamp != nil || !isLoadBalancer(object) {
+		deletion := deletionEvent(s.ref, s.annotations)
+		s.describe(deletion, deletion.Hash)
+	} else {
+		event := ServiceEvent(object, func(name string) *corev1.Service {
+			return f.cluster.Service(events.KeyOf(object.Namespace, name))
+		})
+		if !f.serves(object) {
+			refuseNotServed(event)
+		}
+		s.describe(event, event.Hash)
+	}
+	f.indexHosts(s, backends)
+	f.noteSelectors(s, backends)
+	f.indexNeeds(s)
+}
+
+func (s *service) describe(payload events.Payload, hash string) {
+	s.payload = payload
+	if hash == s.hash {
+		return
+	}
+	s.hash, s.announced, s.verdict, s.inherited = hash, "", nil, false
+	if s.latest == nil || s.latest.InputHash != hash {
+		return
+	}
+	// An edit was undone before it was answered. If it never left, the last status
+	// stands. If it did, the functions may still have missed it and see no change,
+	// so the inventory must ask for that status again.
+	if s.delivery.offered == hash {
+		s.verdict = s.latest
+	} else {
+		s.received = min(s.received, max(s.latest.counter-1, 0))
+		s.applied = min(s.applied, s.received)
+	}
+}
+
+// indexNeeds records which endpoints and node labels the Service needs sent.
+func (f *Forwarder) indexNeeds(s *service) {
+	key, needs := s.ref.Key, s.needs()
+	namespace, _ := key.Split()
+	var sources, labels []events.Key
+	if !s.deleting() || len(needs.Backends)+len(needs.Addresses) > 0 {
+		sources = append(serviceKeys(namespace, needs.Backends), s.podBackends...)
+	}
+	if f.endpointSources.set(key, sources...) {
+		f.queue.Add(Task{PublishEndpoints, key})
+		f.enqueue(SyncGates, f.gateWaits.sources(key))
+		f.recheckUnclaimed(key)
+	}
+	if !slices.Equal(s.namedPorts, needs.NamedPorts) {
+		s.namedPorts = needs.NamedPorts
+		f.queue.Add(Task{PublishEndpoints, key})
+	}
+	for _, label := range slices.Concat(s.labelKeys, needs.NodeLabels) {
+		labels = append(labels, events.Key(label))
+	}
+	f.setNodeLabels(key, labels...)
+}
+
+func (f *Forwarder) setNodeLabels(key events.Key, labels ...events.Key) {
+	if f.nodeLabels.set(key, labels...) {
+		f.queue.Add(Task{Kind: PublishNodes})
+	}
+}
+
+func (f *Forwarder) neededNodeLabels() []string {
+	var labels []string
+	for _, label := range slices.Sorted(maps.Keys(f.nodeLabels.backward)) {
+		labels = append(labels, string(label))
+	}
+	return labels
+}
+
+// indexForeign records the Services for whose pods another controller may be setting gates.
+func (f *Forwarder) indexForeign(key events.Key, object *corev1.Service) {
+	var backends []events.Key
+	if object != nil && BelongsToAnother(object) && (f.serves(object) || slices.Contains(object.Finalizers, lbcFinalizer)) {
+		backends = append(actionBackends(object), key)
+	}
+	if f.foreign.set(key, backends...) {
+		f.recheckUnclaimed(key)
+	}
+}
+
+// depart handles a Service that no finalizer of ours holds any longer.
+func (f *Forwarder) depart(s *service) {
+	if s.released() {
+		f.forget(s.ref.Key)
+		return
+	}
+	f.unindex(s.ref.Key)
+	deletion := deletionEvent(s.ref, s.annotations)
+	s.describe(deletion, deletion.Hash)
+	s.departed, s.announced, s.delivery.forced = true, s.hash, true
+	f.queue.Add(Task{PublishService, s.ref.Key})
+}
+
+func (f *Forwarder) forget(key events.Key) {
+	f.unindex(key)
+	delete(f.services, key)
+}
+
+func (f *Forwarder) unindex(key events.Key) {
+	f.weighted.set(key)
+	f.endpointSources.set(key)
+	f.hostSources.set(key)
+	f.endpointInputs.set(key)
+	f.setNodeLabels(key)
+	f.enqueue(SyncGates, f.gateWaits.sources(key))
+}

@@ -1,0 +1,142 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/tools/cache"
+
+	"nlbsync.dev/nlbsync/cmd/forwarder/core"
+	"nlbsync.dev/nlbsync/events"
+)
+
+const (
+	byService = "service"
+	byAddress = "address"
+)
+
+// cluster implements core.Cluster on informers.
+type cluster struct {
+	clients
+	*recorder
+	services informer[corev1.Service]
+	slices   informer[core.Slice]
+	pods     informer[core.Pod]
+	nodes    informer[core.Node]
+
+	mu sync.Mutex
+	// written holds the results of our writes until the informer catches up.
+	written map[events.Key]*corev1.Service
+}
+
+func newCluster(c clients, recorder *recorder) *cluster {
+	core := c.core.RESTClient()
+	return &cluster{
+		clients: c, recorder: recorder, written: map[events.Key]*corev1.Service{},
+		services: newInformer(core, "services", &corev1.Service{}, core.TrimService, nil),
+		nodes:    newInformer(core, "nodes", &corev1.Node{}, core.NodeOf, nil),
+		pods: newInformer(core, "pods", &corev1.Pod{}, core.PodOf,
+			map[string]func(*core.Pod) []string{byAddress: func(pod *core.Pod) []string { return pod.Addresses }}),
+		slices: newInformer(c.discovery.RESTClient(), "endpointslices", &discoveryv1.EndpointSlice{}, core.SliceOf,
+			map[string]func(*core.Slice) []string{byService: func(slice *core.Slice) []string { return []string{string(slice.Service)} }}),
+	}
+}
+
+// watch starts the informers and returns once their caches are full.
+func (c *cluster) watch(ctx context.Context, listener core.Listener) error {
+	err := errors.Join(
+		c.pods.onChange(listener.PodChanged),
+		c.nodes.onChange(listener.NodeChanged),
+		c.services.onChange(func(before, after *corev1.Service) { listener.ServiceChanged(keyOf(cmp.Or(after, before))) }),
+		c.slices.onChange(func(before, after *core.Slice) {
+			if before != nil && after != nil && before.Service != after.Service {
+				listener.SlicesChanged(before.Service)
+			}
+			listener.SlicesChanged(cmp.Or(after, before).Service)
+		}),
+	)
+	if err != nil {
+		return err
+	}
+	informers := []cache.SharedIndexInformer{c.services, c.slices, c.pods, c.nodes}
+	for _, informer := range informers {
+		go informer.RunWithContext(ctx)
+	}
+	return wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(context.Context) (bool, error) {
+		for _, informer := range informers {
+			if !informer.HasSynced() {
+				return false, nil
+			}
+		}
+		return true, nil
+	})
+}
+
+func keyOf(service *corev1.Service) events.Key { return events.KeyOf(service.Namespace, service.Name) }
+
+func (c *cluster) Service(key events.Key) *corev1.Service {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.newest(key)
+}
+
+func (c *cluster) newest(key events.Key) *corev1.Service {
+	watched, written := c.services.get(string(key)), c.written[key]
+	if watched != nil && written != nil && isNewer(written.ResourceVersion, watched.ResourceVersion) {
+		return written
+	}
+	delete(c.written, key)
+	return watched
+}
+
+// isNewer compares the resource versions of one object, which are decimal numbers.
+func isNewer(a, b string) bool { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) > 0 }
+
+func (c *cluster) remember(service *corev1.Service) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.written[keyOf(service)] = core.TrimService(service)
+	// The watch may have been quicker than the reply.
+	c.newest(keyOf(service))
+}
+
+func (c *cluster) Services() (keys []events.Key) {
+	for _, key := range c.services.GetStore().ListKeys() {
+		keys = append(keys, events.Key(key))
+	}
+	return keys
+}
+
+func (c *cluster) Slices(service events.Key) []*core.Slice {
+	return c.slices.find(byService, string(service))
+}
+
+func (c *cluster) Pod(key events.Key) *core.Pod { return c.pods.get(string(key)) }
+
+func (c *cluster) PodsAt(namespace, address string) (pods []*core.Pod) {
+	for _, pod := range c.pods.find(byAddress, address) {
+		if own, _ := pod.Key.Split(); own == namespace {
+			pods = append(pods, pod)
+		}
+	}
+	return pods
+}
+
+func (c *cluster) GatedPods() (keys []events.Key) {
+	for _, pod := range c.pods.list() {
+		if len(pod.Gates) > 0 {
+			keys = append(keys, pod.Key)
+		}
+	}
+	return keys
+}
+
+func (c *cluster) Node(name string) *core.Node { return c.nodes.get(name) }
+
+func (c *cluster) Nodes() []*core.Node { return c.nodes.list() }

@@ -1,0 +1,60 @@
+package kube
+
+import (
+	"context"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes/scheme"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/record"
+
+	"nlbsync.dev/nlbsync/cmd/forwarder/core"
+)
+
+// onceAnnotation carries core.Event.Once through client-go's recorder.
+const onceAnnotation = "nlbsync.dev/happening"
+
+type recorder struct{ recorder record.EventRecorder }
+
+// newRecorder keys the spam filter and the aggregator by the whole Event. By default
+// they merge the tenth message with the same reason and drop an object's 26th Event.
+func newRecorder(ctx context.Context, client coreclient.EventsGetter) *recorder {
+	broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{
+		LRUCacheSize: 1024,
+		SpamKeyFunc:  identify,
+		KeyFunc:      func(event *corev1.Event) (string, string) { return identify(event), event.Message },
+	}))
+	broadcaster.StartRecordingToSink(onceSink{&coreclient.EventSinkImpl{Interface: client.Events("")}})
+	return &recorder{broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "nlbsync"})}
+}
+
+func identify(event *corev1.Event) string {
+	return strings.Join([]string{string(event.InvolvedObject.UID), event.Type, event.Reason, event.Message}, "\x00")
+}
+
+func (r *recorder) Record(event core.Event) {
+	namespace, name := event.Service.Key.Split()
+	service := &corev1.ObjectReference{APIVersion: "v1", Kind: "Service", Namespace: namespace, Name: name, UID: types.UID(event.Service.UID)}
+	kind := corev1.EventTypeNormal
+	if event.Warning {
+		kind = corev1.EventTypeWarning
+	}
+	var annotations map[string]string
+	if event.Once != "" {
+		annotations = map[string]string{onceAnnotation: event.Once}
+	}
+	r.recorder.AnnotatedEventf(service, annotations, kind, event.Reason, "%s", event.Message)
+}
+
+// onceSink names a one-off Event after what happened, so the API server refuses a later leader's copy.
+type onceSink struct{ record.EventSink }
+
+func (s onceSink) Create(event *corev1.Event) (*corev1.Event, error) {
+	if id := event.Annotations[onceAnnotation]; id != "" {
+		event = event.DeepCopy()
+		event.Name = event.InvolvedObject.Name + "." + id
+	}
+	return s.EventSink.Create(event)
+}

@@ -1,0 +1,178 @@
+// Package adopt moves a live load balancer from another controller to nlbsync, and
+// back. It runs with the operator's rights. All its progress is in AWS, the table
+// and the cluster, so after a crash the same command carries on.
+package adopt
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/functions/runner"
+	"nlbsync.dev/nlbsync/shared/names"
+)
+
+// Cluster is what a migration needs of Kubernetes. An empty namespace is all of them.
+type Cluster interface {
+	// Service returns nil for one that does not exist.
+	Service(ctx context.Context, key events.Key) (*corev1.Service, error)
+	Services(ctx context.Context) ([]corev1.Service, error)
+	// Update writes a Service's finalizers and annotations, and UpdateStatus its
+	// conditions. Both return a conflict if it has changed since it was read,
+	// and otherwise give the argument its new resource version.
+	Update(ctx context.Context, service *corev1.Service) error
+	UpdateStatus(ctx context.Context, service *corev1.Service) error
+	Pods(ctx context.Context, namespace string, labels map[string]string) ([]corev1.Pod, error)
+	// Leases returns those of that name in any namespace.
+	Leases(ctx context.Context, name string) ([]coordinationv1.Lease, error)
+	// Bindings returns none if the cluster does not know the kind.
+	Bindings(ctx context.Context) ([]Binding, error)
+	// RemoveBinding deletes one along with its finalizer. A dry run only asks whether it may.
+	RemoveBinding(ctx context.Context, binding Binding, dryRun bool) error
+}
+
+// Binding is a TargetGroupBinding of the AWS Load Balancer Controller.
+type Binding struct {
+	Key      events.Key
+	GroupARN string
+	// Backend is the Service, in the binding's namespace, whose targets the group has.
+	Backend string
+	// AdmitsBlocks means that it asks for node rules by CIDR block.
+	AdmitsBlocks bool
+}
+
+// Migrator adopts and releases the load balancers of one cluster.
+type Migrator struct {
+	runner.Stack
+	Cluster Cluster
+	// TakeOver is whether the forwarder is in take-over mode.
+	TakeOver bool
+	// Timeout bounds each wait for the functions or the forwarder.
+	Timeout time.Duration
+	Sleep   func(context.Context, time.Duration) error
+	// Waiting, if set, hears what a wait is for.
+	Waiting func(what string)
+
+	// fleet serves all previews. What writes reads its own.
+	fleet *fleet
+	// stopped holds the renewal times of leases that were watched and did not move.
+	stopped []time.Time
+}
+
+// Plan is the preview of one adoption or release.
+type Plan struct {
+	Service  events.Key `json:"service"`
+	Balancer string     `json:"loadBalancer,omitempty"`
+	ARN      string     `json:"arn,omitempty"`
+	DNSName  string     `json:"dnsName,omitempty"`
+	Scheme   string     `json:"scheme,omitempty"`
+	Origin   Origin     `json:"madeBy,omitempty"`
+	// Refusals say why it cannot go ahead, and what to do.
+	Refusals []string `json:"refusals,omitempty"`
+	// Awakened are the settings that the old controller ignored and that now take effect.
+	Awakened []string `json:"awakened,omitempty"`
+	// Kept are the live values that the Service does not state, and that stay until it does.
+	Kept []string `json:"kept,omitempty"`
+	// Steps are the command's own, and Changes those that the functions then make.
+	Steps    []string `json:"steps,omitempty"`
+	Changes  []string `json:"changes,omitempty"`
+	Warnings []string `json:"warnings,omitempty"`
+
+	// input stands for the Service as it was previewed.
+	input string
+}
+
+func (p *Plan) refuse(format string, args ...any) { add(&p.Refusals, format, args...) }
+func (p *Plan) warn(format string, args ...any)   { add(&p.Warnings, format, args...) }
+func (p *Plan) step(format string, args ...any)   { add(&p.Steps, format, args...) }
+
+func add(lines *[]string, format string, args ...any) {
+	if line := fmt.Sprintf(format, args...); !slices.Contains(*lines, line) {
+		*lines = append(*lines, line)
+	}
+}
+
+func (p *Plan) refusal() error {
+	if len(p.Refusals) == 0 {
+		return nil
+	}
+	return errors.New(p.Refusals[0])
+}
+
+const (
+	unfinished = names.AdoptionUnfinished
+	finished   = names.AdoptionFinished
+)
+
+// TagKeptFor, followed by a released NLB's name, is on each node rule that it needs.
+const TagKeptFor = names.TagPrefix + "kept-for/"
+
+const (
+	annotationPrefix = "service.beta.kubernetes.io/aws-load-balancer-"
+	annotationPaused = "nlbsync.dev/paused"
+	pollInterval     = time.Second
+	maxConflicts     = 10
+)
+
+// await polls until the look returns nothing to wait for.
+func (m *Migrator) await(ctx context.Context, look func() (waitingFor string, err error)) error {
+	for deadline := m.Now().Add(m.Timeout); ; {
+		what, err := look()
+		switch {
+		case err != nil || what == "":
+			return err
+		case !m.Now().Before(deadline):
+			return fmt.Errorf("still waiting after %s: %s", m.Timeout, what)
+		case m.Waiting != nil:
+			m.Waiting(what)
+		}
+		if err := m.Sleep(ctx, pollInterval); err != nil {
+			return err
+		}
+	}
+}
+
+// outlastStaleReads returns once every read, the functions' too, shows all that has been written so far.
+// Seeing a write once does not prove that: the next read may be older again.
+func (m *Migrator) outlastStaleReads(ctx context.Context) error {
+	if m.Waiting != nil {
+		m.Waiting("AWS may still show what it had before the last change")
+	}
+	return m.Sleep(ctx, m.Config.Timing.StaleFor.Std())
+}
+
+// editService gives the write a fresh copy, or nil, until it meets no conflict.
+func (m *Migrator) editService(ctx context.Context, key events.Key, write func(*corev1.Service) error) (err error) {
+	for range maxConflicts {
+		var service *corev1.Service
+		if service, err = m.Cluster.Service(ctx, key); err != nil {
+			return err
+		}
+		if err = write(service); !apierrors.IsConflict(err) {
+			break
+		}
+	}
+	return err
+}
+
+func keyOf(service *corev1.Service) events.Key { return events.KeyOf(service.Namespace, service.Name) }
+
+func isTracked(service *corev1.Service) bool {
+	return slices.Contains(service.Finalizers, names.Finalizer)
+}
+
+func hostnameOf(service *corev1.Service) string {
+	for _, ingress := range service.Status.LoadBalancer.Ingress {
+		if ingress.Hostname != "" {
+			return ingress.Hostname
+		}
+	}
+	return ""
+}

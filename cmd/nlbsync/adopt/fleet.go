@@ -1,0 +1,158 @@
+package adopt
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	"github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+	corev1 "k8s.io/api/core/v1"
+
+	"nlbsync.dev/nlbsync/cmd/nlbsync/preview"
+	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/aws/cloud"
+	"nlbsync.dev/nlbsync/shared/names"
+)
+
+// Origin is the controller that made a load balancer. It is empty for any other maker.
+type Origin string
+
+// The controllers whose marks are known.
+const (
+	LBC Origin = "the AWS Load Balancer Controller"
+	CCM Origin = "cloud-provider-aws"
+)
+
+// The tags that they leave.
+const (
+	lbcTagCluster  = "elbv2.k8s.aws/cluster"
+	lbcTagService  = "service.k8s.aws/stack"
+	lbcTagResource = "service.k8s.aws/resource"
+	lbcTagShared   = "elbv2.k8s.aws/resource"
+	ccmTagService  = "kubernetes.io/service-name"
+)
+
+// madeBy reads from a resource's tags who made it, and for which Service.
+func madeBy(tags map[string]string) (Origin, events.Key) {
+	switch {
+	case tags[lbcTagService] != "":
+		return LBC, events.Key(tags[lbcTagService])
+	case tags[ccmTagService] != "":
+		return CCM, events.Key(tags[ccmTagService])
+	}
+	return "", ""
+}
+
+// nlb is a load balancer of any type. Only an NLB in the stack's VPC has its tags read.
+type nlb struct {
+	types.LoadBalancer
+	arn, name string
+	tags      map[string]string
+}
+
+func (b *nlb) origin() Origin {
+	origin, _ := madeBy(b.tags)
+	return origin
+}
+
+func (b *nlb) isShownBy(service *corev1.Service) bool {
+	return strings.EqualFold(aws.ToString(b.DNSName), hostnameOf(service))
+}
+
+// fleet is the Region's load balancers. AWS cannot look one up by its DNS name.
+type fleet []*nlb
+
+func (f fleet) find(match func(*nlb) bool) *nlb {
+	if i := slices.IndexFunc(f, match); i >= 0 {
+		return f[i]
+	}
+	return nil
+}
+
+func (m *Migrator) readFleet(ctx context.Context) (all fleet, err error) {
+	var arns []string
+	for pages := elb.NewDescribeLoadBalancersPaginator(m.Cloud.ELB, &elb.DescribeLoadBalancersInput{}); pages.HasMorePages(); {
+		page, err := pages.NextPage(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, found := range page.LoadBalancers {
+			all = append(all, &nlb{LoadBalancer: found, arn: *found.LoadBalancerArn, name: *found.LoadBalancerName})
+			if found.Type == types.LoadBalancerTypeEnumNetwork && aws.ToString(found.VpcId) == m.Config.VPC {
+				arns = append(arns, *found.LoadBalancerArn)
+			}
+		}
+	}
+	tags, err := m.readTags(ctx, arns...)
+	for _, b := range all {
+		b.tags = tags[b.arn]
+	}
+	return all, err
+}
+
+func (m *Migrator) previewFleet(ctx context.Context) (fleet, error) {
+	if m.fleet == nil {
+		all, err := m.readFleet(ctx)
+		if err != nil {
+			return nil, err
+		}
+		m.fleet = &all
+	}
+	return *m.fleet, nil
+}
+
+// readTags takes ARNs and security group IDs, and leaves out what does not exist.
+func (m *Migrator) readTags(ctx context.Context, ids ...string) (map[string]map[string]string, error) {
+	arns := slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return !cloud.IsELB(id) })
+	found, err := m.NewReader().Tags(ctx, arns...)
+	if err != nil {
+		return nil, err
+	}
+	tags := map[string]map[string]string{}
+	for arn, have := range found {
+		if have != nil {
+			tags[arn] = *have
+		}
+	}
+	groups, err := m.Cloud.SecurityGroups(ctx, cloud.Filter("group-id", slices.DeleteFunc(slices.Clone(ids), cloud.IsELB)...))
+	for _, group := range groups {
+		tags[*group.GroupId] = cloud.TagMap(group.Tags)
+	}
+	return tags, err
+}
+
+// Candidates lists the Services, of one namespace or of all, that another controller
+// gave an NLB or whose adoption is unfinished.
+func (m *Migrator) Candidates(ctx context.Context, namespace string) (keys []events.Key, err error) {
+	services, err := m.Cluster.Services(ctx)
+	if err != nil {
+		return nil, err
+	}
+	all, err := m.previewFleet(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for i := range services {
+		service := &services[i]
+		awaits := !isTracked(service) && preview.Served(service, true) && (hostnameOf(service) != "" || slices.Contains(service.Finalizers, lbcFinalizer))
+		if (namespace == "" || service.Namespace == namespace) && (awaits || all.find(m.isUnfinished(keyOf(service))) != nil) {
+			keys = append(keys, keyOf(service))
+		}
+	}
+	slices.Sort(keys)
+	return keys, nil
+}
+
+func (m *Migrator) isUnfinished(key events.Key) func(*nlb) bool {
+	return func(b *nlb) bool { return m.Owner(key).Owns(b.tags) && b.tags[names.TagAdoption] == unfinished }
+}
+
+// ownedElsewhere names the owner of a resource that bears nlbsync's tags and is not the Service's.
+func ownedElsewhere(owner names.Owner, tags map[string]string) (whose string, elsewhere bool) {
+	if tags[names.TagCluster] == "" || owner.Owns(tags) {
+		return "", false
+	}
+	return "Service " + tags[names.TagService] + " of the nlbsync cluster " + tags[names.TagCluster] + " (UID " + tags[names.TagClusterUID] + ")", true
+}

@@ -1,0 +1,255 @@
+package adopt
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	"github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+
+	"nlbsync.dev/nlbsync/cmd/nlbsync/preview"
+	loadbalancer "nlbsync.dev/nlbsync/functions/loadbalancer/worker"
+	"nlbsync.dev/nlbsync/shared/aws/cloud"
+	"nlbsync.dev/nlbsync/shared/names"
+	"nlbsync.dev/nlbsync/shared/plan/balancer"
+	"nlbsync.dev/nlbsync/shared/record"
+	"nlbsync.dev/nlbsync/shared/spec"
+)
+
+// retagged shows resources with the tags that they would have, by ARN or ID.
+type retagged struct {
+	cloud.ELB
+	cloud.EC2
+	tags map[string]map[string]string
+}
+
+func (r retagged) DescribeTags(ctx context.Context, input *elb.DescribeTagsInput, options ...func(*elb.Options)) (*elb.DescribeTagsOutput, error) {
+	out, err := r.ELB.DescribeTags(ctx, input, options...)
+	for i := 0; err == nil && i < len(out.TagDescriptions); i++ {
+		if tags, ok := r.tags[*out.TagDescriptions[i].ResourceArn]; ok {
+			out.TagDescriptions[i] = types.TagDescription{ResourceArn: out.TagDescriptions[i].ResourceArn, Tags: cloud.ELBTags(tags)}
+		}
+	}
+	return out, err
+}
+
+func (r retagged) DescribeSecurityGroups(ctx context.Context, input *ec2.DescribeSecurityGroupsInput, options ...func(*ec2.Options)) (*ec2.DescribeSecurityGroupsOutput, error) {
+	out, err := r.EC2.DescribeSecurityGroups(ctx, input, options...)
+	for i := 0; err == nil && i < len(out.SecurityGroups); i++ {
+		if tags, ok := r.tags[*out.SecurityGroups[i].GroupId]; ok {
+			out.SecurityGroups[i].Tags = cloud.Pairs(tags, func(key, value *string) ec2types.Tag { return ec2types.Tag{Key: key, Value: value} })
+		}
+	}
+	return out, err
+}
+
+// forecast asks the loadbalancer worker's own planner what it would do, and refuses what adoption promises not to.
+func (s *survey) forecast(ctx context.Context) error {
+	view := retagged{s.Cloud.ELB, s.Cloud.EC2, map[string]map[string]string{}}
+	r := &record.Record{Key: s.Service, ClusterUID: s.Link.UID, Service: s.event, Found: s.names()}
+	for _, p := range s.adoptedResources {
+		view.tags[p.id] = map[string]string{}
+		maps.Copy(view.tags[p.id], p.tags)
+		maps.Copy(view.tags[p.id], s.tagsFor(p))
+		delete(view.tags[p.id], names.TagDeletion)
+	}
+	stack, env := s.Stack, *s.Env
+	stack.Env, env.Cloud = &env, cloud.Clients{ELB: view, EC2: view}
+	future, err := loadbalancer.Plan(ctx, stack, r)
+	if err != nil {
+		return err
+	}
+	if future.Replaces != "" || future.Blocker != nil {
+		s.refuseBlocked(future)
+		return nil
+	}
+	s.describeWrites(future)
+	if err := s.checkAttributes(ctx, future); err != nil {
+		return err
+	}
+	return s.checkIngress(ctx, future)
+}
+
+func (s *survey) names() (found []record.Found) {
+	for _, p := range s.adoptedResources {
+		if p.Name != "" {
+			found = append(found, p.Found)
+		}
+	}
+	return found
+}
+
+func (s *survey) refuseBlocked(future loadbalancer.Preview) {
+	if !future.Conflict.Exists() {
+		s.refuse("%s", future.Blocker.Message)
+		return
+	}
+	s.refuse("The Service asks for a new load balancer, with a new DNS name: %s. %s",
+		future.Conflict, adviceOn(future.Conflict.Property, future.Before.Balancer(s.nlb.name)))
+}
+
+// adviceOn says how to make the Service agree with the live load balancer.
+func adviceOn(property balancer.Fixed, live *balancer.Balancer) string {
+	set := func(name, value string) string { return fmt.Sprintf("%s%s: %q", annotationPrefix, name, value) }
+	each := func(field func(balancer.Mapping) string) string {
+		var values []string
+		for _, mapping := range live.Mappings {
+			values = append(values, field(mapping))
+		}
+		return strings.Join(filter(values, func(value string) bool { return value != "" }), ",")
+	}
+	subnets := set("subnets", each(func(m balancer.Mapping) string { return m.Subnet }))
+	elasticIPs := each(func(m balancer.Mapping) string { return m.ElasticIP })
+	switch {
+	case property == balancer.FixedScheme:
+		return "Set the annotation " + set("scheme", live.Scheme) + "."
+	case property == balancer.FixedName:
+		return "Set the annotation " + set("name", live.Name) + ", or remove it."
+	case property == balancer.FixedSecurityGroups && len(live.SecurityGroups) == 0:
+		return "It has none: set the annotation " + set("disable-nlb-sg", "true") + ", and name no security-groups."
+	case property == balancer.FixedSecurityGroups:
+		return "It has some: remove the annotation " + annotationPrefix + "disable-nlb-sg."
+	case property == balancer.FixedAddressType && live.DualStack:
+		return "Set the annotation " + set("ip-address-type", "dualstack") + "."
+	case property == balancer.FixedAddressType:
+		return "Set the annotation " + set("ip-address-type", spec.IPv4) + "."
+	case property == balancer.FixedSubnet:
+		return "Set the annotation " + subnets + "."
+	case property == balancer.FixedIPv4Address && elasticIPs != "":
+		return "Set the annotations " + subnets + " and " + set("eip-allocations", elasticIPs) + "."
+	case property == balancer.FixedIPv4Address:
+		return "Remove the annotations " + annotationPrefix + "eip-allocations and private-ipv4-addresses."
+	case property == balancer.FixedSourceNAT:
+		return "Remove the annotation " + annotationPrefix + "source-nat-ipv6-prefixes, or state the live prefixes."
+	case property == balancer.FixedIPv6Address:
+		return "Set the annotation " + set("ipv6-addresses", each(func(m balancer.Mapping) string { return m.IPv6 })) + "."
+	}
+	return "Make the Service say what the load balancer is now."
+}
+
+func (s *survey) describeWrites(future loadbalancer.Preview) {
+	for _, write := range future.Writes {
+		switch write := write.(type) {
+		case balancer.Mark, balancer.Keep:
+		case balancer.SetSubnets, balancer.SetAddressType:
+			s.refuse("The addresses would change: nlbsync would %s. Make the subnets, ip-address-type, enable-prefix-for-ipv6-source-nat and address annotations "+
+				"say what is live, and change them after the adoption.", write)
+		case balancer.ModifyHealthCheck:
+			if before := future.Before.GroupByARN(write.Group.ID); before != nil {
+				add(&s.Changes, "change the health check of target group %s: %s", before.Name, checkChanges(before.HealthCheck, write.HealthCheck))
+			}
+		case balancer.ModifyListener:
+			add(&s.Changes, "%s, once any new targets are healthy", write)
+		default:
+			add(&s.Changes, "%s", strings.ReplaceAll(write.String(), "sg-new-", ""))
+		}
+	}
+	for _, change := range future.Tags {
+		if strings.HasSuffix(change, " on load balancer "+s.nlb.name) && !strings.HasPrefix(change, "note ") {
+			add(&s.Changes, "%s and its parts", change)
+		}
+	}
+	for _, warning := range future.Warnings {
+		if warning.Reason != spec.ReasonSchemeNotStated {
+			s.warn("%s", warning.Message)
+		}
+	}
+}
+
+// checkChanges leaves out the parts of a health check that stay.
+func checkChanges(before, after spec.HealthCheck) string {
+	var changes []string
+	old := strings.Split(preview.HealthCheck(before), ", ")
+	for i, part := range strings.Split(preview.HealthCheck(after), ", ") {
+		if i < len(old) && part != old[i] {
+			changes = append(changes, old[i]+" becomes "+part)
+		}
+	}
+	return strings.Join(changes, ", ")
+}
+
+const (
+	attrProxyProtocol    = "proxy_protocol_v2.enabled"
+	attrPreserveClientIP = "preserve_client_ip.enabled"
+)
+
+// checkAttributes looks for what is live, unstated, and would cut connections once it is lost or overlooked.
+func (s *survey) checkAttributes(ctx context.Context, future loadbalancer.Preview) error {
+	for _, arn := range slices.Sorted(maps.Keys(s.groups)) {
+		g := s.groups[arn]
+		if g.TargetGroup == nil {
+			continue
+		}
+		out, err := cloud.Do(ctx, s.Cloud.ELB.DescribeTargetGroupAttributes, &elb.DescribeTargetGroupAttributesInput{TargetGroupArn: &arn})
+		if err != nil {
+			return err
+		}
+		for _, wish := range g.wishes {
+			kept := slices.ContainsFunc(future.Resources.Groups, func(k record.Group) bool {
+				return k.Identity == wish.Identity && s.groups[k.ID] != nil
+			})
+			assumed := map[string]string{}
+			if !kept {
+				assumed[attrProxyProtocol] = "false"
+			}
+			// Without security groups, it decides whom the nodes must admit.
+			if len(s.nlb.SecurityGroups) == 0 && string(g.TargetType) == wish.Identity.TargetType {
+				assumed[attrPreserveClientIP] = strconv.FormatBool(wish.PreservesClientIP())
+			}
+			for _, live := range out.Attributes {
+				key, value := aws.ToString(live.Key), aws.ToString(live.Value)
+				if assumed[key] != "" && assumed[key] != value && wish.Attributes[key] == "" {
+					s.refuse("The target group %s has %s=%s, which the Service does not say and traffic depends on. Add that to the annotation %starget-group-attributes.",
+						*g.TargetGroupName, key, value, annotationPrefix)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// checkIngress compares who may connect now with who may afterwards.
+func (s *survey) checkIngress(ctx context.Context, future loadbalancer.Preview) error {
+	const keepGroups = "name them in the annotation " + annotationPrefix + "security-groups"
+	after := future.After.Balancer(s.nlb.name).SecurityGroups
+	dropped := filter(s.nlb.SecurityGroups, func(id string) bool { return !slices.Contains(after, id) })
+	if len(dropped) > 0 && (len(s.strangers) > 0 || s.forwardsByARN()) {
+		s.refuse("The present targets may admit the load balancer by its security groups %s, which it would lose first. To keep them, %s.", strings.Join(dropped, ", "), keepGroups)
+	}
+	if len(dropped) > 0 && !s.managesRules() {
+		s.refuse("The nodes may admit the load balancer by its security groups %s, which it would lose, and nlbsync would add no rules. "+
+			`Set the annotation %smanage-backend-security-group-rules: "true".`, strings.Join(dropped, ", "), annotationPrefix)
+	}
+	live, err := s.readRules(ctx, s.nlb.SecurityGroups...)
+	if err != nil {
+		return err
+	}
+	var wanted []record.Rule
+	for _, group := range future.Resources.SecurityGroups {
+		wanted = append(wanted, group.Ingress...)
+	}
+	for _, want := range wanted {
+		if slices.ContainsFunc(live, func(have rule) bool { return have.Protocol == "-1" && have.Peer == want.Peer || have.Covers(want) }) {
+			continue
+		}
+		add(&s.Changes, "admit %s on the load balancer", want)
+		if !s.parsed.Spec.Access.Restricted && future.Before.Balancer(s.nlb.name).Listener(want.From) != nil {
+			s.refuse("The load balancer's security groups limit who may connect, and the Service would admit everyone. " +
+				"State spec.loadBalancerSourceRanges or, to keep those groups, " + keepGroups + ".")
+		}
+	}
+	for _, have := range live {
+		goes := slices.Contains(s.ownGroups(), have.group) || slices.Contains(dropped, have.group)
+		if goes && !slices.ContainsFunc(wanted, func(want record.Rule) bool { return want.Covers(have.Rule) }) {
+			s.warn("The load balancer stops admitting %s, except as far as the Service's source ranges do.", have.Rule)
+		}
+	}
+	return nil
+}

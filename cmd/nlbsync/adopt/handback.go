@@ -1,0 +1,149 @@
+package adopt
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	"github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+
+	securitygroups "nlbsync.dev/nlbsync/functions/securitygroups/worker"
+	"nlbsync.dev/nlbsync/shared/aws/cloud"
+	"nlbsync.dev/nlbsync/shared/names"
+	"nlbsync.dev/nlbsync/shared/plan/rules"
+	"nlbsync.dev/nlbsync/shared/record"
+)
+
+// planRules has the nodes admit the NLB by a group that stays on it, since the shared one goes with the stack.
+func (d *departure) planRules(ctx context.Context) (err error) {
+	shared, claim, stays := d.Config.SharedSecurityGroup, d.record.Claim(), ""
+	d.groups = slices.Sorted(slices.Values(filter(d.nlb.SecurityGroups, func(id string) bool { return id != shared })))
+	if len(d.groups) > 0 {
+		stays = d.groups[0]
+		for _, own := range d.record.Resources.SecurityGroups {
+			if own.Part == 0 && slices.Contains(d.groups, own.ID) {
+				stays = own.ID // a further group may go
+			}
+		}
+	} else if len(d.nlb.SecurityGroups) > 0 {
+		d.refuse("%s has lost its own security group. Run `nlbsync resync %s` first.", d.Balancer, d.Service)
+	}
+	var blocks []string
+	if rules.NeedsVPC(claim) {
+		blocks, err = d.Cloud.VPCBlocks(ctx, d.Config.VPC)
+	}
+	d.needs = record.RuleSet{}
+	for group, claimed := range rules.Expand(claim, blocks) {
+		for i := range claimed {
+			if claimed[i].Peer == shared {
+				claimed[i].Peer = stays
+			}
+		}
+		d.needs[group] = rules.Cover(claimed, stays)
+	}
+	return err
+}
+
+// leaveRules makes the NLB's node rules no one's, and then takes the shared group off it.
+func (d *departure) leaveRules(ctx context.Context) error {
+	have, err := d.readRules(ctx, d.needs.Groups()...)
+	if err != nil {
+		return err
+	}
+	mark := map[string]string{TagKeptFor + d.Balancer: string(d.Service)}
+	for _, group := range d.needs.Groups() {
+		for _, need := range d.needs[group] {
+			i := slices.IndexFunc(have, func(r rule) bool { return r.group == group && r.Rule == need })
+			switch {
+			case i < 0:
+				err = d.admit(ctx, group, need, mark)
+			case d.Owner("").Owns(have[i].tags) || len(have[i].keptFor()) > 0:
+				if err = d.Cloud.SetTags(ctx, have[i].id, mark); err == nil {
+					err = d.Cloud.RemoveTags(ctx, have[i].id, ourKeys(have[i].tags))
+				}
+			}
+			if err != nil {
+				return fmt.Errorf("leaving the rule %s on %s: %w", need, group, err)
+			}
+		}
+	}
+	if len(d.groups) == len(d.nlb.SecurityGroups) {
+		return nil
+	}
+	return cloud.Send(ctx, d.Cloud.ELB.SetSecurityGroups, &elb.SetSecurityGroupsInput{
+		LoadBalancerArn: &d.nlb.arn, SecurityGroups: d.groups,
+		EnforceSecurityGroupInboundRulesOnPrivateLinkTraffic: types.EnforceSecurityGroupInboundRulesOnPrivateLinkTrafficEnum(
+			aws.ToString(d.nlb.EnforceSecurityGroupInboundRulesOnPrivateLinkTraffic)),
+	})
+}
+
+func (d *departure) admit(ctx context.Context, group string, need record.Rule, tags map[string]string) error {
+	permission := securitygroups.Permission(need, "nlbsync released "+d.Balancer)
+	return cloud.Send(ctx, d.Cloud.EC2.AuthorizeSecurityGroupIngress, &ec2.AuthorizeSecurityGroupIngressInput{
+		GroupId: &group, IpPermissions: []ec2types.IpPermission{permission}, TagSpecifications: cloud.EC2TagSpecs(ec2types.ResourceTypeSecurityGroupRule, tags),
+	})
+}
+
+func ourKeys(tags map[string]string) []string {
+	return filter(slices.Sorted(maps.Keys(tags)), func(key string) bool {
+		return strings.HasPrefix(key, names.TagPrefix) && !strings.HasPrefix(key, TagKeptFor) &&
+			!strings.HasPrefix(key, names.TagAllow)
+	})
+}
+
+// untag does the NLB last, since its tag is what keeps the rest from being deleted.
+func (d *departure) untag(ctx context.Context) error {
+	ids := d.record.Resources.IDs()
+	tags, err := d.readTags(ctx, ids...)
+	if err != nil {
+		return err
+	}
+	ingress, err := d.readRules(ctx, slices.DeleteFunc(slices.Clone(ids), cloud.IsELB)...)
+	if err != nil {
+		return err
+	}
+	for _, r := range ingress {
+		ids, tags[r.id] = append(ids, r.id), r.tags
+	}
+	marks := d.marksForLBC()
+	for _, id := range slices.Backward(ids) {
+		if !d.Owner(d.Service).Owns(tags[id]) {
+			continue
+		}
+		if id == d.nlb.arn {
+			tags[id][names.TagDeletion] = names.StateRetained // just written, so the read may lack it
+		}
+		if tags[id][lbcTagService] == "" {
+			err = d.Cloud.SetTags(ctx, id, marks[id])
+		}
+		if err == nil {
+			err = d.Cloud.RemoveTags(ctx, id, ourKeys(tags[id]))
+		}
+		if err != nil {
+			return fmt.Errorf("removing the tags of %s: %w", id, err)
+		}
+	}
+	return nil
+}
+
+// marksForLBC lets that controller recognise the target groups made since, which it would otherwise swap for empty ones.
+func (d *departure) marksForLBC() map[string]map[string]string {
+	marks := map[string]map[string]string{}
+	_, service := d.Service.Split()
+	for _, group := range d.record.Resources.Groups {
+		if d.Origin == LBC && group.Wanted && group.Identity.Backend == service {
+			marks[group.ID] = map[string]string{
+				lbcTagCluster: d.nlb.tags[lbcTagCluster], lbcTagService: d.nlb.tags[lbcTagService],
+				lbcTagResource: string(d.Service) + ":" + strconv.Itoa(int(group.Identity.BackendPort)),
+			}
+		}
+	}
+	return marks
+}

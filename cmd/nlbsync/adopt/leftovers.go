@@ -1,0 +1,298 @@
+package adopt
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+
+	"nlbsync.dev/nlbsync/events"
+	securitygroups "nlbsync.dev/nlbsync/functions/securitygroups/worker"
+	"nlbsync.dev/nlbsync/shared/aws/cloud"
+	"nlbsync.dev/nlbsync/shared/names"
+	"nlbsync.dev/nlbsync/shared/record"
+	"nlbsync.dev/nlbsync/shared/spec"
+	"nlbsync.dev/nlbsync/shared/topology"
+)
+
+// The descriptions by which the other controllers know their node rules. The last two end in an NLB's name.
+const (
+	lbcRule       = "elbv2.k8s.aws/targetGroupBinding=shared"
+	ccmClientRule = "kubernetes.io/rule/nlb/client="
+	ccmHealthRule = "kubernetes.io/rule/nlb/health="
+)
+
+// rule is an inbound rule that AWS has.
+type rule struct {
+	record.Rule
+	id, group, description string
+	tags                   map[string]string
+}
+
+func (r rule) String() string { return fmt.Sprintf("%s on %s", r.Rule, r.group) }
+
+func isGroup(peer string) bool { return strings.HasPrefix(peer, "sg-") }
+
+// keptFor lists the released NLBs that need the rule.
+func (r rule) keptFor() (balancers []string) {
+	for key := range r.tags {
+		if name, ok := strings.CutPrefix(key, TagKeptFor); ok {
+			balancers = append(balancers, name)
+		}
+	}
+	return balancers
+}
+
+func (m *Migrator) readRules(ctx context.Context, groups ...string) (inbound []rule, err error) {
+	described, err := m.Cloud.Rules(ctx, cloud.Filter("group-id", groups...))
+	for _, found := range described {
+		if !aws.ToBool(found.IsEgress) {
+			inbound = append(inbound, rule{securitygroups.RuleOf(found), *found.SecurityGroupRuleId, *found.GroupId, aws.ToString(found.Description), cloud.TagMap(found.Tags)})
+		}
+	}
+	slices.SortFunc(inbound, func(a, b rule) int { return cmp.Compare(a.String(), b.String()) })
+	return inbound, err
+}
+
+// leftovers is what the old controller made for the nodes and no one needs once this NLB has nlbsync's rules.
+type leftovers struct {
+	rules []rule
+	// shared were kept for this NLB at its release, and are still kept for another.
+	shared []rule
+	groups []string
+	notes  []string
+}
+
+// neighbourhood is who else may rely on the old rules.
+type neighbourhood struct {
+	*survey
+	fleet fleet
+	// dependents are the NLBs without security groups, other than this one, that nlbsync's rules do not serve.
+	dependents fleet
+	// blocksBound means that a TargetGroupBinding which stays asks for rules by CIDR block.
+	blocksBound bool
+	leftovers
+}
+
+func (s *survey) findLeftovers(ctx context.Context, all fleet) (leftovers, error) {
+	if !s.managesRules() {
+		return leftovers{}, nil // then the old rules are all there is
+	}
+	n := &neighbourhood{survey: s, fleet: all}
+	if err := n.readDependents(ctx); err != nil {
+		return leftovers{}, err
+	}
+	if s.Origin == LBC && !s.forwardsByARN() {
+		shared, err := s.Cloud.SecurityGroups(ctx, cloud.Filter("tag:"+lbcTagShared, "backend-sg"),
+			cloud.Filter("tag:"+lbcTagCluster, s.nlb.tags[lbcTagCluster]), cloud.Filter("vpc-id", s.Config.VPC))
+		if err != nil {
+			return leftovers{}, err
+		}
+		for _, group := range shared {
+			if id := *group.GroupId; !n.isCarried(id) && !slices.Contains(s.parsed.Spec.Access.SecurityGroups, id) {
+				n.leftovers.groups = append(n.leftovers.groups, id)
+			}
+		}
+	}
+	candidates, err := n.readNodeRules(ctx)
+	for _, candidate := range candidates {
+		n.weigh(candidate)
+	}
+	return n.leftovers, err
+}
+
+func (n *neighbourhood) readDependents(ctx context.Context) error {
+	for _, b := range n.fleet {
+		if b.arn == n.nlb.arn || len(b.SecurityGroups) > 0 || b.origin() == "" {
+			continue
+		}
+		if key := events.Key(b.tags[names.TagService]); key.Validate() == nil && n.Owner(key).Owns(b.tags) {
+			item, err := n.Table.Record(ctx, key)
+			if err != nil {
+				return err
+			}
+			if r := item.Value; isSettled(r, b) && len(r.Resources.Balancer(b.name).NodeAccess.Balancer) > 0 {
+				continue
+			}
+		}
+		n.dependents = append(n.dependents, b)
+	}
+	bindings, err := n.Cluster.Bindings(ctx)
+	n.blocksBound = slices.ContainsFunc(bindings, func(b Binding) bool { return b.AdmitsBlocks && !slices.Contains(n.bindings, b) })
+	return err
+}
+
+// readNodeRules reads the nodes' groups, the targets', and any that admits a group which is to go or to be ours.
+func (n *neighbourhood) readNodeRules(ctx context.Context) ([]rule, error) {
+	view, err := n.Table.NodeView(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ids := map[string]bool{}
+	for _, placement := range view.Value.Placements {
+		ids[placement.SecurityGroup] = true
+	}
+	for _, report := range n.record.Targets.Groups {
+		for _, id := range report.SecurityGroups {
+			ids[id] = true
+		}
+	}
+	referrers, err := n.Cloud.SecurityGroups(ctx, cloud.Filter("ip-permission.group-id", slices.Concat(n.leftovers.groups, n.ownGroups())...))
+	if err != nil {
+		return nil, err
+	}
+	for _, group := range referrers {
+		ids[*group.GroupId] = true
+	}
+	delete(ids, "")
+	return n.readRules(ctx, slices.Sorted(maps.Keys(ids))...)
+}
+
+func (s *survey) ownGroups() (ids []string) {
+	for _, group := range s.record.Resources.SecurityGroups {
+		ids = append(ids, group.ID)
+	}
+	return slices.DeleteFunc(append(append(ids, s.ownGroup), s.furtherGroups...), func(id string) bool { return id == "" })
+}
+
+// isCarried counts Application Load Balancers too: Ingresses share the old controller's group.
+func (n *neighbourhood) isCarried(group string) bool {
+	return n.fleet.find(func(b *nlb) bool { return b.arn != n.nlb.arn && slices.Contains(b.SecurityGroups, group) }) != nil
+}
+
+func (n *neighbourhood) weigh(r rule) {
+	keptFor := r.keptFor()
+	mine := slices.Contains(keptFor, n.nlb.name)
+	switch {
+	case mine && len(keptFor) > 1:
+		n.shared = append(n.shared, r)
+	case mine:
+		n.rules = append(n.rules, r)
+	case len(keptFor) > 0 || r.tags[names.TagCluster] != "":
+	case r.description == lbcRule && n.Origin == LBC && n.forwardsByARN():
+		add(&n.notes, "The old rule %s stays, because nlbsync adds none for a target group that an action names by its ARN.", r)
+	case r.description == lbcRule && n.Origin == LBC && isGroup(r.Peer):
+		if !n.isCarried(r.Peer) && r.Peer != n.Config.SharedSecurityGroup {
+			n.rules = append(n.rules, r)
+		}
+	case r.description == lbcRule && n.Origin == LBC:
+		// One range of ports serves all its NLBs that have no security groups.
+		if !n.blocksBound && !n.hasDependents(LBC) {
+			n.rules = append(n.rules, r)
+		}
+	case n.Origin == CCM:
+		n.weighCCM(r)
+	}
+}
+
+func (n *neighbourhood) hasDependents(origin Origin) bool {
+	return n.dependents.find(func(b *nlb) bool { return b.origin() == origin }) != nil
+}
+
+func (n *neighbourhood) weighCCM(r rule) {
+	name, forClients := strings.CutPrefix(r.description, ccmClientRule)
+	if !forClients {
+		var forChecks bool
+		if name, forChecks = strings.CutPrefix(r.description, ccmHealthRule); !forChecks {
+			return
+		}
+	}
+	_, service := n.Service.Split()
+	exclusive := name == n.nlb.name && r.From == r.To &&
+		(slices.Contains(n.parsed.Spec.NodePorts[service], r.From) || r.From == n.service.Spec.HealthCheckNodePort)
+	// A rule exists once, so one for a common health check port names only the first NLB that needed it.
+	adopted := name == n.nlb.name || !forClients && n.fleet.find(func(b *nlb) bool { return b.name == name && b.tags[names.TagAdoption] == finished }) != nil
+	switch {
+	case forClients && name == n.nlb.name && (r.Peer == "0.0.0.0/0" || r.Peer == "::/0") && n.admitsOnlyVPC():
+		add(&n.notes, "The old rule %s stays, because nlbsync admits only the VPC to an internal load balancer that has no security groups, "+
+			"and clients may be outside it. To have nlbsync manage it, state spec.loadBalancerSourceRanges and adopt again.", r)
+	case exclusive || adopted && !n.hasDependents(CCM):
+		n.rules = append(n.rules, r)
+	}
+}
+
+func (s *survey) admitsOnlyVPC() bool {
+	return s.Scheme == spec.Internal && len(s.nlb.SecurityGroups) == 0 && !s.parsed.Spec.Access.Restricted
+}
+
+// retireLeftovers runs once the functions' rules are in place.
+func (s *survey) retireLeftovers(ctx context.Context) (notes []string, err error) {
+	if err := s.awaitSharedGroup(ctx); err != nil {
+		return nil, err
+	}
+	all, err := s.readFleet(ctx)
+	if err != nil {
+		return nil, err
+	}
+	left, err := s.findLeftovers(ctx, all)
+	if err != nil {
+		return nil, err
+	}
+	for _, old := range left.rules {
+		// AWS may still show a rule that has gone, and the writer of node rules may revoke one at any time.
+		if err := s.retire(ctx, old); err != nil && cloud.KindOf(err) != cloud.Missing {
+			return nil, fmt.Errorf("retiring the rule %s: %w", old, err)
+		}
+	}
+	for _, kept := range left.shared {
+		if err := s.Cloud.RemoveTags(ctx, kept.id, []string{TagKeptFor + s.nlb.name}); err != nil {
+			return nil, err
+		}
+	}
+	// The writer looks once, and must see the tags.
+	if slices.ContainsFunc(left.rules, func(old rule) bool { return !isGroup(old.Peer) }) {
+		if err := s.outlastStaleReads(ctx); err != nil {
+			return nil, err
+		}
+	}
+	// Also when none was found: a run that crashed may have tagged the last one.
+	if err := s.StartJob(ctx, topology.SecurityGroups, record.JobNodeRules, true); err != nil {
+		return nil, err
+	}
+	for _, id := range left.groups {
+		err := cloud.Send(ctx, s.Cloud.EC2.DeleteSecurityGroup, &ec2.DeleteSecurityGroupInput{GroupId: &id})
+		if kind := cloud.KindOf(err); kind == cloud.InUse {
+			add(&left.notes, "The old shared security group %s stays, because something still has it or names it in a rule. Adopt again to retry.", id)
+		} else if err != nil && kind != cloud.Missing {
+			return nil, err
+		}
+	}
+	return left.notes, nil
+}
+
+// awaitSharedGroup has the old group's rules outlast its place on the load balancer.
+func (s *survey) awaitSharedGroup(ctx context.Context) error {
+	if !s.managesRules() || len(s.nlb.SecurityGroups) == 0 {
+		return nil
+	}
+	return s.await(ctx, func() (string, error) {
+		found, err := s.NewReader().Balancers(ctx, s.nlb.name)
+		if now := found[s.nlb.name]; err != nil || now != nil && slices.Contains(now.SecurityGroups, s.Config.SharedSecurityGroup) {
+			return "", err
+		}
+		return fmt.Sprintf("AWS does not show the security group %s on %s yet", s.Config.SharedSecurityGroup, s.nlb.name), nil
+	})
+}
+
+func (s *survey) managesRules() bool {
+	return s.parsed.Spec != nil && s.parsed.Spec.Access.ManageNodeRules
+}
+
+// retire revokes only what no claim can name. nlbsync accepts another's identical CIDR rule in place
+// of its own, so those go to the single writer of node rules, which knows whether any Service does.
+func (s *survey) retire(ctx context.Context, old rule) error {
+	if isGroup(old.Peer) {
+		return cloud.Send(ctx, s.Cloud.EC2.RevokeSecurityGroupIngress, &ec2.RevokeSecurityGroupIngressInput{GroupId: &old.group, SecurityGroupRuleIds: []string{old.id}})
+	}
+	tags := s.Owner("").Tags()
+	tags[names.TagRole] = names.RoleNodeRule
+	if err := s.Cloud.SetTags(ctx, old.id, tags); err != nil || len(old.keptFor()) == 0 {
+		return err
+	}
+	return s.Cloud.RemoveTags(ctx, old.id, []string{TagKeptFor + s.nlb.name})
+}

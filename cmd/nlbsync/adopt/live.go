@@ -1,0 +1,72 @@
+package adopt
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+
+	loadbalancer "nlbsync.dev/nlbsync/functions/loadbalancer/worker"
+	"nlbsync.dev/nlbsync/shared/aws/cloud"
+	"nlbsync.dev/nlbsync/shared/names"
+	"nlbsync.dev/nlbsync/shared/spec"
+)
+
+// maxTags is AWS's limit for one resource.
+const maxTags = 50
+
+// keepLiveValues reads the Service anew, with the live values that it does not state in place of the defaults.
+// The old controller's flags and defaults may have set those.
+func (s *survey) keepLiveValues(ctx context.Context) error {
+	live, err := loadbalancer.ReadLive(ctx, s.Stack, s.nlb.LoadBalancer)
+	if err != nil {
+		return err
+	}
+	if live.LacksZones, err = s.lacksZones(ctx); err != nil {
+		return err
+	}
+	if live.ManagedNodeRules, err = s.hasBackendGroup(ctx); err != nil {
+		return err
+	}
+	targetTypes := map[string]bool{}
+	for i, listener := range live.Listeners {
+		live.Listeners[i].Forwards = filter(listener.Forwards, func(f spec.Forward) bool {
+			return !spec.NamesGroup(s.event.Annotations, f.ARN) && f.Group.Identity.TargetType != string(types.TargetTypeEnumAlb)
+		})
+		for _, forward := range live.Listeners[i].Forwards {
+			targetTypes[forward.Group.Identity.TargetType] = true
+		}
+	}
+	if len(targetTypes) > 1 && !spec.StatesTargetType(s.event.Annotations) {
+		s.refuse("%s has both ip and instance targets, and a Service has one kind. Choose it in the annotation "+
+			"%snlb-target-type.", s.nlb.name, annotationPrefix)
+	}
+	s.kept = spec.Keep(s.event, s.Config.Guardrails, live)
+	s.parsed, s.Kept = spec.ParseAdopted(s.event, s.Config.Guardrails, s.kept), s.kept.Lines()
+
+	tags := s.tagsFor(adoptedResource{id: s.nlb.arn})
+	if maps.Copy(tags, s.nlb.tags); len(tags) >= maxTags {
+		s.refuse("%s has no room for nlbsync's tags, since AWS allows %d. Remove some of its tags, or state some of "+
+			"the values that would be kept in %s1 and on.", s.nlb.name, maxTags, names.TagKept)
+	}
+	return nil
+}
+
+func (s *survey) lacksZones(ctx context.Context) (bool, error) {
+	subnets, err := s.NewReader().VPCSubnets(ctx)
+	return slices.ContainsFunc(subnets, func(subnet ec2types.Subnet) bool {
+		return !slices.ContainsFunc(s.nlb.AvailabilityZones, func(zone types.AvailabilityZone) bool {
+			return aws.ToString(zone.ZoneName) == aws.ToString(subnet.AvailabilityZone)
+		})
+	}), err
+}
+
+// hasBackendGroup reports whether the NLB carries the group by which its controller admits it on nodes.
+func (s *survey) hasBackendGroup(ctx context.Context) (bool, error) {
+	groups, err := s.Cloud.SecurityGroups(ctx, cloud.Filter("group-id", s.nlb.SecurityGroups...),
+		cloud.Filter("tag:"+lbcTagShared, "backend-sg"))
+	return len(groups) > 0, err
+}

@@ -1,0 +1,230 @@
+package adopt
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/aws/store"
+	"nlbsync.dev/nlbsync/shared/names"
+	"nlbsync.dev/nlbsync/shared/record"
+)
+
+// fence, added to a record's term, puts it ahead of every event and inventory. No
+// event then gives the workers input, and no inventory counts as evidence against it.
+// Its claim on node rules stands.
+const fence = 1 << 61
+
+func isFenced(r *record.Record) bool { return r.Version.Term >= fence }
+
+// departure is one look at a load balancer that nlbsync is to let go of.
+type departure struct {
+	*Migrator
+	Plan
+	record *record.Record
+	nlb    *nlb
+	// needs are the node rules that serve the NLB without nlbsync, and groups its security groups then.
+	needs  record.RuleSet
+	groups []string
+}
+
+// PreviewRelease says what releasing would do, and writes nothing.
+func (m *Migrator) PreviewRelease(ctx context.Context, key events.Key) (Plan, error) {
+	d, err := m.depart(ctx, key)
+	if err != nil || len(d.Refusals) > 0 {
+		return d.Plan, err
+	}
+	d.step("stop the functions' work on the Service, and remove the finalizer %s", names.Finalizer)
+	for _, group := range d.needs.Groups() {
+		for _, need := range d.needs[group] {
+			d.step("leave the rule %s on %s, tagged %s", need, group, TagKeptFor+d.Balancer)
+		}
+	}
+	if d.nlb != nil && len(d.groups) < len(d.nlb.SecurityGroups) {
+		d.step("take the stack's shared security group %s off the load balancer", m.Config.SharedSecurityGroup)
+	}
+	d.step("remove nlbsync's tags from the load balancer and its parts, and forget them")
+	d.warn("The load balancer keeps serving its present targets. Until another controller takes over, nothing registers new pods or nodes, " +
+		"and deleting the Service leaves it behind.")
+	return d.Plan, nil
+}
+
+func (m *Migrator) depart(ctx context.Context, key events.Key) (*departure, error) {
+	d := &departure{Migrator: m, Plan: Plan{Service: key}}
+	item, err := m.Table.Record(ctx, key)
+	if err != nil {
+		return d, err
+	}
+	service, err := m.Cluster.Service(ctx, key)
+	if err != nil {
+		return d, err
+	}
+	if d.record = item.Value; !isFenced(d.record) {
+		if obstacle := releaseObstacle(d.record, service); obstacle != "" {
+			d.refuse("%s", obstacle)
+			return d, nil
+		}
+	}
+	d.Balancer = d.record.Resources.Serving
+	found, err := m.NewReader().Balancers(ctx, d.Balancer)
+	if err != nil || found[d.Balancer] == nil {
+		if err == nil && !isFenced(d.record) {
+			d.refuse("AWS does not show the load balancer %s. Run `nlbsync status %s`.", d.Balancer, key)
+		}
+		return d, err
+	}
+	d.nlb = &nlb{LoadBalancer: *found[d.Balancer], arn: *found[d.Balancer].LoadBalancerArn, name: d.Balancer}
+	tags, err := m.readTags(ctx, d.nlb.arn)
+	if err != nil {
+		return d, err
+	}
+	d.nlb.tags = tags[d.nlb.arn]
+	d.ARN, d.DNSName, d.Scheme, d.Origin = d.nlb.arn, aws.ToString(d.nlb.DNSName), string(d.nlb.Scheme), d.nlb.origin()
+	return d, d.planRules(ctx)
+}
+
+func releaseObstacle(r *record.Record, service *corev1.Service) string {
+	serving := r.Resources.Balancer(r.Resources.Serving)
+	switch {
+	case service == nil:
+		return "The cluster has no such Service. Check the name, -n and --context."
+	case service.DeletionTimestamp != nil || r.Deletion != nil && isTracked(service):
+		return "Its load balancer is being deleted, so it is too late to release it."
+	case !isTracked(service) && r.Service == nil && len(r.Found) > 0:
+		return fmt.Sprintf("Its adoption is unfinished. Run `nlbsync adopt %s` first.", r.Key)
+	case !isTracked(service) || serving == nil || serving.ID == "":
+		return "nlbsync has no load balancer for this Service, so there is nothing to release."
+	case len(r.Resources.Balancers) > 1:
+		return "Its load balancer is being replaced. Try again once the old one is gone."
+	case !strings.EqualFold(hostnameOf(service), serving.DNSName) || !r.ClaimIsWhole() || r.Evidence.Unaccounted:
+		return fmt.Sprintf("The functions have not finished with its load balancer. See `nlbsync status %s`, and try again.", r.Key)
+	}
+	return ""
+}
+
+// Release carries out a previewed release.
+func (m *Migrator) Release(ctx context.Context, plan Plan) error {
+	if err := plan.refusal(); err != nil {
+		return err
+	}
+	if err := m.whenIdle(ctx, plan.Service, func(r *record.Record) error { return m.raiseFence(ctx, r) }); err != nil {
+		return err
+	}
+	if err := m.outlastStaleReads(ctx); err != nil {
+		return err
+	}
+	// Only now do the record and AWS hold still.
+	d, err := m.depart(ctx, plan.Service)
+	if err != nil {
+		return err
+	} else if err := d.refusal(); err != nil {
+		return err
+	}
+	stages := []func(context.Context) error{d.letGoOfService, d.forget}
+	if d.nlb != nil {
+		// Once the record is forgotten, a function that still saw our tags would delete what bears them.
+		stages = []func(context.Context) error{d.retain, d.letGoOfService, d.leaveRules, d.untag, d.outlastStaleReads, d.forget}
+	}
+	for _, stage := range stages {
+		if err := stage(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m *Migrator) raiseFence(ctx context.Context, r *record.Record) error {
+	if isFenced(r) {
+		return store.ErrUnchanged
+	}
+	service, err := m.Cluster.Service(ctx, r.Key)
+	if err != nil {
+		return err
+	} else if obstacle := releaseObstacle(r, service); obstacle != "" {
+		return errors.New(obstacle)
+	}
+	r.Service, r.Evidence = nil, record.Evidence{}
+	r.Version.Term += fence
+	return nil
+}
+
+// retain covers the loss of the table, and so of the fence, in the middle of a release.
+func (d *departure) retain(ctx context.Context) error {
+	if !d.Owner(d.Service).Owns(d.nlb.tags) {
+		return nil
+	}
+	return d.Cloud.SetTags(ctx, d.nlb.arn, map[string]string{names.TagDeletion: names.StateRetained})
+}
+
+// letGoOfService sets the reason first: without it, the forwarder would put the finalizer back.
+func (d *departure) letGoOfService(ctx context.Context) error {
+	return d.editService(ctx, d.Service, func(service *corev1.Service) error {
+		if service == nil || !isTracked(service) {
+			return nil
+		}
+		if ready := meta.FindStatusCondition(service.Status.Conditions, names.ReadyCondition); ready == nil || ready.Reason != names.ReasonAdoptionRequired {
+			meta.SetStatusCondition(&service.Status.Conditions, metav1.Condition{
+				Type: names.ReadyCondition, Status: metav1.ConditionFalse, Reason: names.ReasonAdoptionRequired,
+				Message: "nlbsync has released this Service's load balancer.", LastTransitionTime: metav1.NewTime(d.Now()),
+			})
+			meta.RemoveStatusCondition(&service.Status.Conditions, names.ServingCondition)
+			if err := d.Cluster.UpdateStatus(ctx, service); err != nil {
+				return err
+			}
+		}
+		service.Finalizers = filter(service.Finalizers, func(name string) bool { return name != names.Finalizer })
+		return d.Cluster.Update(ctx, service)
+	})
+}
+
+// forget swaps the fence for a tombstone, once an inventory shows that the forwarder has let go.
+// Every event about the Service is older than that inventory, so no late one can bring it back.
+func (d *departure) forget(ctx context.Context) error {
+	var proof events.Version
+	err := d.await(ctx, func() (waitingFor string, err error) {
+		var lacking bool
+		if proof, lacking, err = d.newestInventory(ctx); err != nil {
+			return "", err
+		}
+		if !lacking || !proof.After(events.Version{Term: d.record.Version.Term - fence, Counter: d.record.Version.Counter}) {
+			return "the forwarder's next inventory, which comes every minute, is to confirm the release", nil
+		}
+		return "", nil
+	})
+	if err != nil {
+		return err
+	}
+	return d.whenIdle(ctx, d.Service, func(r *record.Record) error {
+		if !isFenced(r) {
+			return store.ErrUnchanged
+		}
+		r.Version, r.Found, r.Resources, r.Targets = proof, nil, record.Resources{}, record.Targets{}
+		r.MarkOrphan(proof, d.Now())
+		return nil
+	})
+}
+
+// newestInventory reports whether it is complete and lacks the Service.
+func (d *departure) newestInventory(ctx context.Context) (version events.Version, lacking bool, err error) {
+	for number, parts := 1, 1; number <= parts; number++ {
+		item, err := d.Table.InventoryPart(ctx, number)
+		if err != nil {
+			return version, false, err
+		}
+		part := item.Value.From(d.Link.UID)
+		if part == nil || number > 1 && item.Value.Version != version ||
+			slices.ContainsFunc(part.Entries, func(entry events.InventoryEntry) bool { return entry.Key == d.Service }) {
+			return version, false, nil
+		}
+		version, parts = item.Value.Version, part.Parts
+	}
+	return version, true, nil
+}

@@ -1,0 +1,290 @@
+package adopt
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"nlbsync.dev/nlbsync/cmd/forwarder/core"
+	"nlbsync.dev/nlbsync/cmd/nlbsync/preview"
+	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/names"
+	"nlbsync.dev/nlbsync/shared/record"
+	"nlbsync.dev/nlbsync/shared/spec"
+)
+
+// survey is one look at a Service and the load balancer that it is to get.
+type survey struct {
+	*Migrator
+	Plan
+	owner   names.Owner
+	service *corev1.Service
+	event   *events.Service
+	parsed  spec.Result
+	kept    spec.Kept
+	record  *record.Record
+	nlb     *nlb
+
+	// adoptedResources are the resources to tag, the NLB first.
+	adoptedResources []adoptedResource
+	bindings         []Binding
+	// strangers are the target groups in use that cannot be shown to be the Service's.
+	strangers []string
+	// groups holds, by ARN, all that the listeners forward to.
+	groups map[string]*liveGroup
+	// ownGroup is the ID of the NLB's own security group, if it has one.
+	ownGroup string
+	// furtherGroups hold the rules that it has no room for.
+	furtherGroups []string
+}
+
+// adoptedResource is a resource that becomes ours. Listeners and rules have no name in the record.
+type adoptedResource struct {
+	record.Found
+	id, role string
+	tags     map[string]string
+}
+
+// handedOver reports whether the functions already work on the load balancer.
+func (s *survey) handedOver() bool {
+	return isTracked(s.service) && s.owner.Owns(s.nlb.tags) && s.record.Resources.Balancer(s.nlb.name) != nil
+}
+
+// Preview says what adopting would do, and writes nothing. Without an ARN, the NLB is the one whose hostname the Service shows.
+func (m *Migrator) Preview(ctx context.Context, key events.Key, arn string) (Plan, error) {
+	all, err := m.previewFleet(ctx)
+	if err != nil {
+		return Plan{}, err
+	}
+	s, err := m.survey(ctx, all, key, arn)
+	if err != nil {
+		return Plan{}, err
+	}
+	if len(s.Refusals) > 0 {
+		s.Changes, s.Kept = nil, nil
+		return s.Plan, nil
+	}
+	err = s.describe(ctx, all)
+	return s.Plan, err
+}
+
+func (m *Migrator) survey(ctx context.Context, all fleet, key events.Key, arn string) (*survey, error) {
+	s := &survey{Migrator: m, Plan: Plan{Service: key}, owner: m.Owner(key)}
+	for _, stage := range []func(context.Context) error{
+		s.readService,
+		func(ctx context.Context) error { return s.locate(ctx, all, arn) },
+		s.examine,
+	} {
+		if err := stage(ctx); err != nil || len(s.Refusals) > 0 {
+			return s, err
+		}
+	}
+	return s, nil
+}
+
+func (s *survey) readService(ctx context.Context) (err error) {
+	if s.service, err = s.Cluster.Service(ctx, s.Service); err != nil {
+		return err
+	}
+	item, err := s.Table.Record(ctx, s.Service)
+	if err != nil {
+		return err
+	}
+	switch s.record = item.Value; {
+	case s.service == nil:
+		s.refuse("The cluster has no Service %s. Check the name, -n and --context.", s.Service)
+		return nil
+	case s.service.DeletionTimestamp != nil:
+		s.refuse("The Service is being deleted. Let its controller finish that.")
+	case isFenced(s.record):
+		s.refuse("Its release is unfinished. Run `nlbsync release %s` first.", s.Service)
+	case !preview.Served(s.service, true):
+		s.refuse("nlbsync does not serve it. It must be of type LoadBalancer, and have the class %s or %s, or no class and the annotation %stype: external.",
+			names.Class, lbcClass, annotationPrefix)
+	case !preview.Served(s.service, s.TakeOver):
+		s.refuse("A Service's class cannot be changed, so nlbsync serves this one only in take-over mode. Upgrade the chart with --set takeOver=true.")
+	case !s.Link.Listed:
+		s.refuse("The stack's table is being rebuilt. Try again in a few minutes.")
+	case s.Config.Guardrails.Paused:
+		s.refuse("The stack is paused, so nothing would keep the targets up to date. Deploy it with paused=false first.")
+	}
+	if s.event, err = s.eventOf(ctx, s.service); err != nil {
+		return err
+	}
+	s.parsed = spec.ParseAdopted(s.event, s.Config.Guardrails, s.record.Resources.Kept)
+	s.input = s.event.UID + s.event.Hash
+	return nil
+}
+
+func (m *Migrator) eventOf(ctx context.Context, service *corev1.Service) (event *events.Service, err error) {
+	event = core.ServiceEvent(service, func(name string) (backend *corev1.Service) {
+		if err == nil {
+			backend, err = m.Cluster.Service(ctx, events.KeyOf(service.Namespace, name))
+		}
+		return backend
+	})
+	return event, err
+}
+
+// locate trusts no controller's tags to find the NLB: another cluster's may name the same Service.
+func (s *survey) locate(ctx context.Context, all fleet, arn string) error {
+	hostname := hostnameOf(s.service)
+	switch {
+	case arn != "":
+		if s.nlb = all.find(func(b *nlb) bool { return b.arn == arn }); s.nlb == nil {
+			s.refuse("This account and Region have no load balancer %.200q. Check --arn, --profile and --region.", arn)
+		}
+	case hostname != "":
+		if s.nlb = all.find(func(b *nlb) bool { return b.isShownBy(s.service) }); s.nlb == nil {
+			s.refuse("No NLB in this account and Region has the Service's hostname %.200q. A Classic load balancer cannot be adopted.", hostname)
+		}
+	default:
+		if s.nlb = all.find(s.isUnfinished(s.Service)); s.nlb == nil {
+			s.refuse("The Service shows no hostname. Name its load balancer with --arn.")
+		}
+	}
+	if s.nlb == nil {
+		return nil
+	}
+	s.Balancer, s.ARN, s.DNSName, s.Scheme, s.Origin = s.nlb.name, s.nlb.arn, aws.ToString(s.nlb.DNSName), string(s.nlb.Scheme), s.nlb.origin()
+	return s.checkOwnership(ctx)
+}
+
+func (s *survey) checkOwnership(ctx context.Context) error {
+	whose, elsewhere := ownedElsewhere(s.owner, s.nlb.tags)
+	other := slices.IndexFunc(s.record.Names(), func(f record.Found) bool { return f.Kind == record.KindBalancer && f.Name != s.nlb.name })
+	switch hostname := hostnameOf(s.service); {
+	case s.nlb.Type != types.LoadBalancerTypeEnumNetwork:
+		s.refuse("%s is of type %s. Only a Network Load Balancer can be adopted.", s.nlb.name, s.nlb.Type)
+	case aws.ToString(s.nlb.VpcId) != s.Config.VPC:
+		s.refuse("%s is in %s, and the stack serves %s. A load balancer cannot move between VPCs.", s.nlb.name, aws.ToString(s.nlb.VpcId), s.Config.VPC)
+	case elsewhere:
+		s.refuse("%s belongs to %s. Run `nlbsync release` there first, or `nlbsync rebind` if this cluster replaces that one.", s.nlb.name, whose)
+	case s.handedOver():
+		return nil
+	case other >= 0:
+		s.refuse("nlbsync already has the load balancer %s for this Service. Delete the Service along with that one, and create it again with the annotation "+
+			`%s: "true", so that it gets none.`, s.record.Names()[other].Name, annotationPaused)
+	case hostname != "" && !s.nlb.isShownBy(s.service):
+		s.refuse("The Service shows the hostname %.200q, which is not that of %s. Leave out --arn to adopt the one that it shows.", hostname, s.nlb.name)
+	case isTracked(s.service) && !s.owner.Owns(s.nlb.tags) && (s.record.Service == nil || !s.record.Controls().Paused):
+		s.refuse(`nlbsync may be making a load balancer for this Service. Give it the annotation %s: "true", and try again once it says Paused.`, annotationPaused)
+	}
+	services, err := s.Cluster.Services(ctx)
+	for i := range services {
+		if key := keyOf(&services[i]); key != s.Service && s.nlb.isShownBy(&services[i]) {
+			s.refuse("%s serves the Service %s. Adopt it for that one.", s.nlb.name, key)
+		}
+	}
+	return err
+}
+
+// examine gathers every refusal that it can, so that one round of edits is enough.
+func (s *survey) examine(ctx context.Context) error {
+	if s.handedOver() {
+		return nil
+	}
+	if err := s.keepLiveValues(ctx); err != nil {
+		return err
+	}
+	s.findAwakened()
+	switch {
+	case s.event.Refusal != nil:
+		s.refuse("%s", s.event.Refusal.Message)
+	case s.parsed.Spec == nil:
+		for _, problem := range s.parsed.Problems {
+			s.refuse("%s.", problem)
+		}
+	default:
+		for _, stage := range []func(context.Context) error{s.readResources, s.forecast} {
+			if err := stage(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	if err := s.checkControllers(ctx); err != nil || len(s.bindings) == 0 {
+		return err
+	}
+	err := s.Cluster.RemoveBinding(ctx, s.bindings[0], true)
+	// That is how the API server reports a webhook that does not answer.
+	if apierrors.IsInternalError(err) {
+		s.refuse("The TargetGroupBinding %s cannot be removed (%s). If the stopped controller's webhooks are in the way, run "+
+			"`kubectl delete mutatingwebhookconfiguration,validatingwebhookconfiguration aws-load-balancer-webhook`.", s.bindings[0].Key, err)
+		return nil
+	}
+	return err
+}
+
+// tagsFor is what makes a resource the Service's. Retained keeps an unfinished adoption from ending in a deletion.
+func (s *survey) tagsFor(p adoptedResource) map[string]string {
+	tags := s.owner.Tags()
+	if p.role != "" {
+		tags[names.TagRole] = p.role
+	}
+	if p.id == s.nlb.arn {
+		tags[names.TagAdoption] = unfinished
+		maps.Copy(tags, names.KeptTags(s.kept, p.tags))
+	}
+	if p.Name != "" {
+		tags[names.TagDeletion] = names.StateRetained
+	}
+	maps.DeleteFunc(tags, func(key, value string) bool {
+		present, tagged := p.tags[key]
+		return tagged && present == value
+	})
+	return tags
+}
+
+// describe fills in the command's own steps.
+func (s *survey) describe(ctx context.Context, all fleet) error {
+	if !s.handedOver() {
+		s.describeHandOver()
+		if err := s.noteGates(ctx); err != nil {
+			return err
+		}
+	} else if s.nlb.tags[names.TagAdoption] == unfinished {
+		s.step("wait for the functions, which have the load balancer already")
+	}
+	left, err := s.findLeftovers(ctx, all)
+	for _, rule := range left.rules {
+		s.step("retire the old rule %s, once nlbsync's own are in place", rule)
+	}
+	for _, id := range left.groups {
+		s.step("delete the old shared security group %s, which no other load balancer has", id)
+	}
+	s.Warnings = append(s.Warnings, left.notes...)
+	return err
+}
+
+func (s *survey) describeHandOver() {
+	for _, p := range s.adoptedResources {
+		if p.Kind == record.KindBalancer {
+			s.step("tag load balancer %s and its listeners", p.Name)
+		} else if p.Name != "" {
+			s.step("tag %s %s", p.Kind, p.Name)
+		}
+	}
+	for _, binding := range s.bindings {
+		s.step("delete TargetGroupBinding %s; its targets stay registered", binding.Key)
+	}
+	finalizers := "add the finalizer " + names.Finalizer
+	if old := slices.DeleteFunc(slices.Clone(s.service.Finalizers), func(name string) bool { return !isOldFinalizer(name) }); len(old) > 0 {
+		finalizers += fmt.Sprintf(" in place of %s", strings.Join(old, " and "))
+	}
+	if !isTracked(s.service) {
+		s.step("%s", finalizers)
+	}
+	if spec.ReadControls(s.service.Annotations).Paused {
+		s.step("remove the annotation %s", annotationPaused)
+	}
+	if _, madeFor := madeBy(s.nlb.tags); madeFor != "" && !s.nlb.isShownBy(s.service) {
+		s.warn("%s was made for a Service %.200q, perhaps of another cluster. Make sure that no controller there still manages it.", s.nlb.name, madeFor)
+	}
+}

@@ -1,0 +1,193 @@
+package adopt
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/aws/cloud"
+	"nlbsync.dev/nlbsync/shared/names"
+	"nlbsync.dev/nlbsync/shared/record"
+	"nlbsync.dev/nlbsync/shared/spec"
+)
+
+var (
+	errChanged = errors.New("the Service has changed since the preview")
+	errBusy    = errors.New("a function is working on the Service")
+)
+
+// Adopt carries out a previewed adoption, and returns what the operator should know of what it left.
+func (m *Migrator) Adopt(ctx context.Context, plan Plan) (notes []string, err error) {
+	if err := plan.refusal(); err != nil {
+		return nil, err
+	}
+	// The operator may have taken a while to agree.
+	all, err := m.readFleet(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s, err := m.survey(ctx, all, plan.Service, plan.ARN)
+	if err != nil {
+		return nil, err
+	} else if err := s.refusal(); err != nil {
+		return nil, err
+	} else if s.input != plan.input {
+		return nil, errChanged
+	}
+	if !s.handedOver() {
+		if err := s.handOver(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if err := s.awaitFunctions(ctx); err != nil {
+		return nil, err
+	}
+	if notes, err = s.retireLeftovers(ctx); err != nil || s.handedOver() && s.nlb.tags[names.TagAdoption] != unfinished {
+		return notes, err
+	}
+	return notes, m.Cloud.SetTags(ctx, s.nlb.arn, map[string]string{names.TagAdoption: finished})
+}
+
+// handOver changes nothing that traffic depends on. Its last write starts the functions.
+func (s *survey) handOver(ctx context.Context) error {
+	if err := s.whenIdle(ctx, s.Service, s.takeIn); err != nil {
+		return err
+	}
+	for _, p := range s.adoptedResources {
+		if err := s.Cloud.SetTags(ctx, p.id, s.tagsFor(p)); err != nil {
+			return fmt.Errorf("tagging %s: %w", p.id, err)
+		}
+	}
+	for _, binding := range s.bindings {
+		if err := s.Cluster.RemoveBinding(ctx, binding, false); err != nil {
+			return fmt.Errorf("removing TargetGroupBinding %s: %w", binding.Key, err)
+		}
+	}
+	if err := s.awaitTags(ctx); err != nil {
+		return err
+	}
+	return s.editService(ctx, s.Service, func(service *corev1.Service) error {
+		if service == nil || service.UID != s.service.UID || service.DeletionTimestamp != nil {
+			return errChanged
+		}
+		if service.Finalizers = slices.DeleteFunc(service.Finalizers, isOldFinalizer); !isTracked(service) {
+			service.Finalizers = append(service.Finalizers, names.Finalizer)
+		}
+		if spec.ReadControls(service.Annotations).Paused {
+			delete(service.Annotations, annotationPaused)
+		}
+		return s.Cluster.Update(ctx, service)
+	})
+}
+
+// whenIdle changes a record at a moment when no function holds a lease on it.
+func (m *Migrator) whenIdle(ctx context.Context, key events.Key, change func(*record.Record) error) error {
+	return m.await(ctx, func() (string, error) {
+		item, err := m.Table.Record(ctx, key)
+		if err != nil {
+			return "", err
+		}
+		err = m.Change(ctx, item, func(r *record.Record) error {
+			for _, work := range r.Work {
+				if work.Lease.Held(m.Now()) {
+					return errBusy
+				}
+			}
+			return change(r)
+		})
+		if errors.Is(err, errBusy) {
+			return err.Error(), nil
+		}
+		return "", err
+	})
+}
+
+// takeIn comes before the tags, so that the sweep never meets a resource that the record lacks.
+func (s *survey) takeIn(r *record.Record) error {
+	if !isTracked(s.service) {
+		// A predecessor's tombstone would have the functions empty the target groups.
+		*r = record.Record{Key: r.Key, ClusterUID: r.ClusterUID, Version: r.Version, Found: r.Names(), Status: record.StatusState{Seq: r.Status.Seq}}
+		// A table entry of a former cluster has versions that mean nothing here.
+		if r.ClusterUID != s.Link.UID {
+			r.ClusterUID, r.Version = s.Link.UID, events.Version{}
+		}
+		r.Resources.Retained = true
+	}
+	for _, found := range s.names() {
+		if !slices.Contains(r.Names(), found) {
+			r.TakeIn(found, s.Link.UID, true, s.Now())
+		}
+	}
+	// This keeps the hostname on the Service even if the first pass refuses its spec.
+	r.Resources.Serving = s.nlb.name
+	return nil
+}
+
+// awaitTags outlasts AWS's read lag: a function that missed the tags would build a second load balancer, and delete this one.
+func (s *survey) awaitTags(ctx context.Context) error {
+	if err := s.outlastStaleReads(ctx); err != nil {
+		return err
+	}
+	var ids []string
+	for _, p := range s.adoptedResources {
+		if p.Name != "" || cloud.IsELB(p.id) {
+			ids = append(ids, p.id)
+		}
+	}
+	return s.await(ctx, func() (string, error) {
+		tags, err := s.readTags(ctx, ids...)
+		if i := slices.IndexFunc(ids, func(id string) bool { return !s.owner.Owns(tags[id]) }); err == nil && i >= 0 {
+			return "AWS does not show the new tags of " + ids[i] + " yet", nil
+		}
+		return "", err
+	})
+}
+
+// stallPatience is how many of the functions' polls a trouble may last before the wait gives up.
+const stallPatience = 6
+
+// awaitFunctions returns once the Service is Ready and no longer relies on the old controller's rules.
+func (s *survey) awaitFunctions(ctx context.Context) error {
+	lastHope := s.Now()
+	return s.await(ctx, func() (string, error) {
+		service, err := s.Cluster.Service(ctx, s.Service)
+		if err != nil {
+			return "", err
+		} else if service == nil || service.UID != s.service.UID || service.DeletionTimestamp != nil {
+			return "", errors.New("the Service has been deleted")
+		}
+		item, err := s.Table.Record(ctx, s.Service)
+		if err != nil {
+			return "", err
+		}
+		r := item.Value
+		blocker := r.Blocker()
+		if blocker == nil || !blocker.Stalled {
+			lastHope = s.Now()
+		} else if s.Now().Sub(lastHope) > stallPatience*s.Config.Timing.Poll.Std() {
+			return "", fmt.Errorf("the Service says %s: %s", blocker.Reason, blocker.Message)
+		}
+		switch {
+		case blocker != nil:
+			return blocker.Message, nil
+		case r.Service == nil:
+			return "the functions have not heard of the Service yet; if this lasts, run `nlbsync doctor`", nil
+		case !isSettled(r, s.nlb) || !meta.IsStatusConditionTrue(service.Status.Conditions, names.ReadyCondition):
+			return "the functions are taking the load balancer over", nil
+		}
+		s.record = r
+		return "", nil
+	})
+}
+
+// isSettled reports whether the functions have put in place every rule that the NLB needs of them.
+func isSettled(r *record.Record, b *nlb) bool {
+	serving := r.Resources.Balancer(b.name)
+	return r.Service != nil && r.GroupsDecided() && r.Blocker() == nil && r.Status.ReadyFor == r.InputHash() &&
+		serving != nil && serving.NodeAccess != nil && r.ClaimIsWhole() && r.Acknowledges(r.Claim())
+}

@@ -1,0 +1,216 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"nlbsync.dev/nlbsync/cmd/forwarder/core"
+	"nlbsync.dev/nlbsync/cmd/nlbsync/adopt"
+	"nlbsync.dev/nlbsync/events"
+)
+
+func init() { register((*App).adoptCommand, (*App).releaseCommand) }
+
+type migrationFlags struct {
+	arn         string
+	all, dryRun bool
+	timeout     time.Duration
+}
+
+func (a *App) addMigrationFlags(cmd *cobra.Command, flags *migrationFlags) {
+	cmd.Flags().BoolVar(&flags.dryRun, "dry-run", false, "show the preview and change nothing")
+	cmd.Flags().DurationVar(&flags.timeout, "timeout", 15*time.Minute, "how long to wait for the functions")
+	cmd.ValidArgsFunction = a.completeServices
+	a.addYes(cmd)
+	a.addOutput(cmd)
+}
+
+func (a *App) adoptCommand() *cobra.Command {
+	var flags migrationFlags
+	cmd := &cobra.Command{
+		Use:   "adopt {SERVICE [--arn ARN] | --all [-A]}",
+		Short: "Take over a Service's existing load balancer, keeping its DNS name",
+		Long: "Take over an NLB made by the AWS Load Balancer Controller, by cloud-provider-aws or by hand.\n" +
+			"Its ARN, DNS name, addresses and scheme stay, and it keeps serving. The command previews, then asks.\n" +
+			"If it is interrupted, run it again.",
+		Example: "  nlbsync adopt shop/web --dry-run\n  nlbsync adopt --all -A",
+		Args:    cobra.MaximumNArgs(1),
+		RunE:    func(cmd *cobra.Command, args []string) error { return a.runAdopt(cmd.Context(), args, flags) },
+	}
+	cmd.Flags().StringVar(&flags.arn, "arn", "", "the NLB to adopt (default the one whose hostname the Service shows)")
+	cmd.Flags().BoolVar(&flags.all, "all", false, "every Service that awaits adoption, in the namespace or with -A in the cluster")
+	a.addAllNamespaces(cmd)
+	a.addMigrationFlags(cmd, &flags)
+	return cmd
+}
+
+func (a *App) releaseCommand() *cobra.Command {
+	var flags migrationFlags
+	cmd := &cobra.Command{
+		Use:   "release SERVICE",
+		Short: "Stop managing a Service's load balancer, and leave it serving",
+		Long: "Hand a load balancer back: nlbsync removes its finalizer and its tags, and leaves the node rules that the NLB needs.\n" +
+			"The command previews, then asks. If it is interrupted, run it again.",
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error { return a.runRelease(cmd.Context(), args[0], flags) },
+	}
+	a.addMigrationFlags(cmd, &flags)
+	return cmd
+}
+
+func (a *App) migrator(ctx context.Context, flags migrationFlags) (*adopt.Migrator, error) {
+	if flags.timeout <= 0 {
+		return nil, errors.New("--timeout must be more than 0, such as 15m")
+	}
+	stack, kube, err := a.boundStack(ctx)
+	if err != nil {
+		return nil, err
+	}
+	lease, err := kube.forwarderLease(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &adopt.Migrator{
+		Stack: stack, Cluster: migrationCluster{kube}, TakeOver: lease.Annotations[core.LeaseTakeOver] == "true", Timeout: flags.timeout,
+		Waiting: func(what string) { a.progress(fmt.Sprintf("Waiting: %.70s", what)) },
+		Sleep: func(ctx context.Context, delay time.Duration) error {
+			select {
+			case <-ctx.Done():
+				return ctx.Err()
+			case <-time.After(delay):
+				return nil
+			}
+		},
+	}, nil
+}
+
+func (a *App) runAdopt(ctx context.Context, args []string, flags migrationFlags) error {
+	switch {
+	case flags.all == (len(args) == 1):
+		return errors.New("give either a Service or --all")
+	case flags.all && flags.arn != "":
+		return errors.New("--arn names one load balancer: give its Service instead of --all")
+	}
+	var keys []events.Key
+	for _, argument := range args {
+		key, err := a.serviceKey(argument)
+		if err != nil {
+			return err
+		}
+		keys = append(keys, key)
+	}
+	m, err := a.migrator(ctx, flags)
+	if err == nil && flags.all {
+		keys, err = m.Candidates(ctx, a.namespace())
+	}
+	if err != nil {
+		return err
+	}
+	plans := make([]adopt.Plan, len(keys))
+	for i, key := range keys {
+		a.progress("Previewing " + string(key))
+		if plans[i], err = m.Preview(ctx, key, flags.arn); err != nil {
+			return fmt.Errorf("previewing %s: %w", key, err)
+		}
+	}
+	if len(plans) == 0 {
+		a.note("No Service awaits adoption. Without -A, only the current namespace is searched.")
+	}
+	return a.migrate(ctx, plans, flags, "Adopt", func(plan adopt.Plan) error {
+		notes, err := m.Adopt(ctx, plan)
+		if err == nil {
+			a.note("Adopted %s: it is Ready at %s.", plan.Service, plan.DNSName)
+		}
+		for _, note := range notes {
+			a.note("Note: %s", note)
+		}
+		return err
+	})
+}
+
+func (a *App) runRelease(ctx context.Context, argument string, flags migrationFlags) error {
+	key, err := a.serviceKey(argument)
+	if err != nil {
+		return err
+	}
+	m, err := a.migrator(ctx, flags)
+	if err != nil {
+		return err
+	}
+	plan, err := m.PreviewRelease(ctx, key)
+	if err != nil {
+		return err
+	}
+	return a.migrate(ctx, []adopt.Plan{plan}, flags, "Release", func(plan adopt.Plan) error {
+		err := m.Release(ctx, plan)
+		if err == nil {
+			a.note("Released %s: nlbsync no longer manages %s.", plan.Service, plan.Balancer)
+		}
+		return err
+	})
+}
+
+// migrate shows the plans, asks, and carries out those that are not refused. It stops at the first that fails.
+func (a *App) migrate(ctx context.Context, plans []adopt.Plan, flags migrationFlags, verb string, carryOut func(adopt.Plan) error) error {
+	var ready []adopt.Plan
+	var outcome error
+	for _, plan := range plans {
+		if len(plan.Refusals) > 0 {
+			outcome = exitCode(exitFailed)
+		} else if len(plan.Steps) > 0 {
+			ready = append(ready, plan)
+		}
+	}
+	err := a.render(plans, func() {
+		for _, plan := range plans {
+			a.printMigration(plan)
+		}
+	})
+	if err != nil {
+		return err
+	} else if flags.dryRun || len(ready) == 0 {
+		return outcome
+	}
+	if err := a.confirm(ctx, fmt.Sprintf("%s %s?", verb, count(len(ready), "load balancer"))); err != nil {
+		return err
+	}
+	for _, plan := range ready {
+		if err := carryOut(plan); err != nil {
+			a.note("%s is unfinished. Its load balancer keeps serving; run the same command again to carry on.", plan.Service)
+			return err
+		}
+	}
+	return outcome
+}
+
+func (a *App) printMigration(plan adopt.Plan) {
+	a.sayIn(bold, "%s", plan.Service)
+	if plan.DNSName != "" {
+		a.say("  %s (%s)", plan.DNSName, plan.Scheme)
+	}
+	if plan.Origin != "" {
+		a.say("  Made by %s", plan.Origin)
+	}
+	section := func(s style, heading string, lines []string) {
+		if len(lines) > 0 {
+			a.sayIn(s, "  %s:", heading)
+		}
+		for _, line := range lines {
+			a.say("    - %s", line)
+		}
+	}
+	section(yellow, "Ignored until now, and about to take effect", plan.Awakened)
+	section(plain, "Not in the Service, and kept until it is", plan.Kept)
+	section(plain, "This command will", plan.Steps)
+	section(plain, "nlbsync will then", plan.Changes)
+	section(yellow, "Warnings", plan.Warnings)
+	section(red, "Refused", plan.Refusals)
+	if len(plan.Steps)+len(plan.Refusals) == 0 {
+		a.say("  nlbsync has this load balancer already, and nothing is left to do.")
+	}
+	a.say("")
+}

@@ -1,0 +1,197 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"nlbsync.dev/nlbsync/cmd/forwarder/core"
+	"nlbsync.dev/nlbsync/cmd/nlbsync/manifest"
+	"nlbsync.dev/nlbsync/cmd/nlbsync/preview"
+	"nlbsync.dev/nlbsync/events"
+)
+
+func init() { register((*App).planCommand) }
+
+type planFlags struct {
+	manifestFlags
+	replace, takeOver, takeOverGiven bool
+}
+
+type planReport struct {
+	Services []preview.Result `json:"services"`
+}
+
+func (a *App) planCommand() *cobra.Command {
+	var flags planFlags
+	cmd := &cobra.Command{
+		Use:   "plan -f FILE|DIR|-",
+		Short: "Show what applying manifests would do in AWS",
+		Long: "Plan shows what `kubectl apply` of the manifests would do in AWS. It writes nothing.\n" +
+			"It exits with 0 if there is nothing to do, 2 if changes are pending, and 1 on a refusal or an error.",
+		Example: "  nlbsync plan -f examples/web.yaml\n  helm template web ./chart | nlbsync plan --replace -f -",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			flags.takeOverGiven = cmd.Flags().Changed("take-over")
+			return a.runPlan(cmd.Context(), flags)
+		},
+	}
+	flags.addTo(cmd)
+	a.addOutput(cmd)
+	cmd.Flags().BoolVar(&flags.replace, "replace", false, "take each manifest as the whole Service, as Helm and server-side apply mostly do")
+	cmd.Flags().BoolVar(&flags.takeOver, "take-over", false, "plan as if take-over mode were on or off (default the forwarder's)")
+	return cmd
+}
+
+func (a *App) runPlan(ctx context.Context, flags planFlags) error {
+	set, err := a.readManifests(flags.manifestFlags)
+	if err != nil {
+		return err
+	}
+	for _, problem := range set.Problems {
+		a.note("%s: error: %s", problem.Position, problem.Message)
+	}
+	if len(set.Problems) > 0 {
+		return exitCode(exitFailed)
+	}
+	a.progress("Reading the cluster and AWS...")
+	results, err := a.planSet(ctx, set, flags)
+	if err != nil {
+		return err
+	}
+	if err := a.render(planReport{append([]preview.Result{}, results...)}, func() { a.printPlan(results) }); err != nil {
+		return err
+	}
+	switch outcomes := countOutcomes(results); {
+	case outcomes[preview.Refused] > 0:
+		return exitCode(exitFailed)
+	case outcomes[preview.Pending] > 0:
+		return exitCode(exitChanges)
+	}
+	return nil
+}
+
+func (a *App) planSet(ctx context.Context, set *manifest.Set, flags planFlags) ([]preview.Result, error) {
+	stack, kube, err := a.boundStack(ctx)
+	if err != nil {
+		return nil, err
+	}
+	cluster := preview.Cluster{TakeOver: flags.takeOver, Service: kube.service}
+	if !flags.takeOverGiven {
+		annotations, err := a.leaseAnnotations(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("%w\nTo plan without the Lease, pass --take-over=false or --take-over", err)
+		}
+		cluster.TakeOver = annotations[core.LeaseTakeOver] == "true"
+	}
+	applier := preview.Applier{Replace: flags.replace}
+	// The API server's own Service shows the cluster's family. Without the right to read it, IPv4 is the usual one.
+	if own, _ := kube.service(ctx, "default/kubernetes"); own != nil && len(own.Spec.IPFamilies) > 0 {
+		applier.Family = own.Spec.IPFamilies[0]
+	}
+	var services []preview.Applied
+	for _, service := range set.Services {
+		live, err := kube.service(ctx, service.Key())
+		if err != nil {
+			return nil, err
+		}
+		applied, err := applier.Apply(live, service.JSON)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", service.Position, err)
+		}
+		services = append(services, applied)
+	}
+	return preview.Plan(ctx, stack, cluster, services...)
+}
+
+func countOutcomes(results []preview.Result) map[preview.Outcome]int {
+	outcomes := map[preview.Outcome]int{}
+	for _, result := range results {
+		outcomes[result.Outcome]++
+	}
+	return outcomes
+}
+
+var outcomeWords = []struct {
+	outcome          preview.Outcome
+	heading, summary string
+}{
+	{preview.Pending, "changes pending", "to change"},
+	{preview.Refused, "refused", "refused"},
+	{preview.Unchanged, "no changes", "unchanged"},
+	{preview.AwaitsAdoption, "awaits adoption", "awaiting adoption"},
+	{preview.NotServed, "not served by nlbsync", "not served"},
+}
+
+func (a *App) printPlan(results []preview.Result) {
+	if len(results) == 0 {
+		a.say("Nothing to do: the input has no Service of type LoadBalancer.")
+		return
+	}
+	var risks int
+	for _, result := range results {
+		a.printResult(result)
+		a.say("")
+		risks += len(result.Risks)
+	}
+	var parts []string
+	outcomes := countOutcomes(results)
+	for _, words := range outcomeWords {
+		if n := outcomes[words.outcome]; n > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", n, words.summary))
+		}
+	}
+	summary := "Services: " + strings.Join(parts, ", ") + "."
+	if risks > 0 {
+		summary += fmt.Sprintf(" %s marked with !.", count(risks, "risk"))
+	}
+	a.sayIn(bold, "%s", summary)
+}
+
+func (a *App) printResult(result preview.Result) {
+	for _, words := range outcomeWords {
+		if words.outcome == result.Outcome {
+			a.sayIn(bold, "%s: %s", result.Service, words.heading)
+		}
+	}
+	for _, change := range result.Changes {
+		a.printChange(change)
+	}
+	notices := func(s style, prefix string, all ...events.Notice) {
+		for _, notice := range all {
+			a.sayIn(s, "  %s%s: %s", prefix, notice.Reason, notice.Message)
+		}
+	}
+	notices(red, "! ", result.Risks...)
+	if result.Refusal != nil {
+		notices(red, "Refused, ", *result.Refusal)
+	}
+	notices(yellow, "Warning, ", result.Warnings...)
+	for _, note := range result.Notes {
+		a.say("  Note: %s", note)
+	}
+}
+
+func (a *App) printChange(change *preview.Change) {
+	switch change.Action {
+	case preview.Create:
+		a.sayIn(green, "  + %s %s", change.Kind, change.Name)
+	case preview.Delete:
+		a.sayIn(red, "  - %s %s", change.Kind, change.Name)
+	default:
+		a.sayIn(yellow, "  ~ %s %s", change.Kind, change.Name)
+	}
+	for _, field := range change.Fields {
+		switch {
+		case change.Action != preview.Update:
+			a.say("        %s: %s", field.Name, field.Before+field.After)
+		case field.Before == "":
+			a.sayIn(green, "      + %s: %s", field.Name, field.After)
+		case field.After == "":
+			a.sayIn(red, "      - %s: %s", field.Name, field.Before)
+		default:
+			a.sayIn(yellow, "      ~ %s: %s -> %s", field.Name, field.Before, field.After)
+		}
+	}
+}

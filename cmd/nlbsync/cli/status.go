@@ -1,0 +1,299 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"nlbsync.dev/nlbsync/cmd/forwarder/core"
+	"nlbsync.dev/nlbsync/cmd/nlbsync/preview"
+	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/functions/runner"
+	"nlbsync.dev/nlbsync/shared/names"
+	"nlbsync.dev/nlbsync/shared/record"
+)
+
+func init() { register((*App).statusCommand) }
+
+const (
+	// glanceTimeout bounds a look at a cluster that may no longer exist.
+	glanceTimeout   = 5 * time.Second
+	maxPollInterval = 5 * time.Second
+)
+
+// serviceState is one row of the table.
+type serviceState struct {
+	Service  events.Key `json:"service"`
+	Ready    bool       `json:"ready"`
+	Reason   string     `json:"reason"`
+	Message  string     `json:"message"`
+	Hostname string     `json:"hostname,omitempty"`
+	Serving  bool       `json:"serving"`
+	// NotServing is the cause, unless Reason and Message give it.
+	NotServing *events.Notice `json:"notServing,omitempty"`
+}
+
+type statusTable struct {
+	Services []serviceState `json:"services"`
+	Notes    []string       `json:"notes,omitempty"`
+}
+
+// statusView is a value for -o, and its text.
+type statusView interface{ print(*App) }
+
+func (a *App) statusCommand() *cobra.Command {
+	var watch bool
+	cmd := &cobra.Command{
+		Use:               "status [SERVICE]",
+		Short:             "List all Services, or show one Service's load balancer in full",
+		Example:           "  nlbsync status\n  nlbsync status -n shop web --watch",
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: a.completeServices,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			look := a.lookAtAll
+			if len(args) == 1 {
+				key, err := a.serviceKey(args[0])
+				if err != nil {
+					return err
+				}
+				look = func(ctx context.Context, stack runner.Stack) (statusView, error) { return a.lookAtOne(ctx, stack, key) }
+			}
+			return a.follow(cmd.Context(), watch, look)
+		},
+	}
+	a.addAllNamespaces(cmd)
+	a.addOutput(cmd)
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "print again whenever something changes")
+	return cmd
+}
+
+func (a *App) follow(ctx context.Context, watch bool, look func(context.Context, runner.Stack) (statusView, error)) error {
+	for shown := ""; ; {
+		var view statusView
+		stack, err := a.stack(ctx)
+		if err == nil {
+			view, err = look(ctx, stack)
+		}
+		switch {
+		case shown != "" && ctx.Err() != nil:
+			return nil //nolint:nilerr // Ctrl-C is how a watch ends
+		case err != nil && shown == "":
+			return err
+		case err != nil:
+			// Resources come and go under a watch, and so do networks.
+			if shown != err.Error() {
+				a.note("%v", err)
+			}
+			shown = err.Error()
+		case events.Digest(view) != shown:
+			if watch {
+				a.startFrame(shown == "")
+			}
+			if err := a.render(view, func() { view.print(a) }); err != nil || !watch {
+				return err
+			}
+			shown = events.Digest(view)
+		}
+		if a.pause(ctx) != nil {
+			return nil //nolint:nilerr // Ctrl-C is how a watch ends
+		}
+	}
+}
+
+func (a *App) startFrame(first bool) {
+	switch {
+	case a.output == "" && isCapable(a.Out):
+		fmt.Fprint(a.Out, "\x1b[H\x1b[2J")
+	case a.output == "yaml":
+		a.say("---")
+	case a.output == "" && !first:
+		a.say("")
+	}
+}
+
+// pause waits between two looks at the stack.
+func (a *App) pause(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(min(a.env.Config.Timing.Poll.Std()/3, maxPollInterval)):
+		return nil
+	}
+}
+
+// inScope is for commands that cover the whole cluster unless -n narrows them.
+func (a *App) inScope(key events.Key) bool {
+	namespace, _ := key.Split()
+	return a.allNamespaces || a.namespaceFlag == "" || a.namespaceFlag == namespace
+}
+
+func (a *App) lookAtAll(ctx context.Context, stack runner.Stack) (statusView, error) {
+	items, err := stack.Table.Records(ctx)
+	if err != nil {
+		return nil, err
+	}
+	states := map[events.Key]serviceState{}
+	for _, item := range items {
+		if state, shown := stateOf(stack, item.Value); shown && a.inScope(state.Service) {
+			states[state.Service] = state
+		}
+	}
+	table := &statusTable{Services: []serviceState{}}
+	table.Notes, err = a.addClusterView(ctx, stack, states, func(ctx context.Context, kube *kubeClients) ([]corev1.Service, error) {
+		namespace := a.namespaceFlag
+		if a.allNamespaces {
+			namespace = metav1.NamespaceAll
+		}
+		list, err := kube.Core.Services(namespace).List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return nil, err
+		}
+		return list.Items, nil
+	})
+	for _, key := range slices.Sorted(maps.Keys(states)) {
+		table.Services = append(table.Services, states[key])
+	}
+	return table, err
+}
+
+// stateOf reports false for a record of which nothing is left to show.
+func stateOf(stack runner.Stack, r *record.Record) (state serviceState, shown bool) {
+	status := r.Describe()
+	state = serviceState{Service: r.Key, Ready: status.Ready, Reason: status.Reason, Message: status.Message}
+	if serving := r.Resources.Balancer(r.Resources.Serving); serving != nil {
+		state.Hostname = serving.DNSName
+	}
+	state.Serving = status.Serving.OK()
+	if !state.Serving && r.Service != nil && (state.Ready || status.Serving.Reason != events.ServingNotApplied) {
+		state.NotServing = &status.Serving.Notice
+	}
+	override := func(reason, message string) {
+		state = serviceState{Service: r.Key, Reason: reason, Message: message, Hostname: state.Hostname}
+	}
+	switch current := r.ClusterUID == stack.Link.UID; {
+	case len(r.Names()) == 0 && (r.Service == nil || !current):
+		return state, r.Deletion != nil && !r.Released()
+	case r.Resources.Retained && (r.Service == nil || !current):
+		override("Retained", "The Service is gone. One of the same namespace and name gets the load balancer back.")
+	case r.Deletion != nil:
+	case !current:
+		override("FormerCluster", "A former cluster left these resources. Apply the Service to get them back, or see `nlbsync cleanup`.")
+	case !r.Evidence.AbsentSince.IsZero():
+		override("Missing", "The cluster no longer has this Service. See `nlbsync cleanup`.")
+	case r.Service == nil:
+		override("Unknown", "These resources were found by their tags, and the forwarder has not sent the Service yet.")
+	}
+	return state, true
+}
+
+// forwarderReasons say that the table may lack the Service's newest spec.
+var forwarderReasons = []string{core.ReasonPublishFailed, core.ReasonNoAnswer, names.ReasonAdoptionRequired}
+
+// addClusterView adds what only the cluster knows, if it can be reached. It returns what casts doubt on the states.
+func (a *App) addClusterView(ctx context.Context, stack runner.Stack, states map[events.Key]serviceState,
+	list func(context.Context, *kubeClients) ([]corev1.Service, error)) (notes []string, err error) {
+	heard, err := lastInventory(ctx, stack)
+	if err != nil {
+		return nil, err
+	}
+	if stack.Now().Sub(heard) > overdueAfter(stack) {
+		notes = append(notes, "No inventory has arrived lately, so this may be out of date. Run `nlbsync doctor`.")
+	}
+	ctx, cancel := context.WithTimeout(ctx, glanceTimeout)
+	defer cancel()
+	var services []corev1.Service
+	_, kube, err := a.boundStack(ctx)
+	if err == nil {
+		services, err = list(ctx, kube)
+	}
+	if err != nil {
+		return append(notes, fmt.Sprintf("This is the stack's view alone: %v.", err)), nil
+	}
+	for _, service := range services {
+		key := events.KeyOf(service.Namespace, service.Name)
+		state, recorded := states[key]
+		ready := meta.FindStatusCondition(service.Status.Conditions, names.ReadyCondition)
+		switch {
+		case ready != nil && ready.Status == metav1.ConditionFalse && (!recorded || slices.Contains(forwarderReasons, ready.Reason)):
+			states[key] = serviceState{Service: key, Reason: ready.Reason, Message: ready.Message, Hostname: state.Hostname}
+		case !recorded && preview.Served(&service, false):
+			states[key] = serviceState{Service: key, Reason: "NotSent", Message: "The stack has not heard of this Service. If that lasts, run `nlbsync doctor`."}
+		}
+	}
+	return notes, nil
+}
+
+// lastInventory is when the bound cluster was last heard, or zero.
+func lastInventory(ctx context.Context, stack runner.Stack) (time.Time, error) {
+	summary, censusErr := stack.Table.InventorySummary(ctx)
+	part, partErr := stack.Table.InventoryPart(ctx, 1)
+	if err := errors.Join(censusErr, partErr); err != nil {
+		return time.Time{}, err
+	}
+	var heard time.Time
+	if summary.Value.ClusterUID == stack.Link.UID {
+		heard = summary.Value.TakenAt
+	}
+	if stored := part.Value.From(stack.Link.UID); stored != nil && stored.TakenAt.After(heard) {
+		heard = stored.TakenAt
+	}
+	return heard, nil
+}
+
+// overdueAfter is three inventories, or less in a stack whose waits are shortened.
+func overdueAfter(stack runner.Stack) time.Duration {
+	return min(3*time.Minute, stack.Config.Cleanup.Grace.Std())
+}
+
+func truth(value bool) string {
+	if value {
+		return string(metav1.ConditionTrue)
+	}
+	return string(metav1.ConditionFalse)
+}
+
+func (t *statusTable) print(a *App) {
+	rows := [][]string{{"NAMESPACE", "NAME", "READY", "SERVING", "REASON", "HOSTNAME"}}
+	var troubles []string
+	for _, state := range t.Services {
+		namespace, name := state.Service.Split()
+		// Serving's message may quote Ready's.
+		if !state.Ready && (state.NotServing == nil || !strings.Contains(state.NotServing.Message, state.Message)) {
+			troubles = append(troubles, fmt.Sprintf("%s: %s", state.Service, state.Message))
+		}
+		reason := state.Reason
+		if state.NotServing != nil {
+			troubles = append(troubles, fmt.Sprintf("%s: %s", state.Service, state.NotServing.Message))
+			if state.Ready {
+				reason = state.NotServing.Reason
+			}
+		}
+		rows = append(rows, []string{
+			namespace, name, truth(state.Ready), truth(state.Serving), reason, cmp.Or(state.Hostname, "<none>"),
+		})
+	}
+	if len(t.Services) == 0 {
+		a.say("No Service has a load balancer from nlbsync.")
+	} else {
+		a.table(rows)
+	}
+	if len(troubles) > 0 {
+		a.say("")
+	}
+	for _, trouble := range troubles {
+		a.sayIn(yellow, "%s", trouble)
+	}
+	for _, note := range t.Notes {
+		a.note("Note: %s", note)
+	}
+}

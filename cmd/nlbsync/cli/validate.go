@@ -1,0 +1,202 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+
+	"nlbsync.dev/nlbsync/cmd/forwarder/core"
+	"nlbsync.dev/nlbsync/cmd/nlbsync/manifest"
+	"nlbsync.dev/nlbsync/cmd/nlbsync/preview"
+	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/config"
+	"nlbsync.dev/nlbsync/shared/names"
+	"nlbsync.dev/nlbsync/shared/plan/rules"
+	"nlbsync.dev/nlbsync/shared/spec"
+)
+
+func init() { register((*App).validateCommand) }
+
+// manifestFlags say which files a command reads.
+type manifestFlags struct {
+	paths     []string
+	recursive bool
+}
+
+func (f *manifestFlags) addTo(cmd *cobra.Command) {
+	cmd.Flags().StringArrayVarP(&f.paths, "filename", "f", nil, "a file, a directory, or - for standard input; repeatable")
+	cmd.Flags().BoolVarP(&f.recursive, "recursive", "R", false, "read subdirectories too")
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if len(args) > 0 || len(f.paths) == 0 {
+			return fmt.Errorf("name each input with -f, as in `%s -f service.yaml -f manifests/`", cmd.CommandPath())
+		}
+		return nil
+	}
+}
+
+// readManifests refuses an empty input, which is what a failed command leaves in a pipe.
+func (a *App) readManifests(flags manifestFlags) (*manifest.Set, error) {
+	set := &manifest.Set{Namespace: a.namespace()}
+	for _, path := range flags.paths {
+		set.Add(path, a.In, flags.recursive)
+	}
+	for _, service := range set.Services {
+		if a.namespaceFlag != "" && service.Object.Namespace != a.namespaceFlag {
+			set.Problems = append(set.Problems, manifest.Problem{Position: service.Locate("metadata.namespace"),
+				Message: fmt.Sprintf("metadata.namespace %q differs from -n %q; drop one of them", service.Object.Namespace, a.namespaceFlag)})
+		}
+	}
+	if set.Objects == 0 && len(set.Problems) == 0 {
+		return nil, errors.New("the input holds no Kubernetes object")
+	}
+	return set, nil
+}
+
+type validation struct {
+	// Services are those that nlbsync would serve.
+	Services []events.Key       `json:"services"`
+	Errors   []manifest.Problem `json:"errors"`
+	Warnings []manifest.Problem `json:"warnings"`
+	// Notes say what only the account can tell. No manifest could silence them, so --strict lets them pass.
+	Notes []manifest.Problem `json:"notes,omitempty"`
+}
+
+func (a *App) validateCommand() *cobra.Command {
+	var files manifestFlags
+	var takeOver, strict bool
+	var quotas config.Quotas
+	cmd := &cobra.Command{
+		Use:     "validate -f FILE|DIR|-",
+		Short:   "Check manifests, with no cluster and no AWS account",
+		Example: "  nlbsync validate -f examples/\n  helm template ./chart | nlbsync validate -f -",
+		RunE: func(*cobra.Command, []string) error {
+			if quotas.RulesPerSecurityGroup < 1 || quotas.SecurityGroupsPerLoadBalancer < 2 {
+				return errors.New("--rules-per-security-group must be at least 1, and --security-groups-per-load-balancer at least 2")
+			}
+			set, err := a.readManifests(files)
+			if err != nil {
+				return err
+			}
+			report, err := validateSet(set, takeOver, quotas)
+			if err == nil {
+				err = a.render(report, func() { a.printValidation(report) })
+			}
+			if err == nil && (len(report.Errors) > 0 || strict && len(report.Warnings) > 0) {
+				return exitCode(exitFailed)
+			}
+			return err
+		},
+	}
+	files.addTo(cmd)
+	a.addOutput(cmd)
+	cmd.Flags().BoolVar(&takeOver, "take-over", false, "also check the Services that take-over mode serves")
+	cmd.Flags().IntVar(&quotas.RulesPerSecurityGroup, "rules-per-security-group", quotas.Rules(),
+		"the stack's quotas.rulesPerSecurityGroup")
+	cmd.Flags().IntVar(&quotas.SecurityGroupsPerLoadBalancer, "security-groups-per-load-balancer", quotas.SecurityGroups(),
+		"the stack's quotas.securityGroupsPerLoadBalancer")
+	cmd.Flags().BoolVar(&strict, "strict", false, "fail on warnings too")
+	return cmd
+}
+
+func validateSet(set *manifest.Set, takeOver bool, quotas config.Quotas) (*validation, error) {
+	report := &validation{Services: []events.Key{}, Errors: append([]manifest.Problem{}, set.Problems...), Warnings: []manifest.Problem{}}
+	applier, all := preview.Applier{}, map[events.Key]preview.Applied{}
+	for _, service := range set.Services {
+		applied, err := applier.Apply(nil, service.JSON)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", service.Position, err)
+		}
+		all[service.Key()] = applied
+	}
+	for _, service := range set.Services {
+		switch applied := all[service.Key()]; {
+		case applied.Rejection != "":
+			report.Errors = append(report.Errors, problemIn(service, applied.Rejection))
+		case preview.Served(applied.Service, takeOver):
+			report.check(service, all, quotas)
+		case applied.Service.Spec.Type == corev1.ServiceTypeLoadBalancer:
+			report.Warnings = append(report.Warnings, problemIn(service, fmt.Sprintf(
+				"spec.loadBalancerClass: is not %s, so the Service was not checked; pass --take-over if the forwarder has that mode on", names.Class)))
+		}
+	}
+	for _, problems := range [][]manifest.Problem{report.Errors, report.Warnings} {
+		slices.SortStableFunc(problems, func(a, b manifest.Problem) int { return cmp.Or(cmp.Compare(a.File, b.File), a.Line-b.Line) })
+	}
+	return report, nil
+}
+
+// problemIn places a message that starts with its field.
+func problemIn(service manifest.Service, message string) manifest.Problem {
+	field, _, _ := strings.Cut(message, ": ")
+	return manifest.Problem{Position: service.Locate(field), Message: fmt.Sprintf("%s: %s", service.Key(), message)}
+}
+
+func (v *validation) check(service manifest.Service, all map[events.Key]preview.Applied, quotas config.Quotas) {
+	v.Services = append(v.Services, service.Key())
+	var absent []string
+	event := core.ServiceEvent(all[service.Key()].Service, func(name string) *corev1.Service {
+		backend := all[events.KeyOf(service.Object.Namespace, name)].Service
+		if backend == nil {
+			absent = append(absent, name)
+		}
+		return backend
+	})
+	if event.Refusal != nil {
+		v.Errors = append(v.Errors, problemIn(service, event.Refusal.Message))
+		return
+	}
+	parsed := spec.Parse(event, config.Guardrails{})
+	if parsed.Spec != nil {
+		if problem := rules.CheckClients(parsed.Spec, nil, quotas); problem != nil {
+			parsed.Problems = append(parsed.Problems, *problem)
+		}
+	}
+	for _, problem := range parsed.Problems {
+		// The cluster may have a backend that the files lack.
+		i := slices.IndexFunc(absent, func(name string) bool {
+			return strings.Contains(problem.Message, strconv.Quote(name)+" does not exist")
+		})
+		if i >= 0 {
+			v.Warnings = append(v.Warnings, problemIn(service, fmt.Sprintf("%s: Service %q is not in these files, so it was not checked", problem.Field, absent[i])))
+		} else {
+			v.Errors = append(v.Errors, manifest.Problem{Position: service.Locate(problem.Field), Message: fmt.Sprintf("%s: %s", service.Key(), problem)})
+		}
+	}
+	for _, warning := range parsed.Warnings {
+		v.Warnings = append(v.Warnings, problemIn(service, warning.Message))
+	}
+	if parsed.Spec != nil {
+		v.noteConsent(service, parsed.Spec)
+	}
+}
+
+func (v *validation) noteConsent(service manifest.Service, want *spec.Spec) {
+	for _, listener := range want.Listeners {
+		for _, forward := range listener.Forwards {
+			if forward.Group == nil {
+				v.Notes = append(v.Notes, problemIn(service, fmt.Sprintf("metadata.annotations: port %d forwards to %s, "+
+					"which needs %q in its tag %sCLUSTER or a place in guardrails.targetGroupARNs; `nlbsync plan` checks that",
+					listener.Port, forward.ARN, service.Object.Namespace, names.TagAllow)))
+			}
+		}
+	}
+}
+
+func (a *App) printValidation(report *validation) {
+	for _, problem := range report.Errors {
+		a.sayIn(red, "%s: error: %s", problem.Position, problem.Message)
+	}
+	for _, problem := range report.Warnings {
+		a.sayIn(yellow, "%s: warning: %s", problem.Position, problem.Message)
+	}
+	for _, problem := range report.Notes {
+		a.say("%s: note: %s", problem.Position, problem.Message)
+	}
+	a.say("Checked %s: %s, %s.", count(len(report.Services), "Service"), count(len(report.Errors), "error"), count(len(report.Warnings), "warning"))
+}

@@ -1,0 +1,83 @@
+package worker
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/functions/runner"
+	"nlbsync.dev/nlbsync/shared/record"
+	"nlbsync.dev/nlbsync/shared/topology"
+)
+
+// trailEvent is the part of a CloudTrail record that says who changed what.
+type trailEvent struct {
+	ErrorCode string `json:"errorCode"`
+	UserAgent string `json:"userAgent"`
+	// Every call names its subject somewhere in its parameters, each in its own field.
+	RequestParameters any `json:"requestParameters"`
+}
+
+// hearAudit turns someone else's change to one of our resources into an immediate repair.
+func hearAudit(ctx context.Context, stack runner.Stack, envelope events.Envelope) error {
+	var call trailEvent
+	if err := json.Unmarshal(envelope.Detail, &call); err != nil {
+		return fmt.Errorf("not a CloudTrail record: %w", err)
+	}
+	// The rule leaves our own roles out; this also stops a loop if someone widens it.
+	if call.ErrorCode != "" || slices.Contains(strings.Fields(call.UserAgent), "app/"+runner.AppID) {
+		return nil
+	}
+	mentioned := texts(call.RequestParameters)
+	// The rule matches everyone's changes in the Region, and few are to our resources.
+	items, err := stack.RecordsIfNamed(ctx, mentioned)
+	if err != nil {
+		return err
+	}
+	named := func(id string) bool { return slices.Contains(mentioned, id) }
+	nodeRules := false
+	for _, item := range items {
+		nodeRules = nodeRules || slices.ContainsFunc(item.Value.Rules.Granted.Groups(), named)
+		if !isLiving(item.Value) || !slices.ContainsFunc(item.Value.Resources.IDs(), named) {
+			continue
+		}
+		if err := Resync(ctx, stack, item); err != nil {
+			return err
+		}
+	}
+	if nodeRules {
+		return stack.StartJob(ctx, topology.SecurityGroups, record.JobNodeRules, true)
+	}
+	return nil
+}
+
+// texts lists the string values anywhere in decoded JSON.
+func texts(value any) (all []string) {
+	switch value := value.(type) {
+	case string:
+		return []string{value}
+	case map[string]any:
+		return texts(slices.Collect(maps.Values(value)))
+	case []any:
+		for _, inner := range value {
+			all = append(all, texts(inner)...)
+		}
+	}
+	return all
+}
+
+// Resync has every worker compare a Service with AWS now.
+func Resync(ctx context.Context, stack runner.Stack, item *runner.RecordItem) error {
+	changeID := stack.NewID()
+	return stack.Change(ctx, item, func(r *record.Record) error {
+		r.ChangeID = changeID
+		for _, worker := range record.Workers {
+			r.Repair(worker, stack.Now())
+		}
+		return nil
+	})
+}

@@ -1,0 +1,188 @@
+package worker
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"nlbsync.dev/nlbsync/events"
+	loadbalancer "nlbsync.dev/nlbsync/functions/loadbalancer/worker"
+	"nlbsync.dev/nlbsync/functions/runner"
+	securitygroups "nlbsync.dev/nlbsync/functions/securitygroups/worker"
+	targets "nlbsync.dev/nlbsync/functions/targets/worker"
+	"nlbsync.dev/nlbsync/shared/aws/cloud"
+	"nlbsync.dev/nlbsync/shared/aws/store"
+	"nlbsync.dev/nlbsync/shared/pace"
+	"nlbsync.dev/nlbsync/shared/record"
+	"nlbsync.dev/nlbsync/shared/topology"
+)
+
+// recordsPerStep one-port Services fill one DescribeTags call.
+const recordsPerStep = 6
+
+// checkDrift runs the workers' own planners, without their writes, on the next few Services.
+func (s *sweeper) checkDrift(ctx context.Context) error {
+	items, err := s.Table.RecordsAfter(ctx, events.Key(s.Cursor), recordsPerStep)
+	if err != nil {
+		return err
+	}
+	if len(items) == 0 {
+		s.Phase, s.Cursor = record.PhaseIdle, ""
+		return s.checkNodeRules(ctx)
+	}
+	items = oneBatch(items)
+	s.Cursor = string(items[len(items)-1].Value.Key)
+	if s.Config.Guardrails.Paused {
+		return nil
+	}
+	if err := s.tolerate(ctx, s.checkRetained(ctx, items)); err != nil {
+		return err
+	}
+	return s.checkServices(ctx, slices.DeleteFunc(items, func(item *runner.RecordItem) bool {
+		return !isLiving(item.Value) || !s.MayWork(item.Value) || item.Value.Controls().Paused
+	}))
+}
+
+// isLiving is false for a Service that inventories lack: what someone deletes of an orphan must stay deleted.
+func isLiving(r *record.Record) bool { return r.Service != nil && r.Evidence.AbsentSince.IsZero() }
+
+// oneBatch keeps the first records whose tags one call can read, so that large Services do not add up to a burst.
+func oneBatch(items []*runner.RecordItem) []*runner.RecordItem {
+	arns := 0
+	for i, item := range items {
+		arns += len(slices.DeleteFunc(item.Value.Resources.IDs(), func(id string) bool { return !cloud.IsELB(id) }))
+		if arns > cloud.MaxBatch && i > 0 {
+			return items[:i]
+		}
+	}
+	return items
+}
+
+// tolerate keeps one Service's trouble from stopping the round. It passes on only the errors that ask for a pause.
+func (s *sweeper) tolerate(ctx context.Context, err error, attributes ...any) error {
+	if err == nil || mustPause(ctx, err) {
+		return err
+	}
+	s.Log.WarnContext(ctx, "could not check for drift", append(attributes, "error", err)...)
+	return nil
+}
+
+func (s *sweeper) checkServices(ctx context.Context, items []*runner.RecordItem) error {
+	records := make([]*record.Record, len(items))
+	for i, item := range items {
+		records[i] = item.Value
+	}
+	reader, fresh := s.NewReader(), s.FreshUntil()
+	if err := s.tolerate(ctx, loadbalancer.ReadAhead(ctx, reader, records...)); err != nil {
+		return err
+	}
+	ingress, err := securitygroups.CheckIngress(ctx, s.Stack, records)
+	if err != nil {
+		clear(ingress)
+	}
+	if err := s.tolerate(ctx, err); err != nil {
+		return err
+	}
+	for _, item := range items {
+		drift, healthChanged, err := s.checkService(ctx, reader, item.Value)
+		if err := s.tolerate(ctx, err, "service", item.Value.Key); err != nil {
+			return err
+		}
+		drift[topology.SecurityGroups] = ingress[item.Value.Key]
+		err = s.repair(ctx, item, drift, fresh)
+		if err == nil && healthChanged {
+			err = s.refreshHealth(ctx, item)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// refreshHealth has the targets worker read what the sweep has. Targets that fail or recover are no drift.
+func (s *sweeper) refreshHealth(ctx context.Context, item *runner.RecordItem) error {
+	return s.Change(ctx, item, func(r *record.Record) error {
+		if !isLiving(r) || !r.Work[topology.Targets].Current() {
+			return store.ErrUnchanged
+		}
+		r.Want(topology.Targets, pace.Edits, s.Now()).Recheck = true
+		return nil
+	})
+}
+
+// checkService leaves out what a worker is about to look at anyway.
+func (s *sweeper) checkService(ctx context.Context, reader *cloud.Reader, r *record.Record) (
+	drift map[topology.Name][]string, healthChanged bool, err error) {
+	drift = map[topology.Name][]string{}
+	if work := r.Work[topology.LoadBalancer]; work.Current() && (!work.Pending() || work.Blocker == nil) {
+		found, err := loadbalancer.Check(ctx, s.Stack, reader, r)
+		if err != nil {
+			return drift, false, err
+		}
+		drift = found
+	}
+	if r.Work[topology.Targets].Current() {
+		drift[topology.Targets], healthChanged, err = targets.Check(ctx, s.Stack, r)
+	}
+	return drift, healthChanged, err
+}
+
+func (s *sweeper) repair(ctx context.Context, item *runner.RecordItem, drift map[topology.Name][]string, fresh time.Time) error {
+	checked := item.Value.Snapshot()
+	var asked []topology.Name
+	err := s.Change(ctx, item, func(r *record.Record) error {
+		asked = slices.DeleteFunc(slices.Clone(record.Workers), func(worker topology.Name) bool {
+			return len(drift[worker]) == 0 || movedOn(checked, r, worker, s.Now())
+		})
+		if len(asked) == 0 {
+			return store.ErrUnchanged
+		}
+		for _, worker := range asked {
+			r.Repair(worker, s.Now())
+		}
+		r.ChangeID = s.NewID()
+		return nil
+	})
+	// The worker can tell a stale read from a change by hand. The sweep cannot, so it counts neither.
+	asked = slices.DeleteFunc(asked, func(worker topology.Name) bool { return mayLag(checked, worker, fresh) })
+	if err != nil || len(asked) == 0 {
+		return err
+	}
+	for _, worker := range asked {
+		s.Log.InfoContext(ctx, "drift found", "service", checked.Key, "changeID", item.Value.ChangeID, "worker", worker, "differences", drift[worker])
+	}
+	s.Emit("", map[string]int{topology.MetricDriftFound: len(asked)})
+	return nil
+}
+
+// movedOn reports whether a difference may be only the worker's own work, under way or done since the check began.
+func movedOn(checked, present *record.Record, worker topology.Name, now time.Time) bool {
+	before, after := checked.Work[worker], present.Work[worker]
+	if !before.Current() || !after.Current() || checked.InputHash() != present.InputHash() {
+		return true
+	}
+	if before == nil || after == nil {
+		return before != after
+	}
+	// A timer's pass, such as the one that deletes a drained group, moves only the due time.
+	return before.Wanted != after.Wanted || !before.DueAt.Equal(after.DueAt) || after.Pending() && after.DueAt.Before(now.Add(timerSlack))
+}
+
+// mayLag reports whether a difference may be only a write, made after fresh, that the check's reads did not show.
+func mayLag(checked *record.Record, worker topology.Name, fresh time.Time) bool {
+	work := checked.Work[worker]
+	return work != nil && len(work.Recent.Since(fresh)) > 0
+}
+
+func (s *sweeper) checkNodeRules(ctx context.Context) error {
+	differences, underWay, err := securitygroups.CheckNodeRules(ctx, s.Stack)
+	if err != nil || len(differences) == 0 {
+		return err
+	}
+	if !underWay {
+		s.Log.InfoContext(ctx, "drift found", "worker", topology.SecurityGroups, "differences", differences)
+		s.Emit("", map[string]int{topology.MetricDriftFound: 1})
+	}
+	return s.StartJob(ctx, topology.SecurityGroups, record.JobNodeRules, true)
+}

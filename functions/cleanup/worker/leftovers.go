@@ -1,0 +1,54 @@
+package worker
+
+import (
+	"context"
+	"time"
+
+	"nlbsync.dev/nlbsync/functions/runner"
+	"nlbsync.dev/nlbsync/shared/aws/cloud"
+	"nlbsync.dev/nlbsync/shared/aws/store"
+	"nlbsync.dev/nlbsync/shared/record"
+)
+
+// scanInterval spaces out the searches for endpoints that no record names, since each reads the whole table.
+const scanInterval = time.Hour
+
+// dropEndpoints deletes the endpoints of a Service that the inventory lacks. While
+// the record has a Service or an unfinished deletion, the loadbalancer worker does that.
+func (a *audit) dropEndpoints(ctx context.Context, item *runner.RecordItem) error {
+	if r := item.Value; r.Service != nil || r.Deletion != nil && !r.Released() {
+		return nil
+	}
+	return a.DropEndpoints(ctx, item, a.summary.Version)
+}
+
+// scanEndpoints finds what a death between two writes has left, and what has outlived its tombstone.
+func (a *audit) scanEndpoints(ctx context.Context, summary *store.Item[record.InventorySummary]) error {
+	// A pass that failed may have stopped between a record and its endpoints.
+	if !a.Recheck && a.Now().Sub(summary.Value.ScannedAt) < scanInterval {
+		return nil
+	}
+	keys, err := a.Table.EndpointsKeys(ctx)
+	if err != nil {
+		return err
+	}
+	for _, key := range keys {
+		if _, listed := a.entries[key]; listed {
+			continue
+		}
+		if cloud.OutOfTime(ctx) {
+			return cloud.ErrOutOfTime
+		}
+		item, err := a.Table.Record(ctx, key)
+		if err == nil {
+			err = a.dropEndpoints(ctx, item)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return summary.Update(ctx, func(stored *record.InventorySummary) error {
+		stored.ScannedAt = a.Now()
+		return nil
+	})
+}

@@ -1,0 +1,165 @@
+package worker
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	"github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+
+	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/aws/cloud"
+	"nlbsync.dev/nlbsync/shared/aws/store"
+	"nlbsync.dev/nlbsync/shared/names"
+	"nlbsync.dev/nlbsync/shared/pace"
+	"nlbsync.dev/nlbsync/shared/record"
+	"nlbsync.dev/nlbsync/shared/spec"
+	"nlbsync.dev/nlbsync/shared/topology"
+)
+
+const (
+	pageSize       = 400
+	batchesPerStep = 5
+)
+
+func (s *sweeper) marker() *string {
+	if s.Cursor == "" {
+		return nil
+	}
+	return &s.Cursor
+}
+
+// The listing asks ELBv2 and EC2 themselves: the Tagging API both omits what exists and lists what does not.
+func (s *sweeper) listBalancers(ctx context.Context) error {
+	out, err := cloud.Do(ctx, s.Cloud.ELB.DescribeLoadBalancers, &elb.DescribeLoadBalancersInput{Marker: s.marker(), PageSize: aws.Int32(pageSize)})
+	if err != nil {
+		return err
+	}
+	var arns []string
+	for _, found := range out.LoadBalancers {
+		if found.Type == types.LoadBalancerTypeEnumNetwork && aws.ToString(found.VpcId) == s.Config.VPC {
+			arns = append(arns, *found.LoadBalancerArn)
+		}
+	}
+	return s.turnPage(arns, out.NextMarker, record.PhaseGroups)
+}
+
+func (s *sweeper) listGroups(ctx context.Context) error {
+	out, err := cloud.Do(ctx, s.Cloud.ELB.DescribeTargetGroups, &elb.DescribeTargetGroupsInput{Marker: s.marker(), PageSize: aws.Int32(pageSize)})
+	if err != nil {
+		return err
+	}
+	var arns []string
+	for _, found := range out.TargetGroups {
+		if aws.ToString(found.VpcId) == s.Config.VPC && len(spec.Transports(string(found.Protocol))) > 0 {
+			arns = append(arns, *found.TargetGroupArn)
+		}
+	}
+	return s.turnPage(arns, out.NextMarker, record.PhaseSecurityGroups)
+}
+
+func (s *sweeper) turnPage(arns []string, marker *string, next record.Phase) error {
+	slices.Sort(arns)
+	if s.Unread, s.Cursor = arns, aws.ToString(marker); s.Cursor == "" {
+		s.Phase = next
+	}
+	return nil
+}
+
+func (s *sweeper) readTags(ctx context.Context) error {
+	arns := s.Unread[:min(len(s.Unread), batchesPerStep*cloud.MaxBatch)]
+	tags, err := s.NewReader().Tags(ctx, arns...)
+	if err != nil {
+		return err
+	}
+	for _, arn := range arns {
+		if tags[arn] == nil {
+			continue
+		}
+		// An ARN ends in .../NAME/ID.
+		parts := strings.Split(arn, "/")
+		found := record.Found{Kind: record.KindGroup, Name: parts[len(parts)-2]}
+		if strings.Contains(arn, ":loadbalancer/") {
+			found.Kind = record.KindBalancer
+		}
+		if err := s.takeIn(ctx, found, *tags[arn]); err != nil {
+			return err
+		}
+	}
+	s.Unread = s.Unread[len(arns):]
+	return nil
+}
+
+func (s *sweeper) finishListing(ctx context.Context) error {
+	groups, err := s.Cloud.SecurityGroups(ctx, cloud.Filter("tag:"+names.TagCluster, s.Config.Cluster), cloud.Filter("vpc-id", s.Config.VPC))
+	if err != nil {
+		return err
+	}
+	for _, group := range groups {
+		if cloud.OutOfTime(ctx) {
+			return cloud.ErrOutOfTime
+		}
+		if err := s.takeIn(ctx, record.Found{Kind: record.KindSecurityGroup, Name: *group.GroupName}, cloud.TagMap(group.Tags)); err != nil {
+			return err
+		}
+	}
+	s.Phase, s.ListedAt = record.PhaseOrphans, s.Now()
+	if s.Link.Listed {
+		// Someone may have changed the security groups of a running node.
+		return s.StartJob(ctx, topology.Targets, record.JobNodes, true)
+	}
+	s.Phase = record.PhaseIdle
+	return s.openTable(ctx)
+}
+
+// openTable lets the workers start, now that they cannot overlook an existing resource.
+func (s *sweeper) openTable(ctx context.Context) error {
+	link, err := s.Table.ClusterLink(ctx)
+	if err == nil {
+		err = s.Confirm(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	err = link.Update(ctx, func(b *record.ClusterLink) error {
+		if b.UID != s.Link.UID {
+			return store.ErrUnchanged
+		}
+		b.Listed = true
+		return nil
+	})
+	s.Link.Listed = err == nil
+	return err
+}
+
+// takeIn adds a resource to its Service's record, if its tags make it ours and the record lacks it.
+func (s *sweeper) takeIn(ctx context.Context, found record.Found, tags map[string]string) error {
+	key := events.Key(tags[names.TagService])
+	if key.Validate() != nil || !s.Owner(key).Owns(tags) {
+		return nil //nolint:nilerr // a malformed tag only means that it is not ours
+	}
+	item, err := s.Table.Record(ctx, key)
+	if err != nil {
+		return err
+	}
+	return s.Change(ctx, item, func(r *record.Record) error {
+		if slices.Contains(r.Names(), found) {
+			return store.ErrUnchanged
+		}
+		// The loadbalancer worker would delete it as soon as it knew of it.
+		if s.Config.Cleanup.ReportOnly && r.GroupsDecided() {
+			s.Log.InfoContext(ctx, "leftover reported", "service", key, "kind", found.Kind, "name", found.Name)
+			return store.ErrUnchanged
+		}
+		s.Log.InfoContext(ctx, "found a resource that the table lacked", "service", key, "kind", found.Kind, "name", found.Name)
+		r.TakeIn(found, tags[names.TagClusterUID], tags[names.TagDeletion] == names.StateRetained, s.Now())
+		// A tombstone is no proof either: in a table restored from a backup, the Service may have returned since.
+		if r.Service == nil || !s.Link.Listed {
+			r.Evidence.Unconfirmed, r.Evidence.Unaccounted = true, true
+		}
+		r.Want(topology.LoadBalancer, pace.Background, s.Now())
+		return nil
+	})
+}

@@ -1,0 +1,69 @@
+// Package worker is the cleanup function. It compares inventories with the table, and the table with the
+// account. It finds and decides; the other workers do all the writing in AWS.
+package worker
+
+import (
+	"context"
+
+	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/functions/runner"
+	"nlbsync.dev/nlbsync/shared/aws/store"
+	"nlbsync.dev/nlbsync/shared/pace"
+	"nlbsync.dev/nlbsync/shared/record"
+	"nlbsync.dev/nlbsync/shared/topology"
+)
+
+// Worker implements runner.Worker and runner.Listener.
+type Worker struct{}
+
+// Name implements runner.Worker.
+func (Worker) Name() topology.Name { return topology.Cleanup }
+
+// Demand implements runner.Worker.
+func (Worker) Demand(_ runner.Stack, r *record.Record) pace.Cost {
+	if r.Job == record.JobSweep {
+		return pace.Cost{pace.Any: 1}
+	}
+	return pace.Cost{}
+}
+
+// Run implements runner.Worker.
+func (Worker) Run(ctx context.Context, pass *runner.Pass) runner.Outcome {
+	if pass.Record.Job == record.JobSweep {
+		return sweep(ctx, pass)
+	}
+	return runner.Outcome{Err: checkInventory(ctx, pass)}
+}
+
+// Hear implements runner.Listener.
+func (Worker) Hear(ctx context.Context, stack runner.Stack, envelope events.Envelope) (bool, error) {
+	tick := envelope.Source == topology.ScheduleSource && envelope.DetailType == topology.ScheduleDetailType
+	switch {
+	case !tick && envelope.DetailType != topology.AuditDetailType:
+		return false, nil
+	case stack.Link.UID == "":
+		return true, nil // until a cluster is heard from, nothing is known to be ours
+	case tick:
+		return true, RequestSweep(ctx, stack, false)
+	}
+	return true, hearAudit(ctx, stack, envelope)
+}
+
+// RequestSweep asks for a round of the sweep, which lists the account if that is due or asked for.
+func RequestSweep(ctx context.Context, stack runner.Stack, list bool) error {
+	item, err := stack.Table.Sweep(ctx)
+	if err != nil {
+		return err
+	}
+	err = item.Update(ctx, func(progress *record.Sweep) error {
+		if progress.Requested && !list {
+			return store.ErrUnchanged
+		}
+		progress.Requested, progress.ListRequested = true, progress.ListRequested || list
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return stack.StartJob(ctx, topology.Cleanup, record.JobSweep, false)
+}

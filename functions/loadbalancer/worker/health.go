@@ -1,0 +1,125 @@
+package worker
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+
+	"nlbsync.dev/nlbsync/shared/aws/cloud"
+	"nlbsync.dev/nlbsync/shared/plan/balancer"
+	"nlbsync.dev/nlbsync/shared/plan/targets"
+	"nlbsync.dev/nlbsync/shared/record"
+	"nlbsync.dev/nlbsync/shared/spec"
+	"nlbsync.dev/nlbsync/shared/topology"
+)
+
+// readHealth counts a target as still being checked if its verdict may predate a recent write.
+// Such a target is not trusted to take traffic over, and is not given up either.
+func (s *session) readHealth(ctx context.Context, group *balancer.Group) error {
+	if group.Health != nil {
+		return nil
+	}
+	described, err := s.Cloud.TargetHealth(ctx, group.ID)
+	if err != nil {
+		return err
+	}
+	registered, zones := map[targets.Target]targets.Health{}, map[string]string{}
+	for _, entry := range described {
+		target := targets.NewTarget(aws.ToString(entry.Target.Id), aws.ToInt32(entry.Target.Port))
+		registered[target], zones[target.ID] = targets.Health(entry.TargetHealth.State), aws.ToString(entry.Target.AvailabilityZone)
+	}
+	subject := record.Subject(group.ID)
+	targets.Correct(registered, s.RecentOf(s.record, topology.Targets).History(subject))
+	checks := s.recent.History(subjectChecks)[subject]
+	voided := slices.Contains(checks, checksVoided) || s.Now().Before(group.VerdictsFrom)
+	justAdmitted := len(s.RecentOf(s.record, topology.SecurityGroups).History(record.SubjectClaim)) > 0 || s.awaitsRules(group)
+	health := &balancer.Health{}
+	for target, state := range registered {
+		if state == targets.Draining {
+			continue
+		}
+		zone, shown := zones[target.ID]
+		member := balancer.Member{ID: target.ID, Zone: zone, Unseen: !shown}
+		switch {
+		case voided || state == targets.Initial || state == targets.Unsure || state == targets.Unused && checks != nil:
+			health.Initial++
+			member.Initial = true
+		case state == targets.Healthy:
+			health.Healthy++
+			member.Healthy = true
+		case state == targets.Unused:
+			health.Unused++
+		case justAdmitted:
+			health.Initial++
+			member.Initial = true
+		case group.Uncheckable:
+			health.Healthy++
+			member.Healthy = true
+		default:
+			health.Unhealthy++
+		}
+		health.Members = append(health.Members, member)
+	}
+	group.Health = health
+	return nil
+}
+
+// awaitsRules reports whether the group's rules are claimed and not acknowledged. The writer's pass for
+// any other Service may have opened them a moment ago.
+func (s *session) awaitsRules(group *balancer.Group) bool {
+	b, present := s.record.Resources.Balancer(group.Balancer), group.Group
+	present.HealthPorts = []int32{group.HealthCheck.Port}
+	report, _ := s.record.Targets.Report(present)
+	return b != nil && !s.record.Rules.Granted.Covers(present.Needs(b.NodeAccess, report))
+}
+
+// verdictsFrom is when reads show which targets fail a check that began at that moment.
+func (s *session) verdictsFrom(check spec.HealthCheck, began time.Time) time.Time {
+	failing := time.Duration(check.Interval*check.UnhealthyThreshold) * time.Second
+	return began.Add(min(failing, s.Config.Timing.Hold.Std()) + s.Config.Timing.StaleFor.Std())
+}
+
+// readZones asks EC2 only about instances that the node view cannot place, and that will stay in the group.
+func (s *session) readZones(ctx context.Context, group *balancer.Group) error {
+	health := group.Health
+	if health.Zoned || group.Identity.TargetType != spec.TargetInstance {
+		health.Zoned = true
+		return nil
+	}
+	if s.nodeView == nil {
+		view, err := s.Table.NodeView(ctx)
+		if err != nil {
+			return err
+		}
+		s.nodeView = view.Value
+	}
+	zones, nodes := map[string]string{}, s.nodeView.From(s.Link.UID)
+	if nodes != nil {
+		for _, node := range nodes.Nodes {
+			zones[node.Instance] = node.Zone
+		}
+	}
+	othersStay := nodes == nil || group.External || selectionOf(s.request.spec).MultiCluster
+	var unplaced []string
+	for _, member := range health.Members {
+		if zone, isNode := zones[member.ID]; zone == "" && (isNode || othersStay) {
+			unplaced = append(unplaced, member.ID)
+		}
+	}
+	interfaces, err := s.Cloud.Interfaces(ctx, cloud.Filter("attachment.instance-id", unplaced...))
+	if err != nil {
+		return err
+	}
+	for _, found := range interfaces {
+		if found.Attachment != nil {
+			zones[aws.ToString(found.Attachment.InstanceId)] = aws.ToString(found.AvailabilityZone)
+		}
+	}
+	for i, member := range health.Members {
+		health.Members[i].Zone = zones[member.ID]
+	}
+	health.Zoned = true
+	return nil
+}

@@ -1,0 +1,66 @@
+package worker
+
+import (
+	"context"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+
+	"nlbsync.dev/nlbsync/functions/runner"
+	"nlbsync.dev/nlbsync/shared/plan/balancer"
+	"nlbsync.dev/nlbsync/shared/record"
+	"nlbsync.dev/nlbsync/shared/spec"
+)
+
+// ReadLive describes anyone's NLB in a spec's terms. Each forward has both its ARN and its group.
+func ReadLive(ctx context.Context, stack runner.Stack, described types.LoadBalancer) (spec.Live, error) {
+	s := newSession(stack, stack.NewReader(), &record.Record{}, request{})
+	var b balancer.Balancer
+	describeBalancer(&b, &described)
+	live := spec.Live{Scheme: b.Scheme, DualStack: b.DualStack, SourceNAT: b.SourceNAT, PrivateLinkRules: b.PrivateLink}
+	listeners, err := s.reader.ListenersOf(ctx, *described.LoadBalancerArn)
+	if err == nil {
+		live.Attributes, err = s.liveAttributes(ctx, spec.LoadBalancerAttribute, *described.LoadBalancerArn)
+	}
+	for i := 0; err == nil && i < len(listeners); i++ {
+		var listener spec.Listener
+		listener, err = s.liveListener(ctx, listeners[i])
+		live.Listeners = append(live.Listeners, listener)
+	}
+	return live, err
+}
+
+func (s *session) liveListener(ctx context.Context, described types.Listener) (listener spec.Listener, err error) {
+	config := listenerConfig(described)
+	listener = spec.Listener{
+		Port: *described.Port, Protocol: config.Protocol, TLSPolicy: config.TLSPolicy, ALPN: config.ALPN,
+	}
+	// Only these have an attribute, and AWS refuses the call for TLS.
+	if config.Protocol == spec.TCP || config.Protocol == spec.TCPUDP {
+		if listener.Attributes, err = s.liveAttributes(ctx, spec.ListenerAttribute, *described.ListenerArn); err != nil {
+			return listener, err
+		}
+	}
+	for _, forward := range config.Forwards {
+		found, err := s.reader.Groups(ctx, forward.ARN)
+		if err != nil {
+			return listener, err
+		} else if found[forward.ARN] == nil {
+			continue
+		}
+		var seen balancer.Group
+		describeGroup(&seen, found[forward.ARN])
+		group := &spec.Group{Identity: seen.Identity, HealthCheck: seen.HealthCheck}
+		group.Identity.Port = aws.ToInt32(found[forward.ARN].Port)
+		if group.Attributes, err = s.liveAttributes(ctx, spec.TargetGroupAttribute, forward.ARN); err != nil {
+			return listener, err
+		}
+		listener.Forwards = append(listener.Forwards, spec.Forward{ARN: forward.ARN, Group: group, Weight: forward.Weight})
+	}
+	return listener, nil
+}
+
+func (s *session) liveAttributes(ctx context.Context, kind spec.AttributeKind, arn string) (map[string]string, error) {
+	attributes := map[string]string{}
+	return attributes, s.readAttributes(ctx, balancer.Subject{Kind: kind, ARN: arn}, attributes)
+}

@@ -1,0 +1,268 @@
+// Package worker is the loadbalancer function, which makes, changes and destroys resources.
+package worker
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/functions/runner"
+	"nlbsync.dev/nlbsync/shared/names"
+	"nlbsync.dev/nlbsync/shared/pace"
+	"nlbsync.dev/nlbsync/shared/plan/balancer"
+	"nlbsync.dev/nlbsync/shared/record"
+	"nlbsync.dev/nlbsync/shared/spec"
+	"nlbsync.dev/nlbsync/shared/topology"
+)
+
+// Worker implements runner.Worker.
+type Worker struct{}
+
+// Name implements runner.Worker.
+func (Worker) Name() topology.Name { return topology.LoadBalancer }
+
+// request is a record's input, understood.
+type request struct {
+	// spec is nil for a deleted Service and for a refused one.
+	spec     *spec.Spec
+	controls spec.Controls
+	refusal  *record.Blocker
+	warnings []events.Notice
+	// digest covers all that the plan depends on but tags, which are another worker's.
+	digest string
+}
+
+func understand(stack runner.Stack, r *record.Record) request {
+	req := request{controls: r.Controls()}
+	if r.Service == nil {
+		return req
+	}
+	if r.Service.Refusal != nil {
+		req.refusal = &record.Blocker{Notice: *r.Service.Refusal, Stalled: true}
+		return req
+	}
+	parsed := spec.ParseWithPods(r.Service, stack.Config.Guardrails, r.Resources.Kept, r.CheckPorts)
+	if req.spec, req.warnings = parsed.Spec, parsed.Warnings; req.spec == nil {
+		req.refusal = record.Stalled("InvalidSpec", parsed.Summary())
+		if !slices.ContainsFunc(parsed.Problems, func(p spec.Problem) bool { return !p.Guardrail }) {
+			req.refusal.Reason = "GuardrailRefused"
+		}
+		return req
+	}
+	untagged, rails := *req.spec, stack.Config.Guardrails
+	untagged.Tags, rails.DefaultTags = nil, nil
+	req.digest = events.Digest([]any{untagged, req.controls.AllowReplacement, rails, stack.Config.SharedSecurityGroup})
+	return req
+}
+
+// inPlace reports whether the last pass left AWS as this request wants it, and nothing casts doubt on that.
+func (req request) inPlace(r *record.Record, recheck bool) bool {
+	return req.spec != nil && req.digest == r.Resources.Applied && !recheck && len(r.Found) == 0
+}
+
+func isActive(r *record.Record) bool {
+	serving := r.Resources.Balancer(r.Resources.Serving)
+	return serving != nil && serving.Active
+}
+
+// Demand implements runner.Worker.
+func (Worker) Demand(stack runner.Stack, r *record.Record) pace.Cost {
+	req, work := understand(stack, r), r.Work[topology.LoadBalancer]
+	groups := len(r.Resources.Groups)
+	switch {
+	case req.refusal != nil && len(r.Found) == 0, r.Service == nil && len(r.Names()) == 0, r.AwaitsPods():
+		return pace.Cost{}
+	case req.inPlace(r, work.Recheck || work.Failures > 0):
+		if isActive(r) {
+			return pace.Cost{}
+		}
+		return pace.Cost{pace.Any: 1}
+	case req.spec != nil && len(r.Found) == 0 && !slices.ContainsFunc(r.Resources.Balancers, func(b record.Balancer) bool { return b.ID != "" }):
+		justMade := func(g record.SecurityGroup) bool {
+			return g.ID != "" && balancer.InDoubt(g.Named, stack.Now(), time.Minute)
+		}
+		if work.Failures == 0 && slices.ContainsFunc(r.Resources.SecurityGroups, justMade) {
+			return pace.Cost{} // it has had its turn, and is charged afterwards
+		}
+		ports := len(req.spec.Listeners)
+		return pace.Cost{pace.Create: 1, pace.Change: 2 * ports, pace.Any: 4 + 3*ports}
+	}
+	return pace.Cost{pace.Change: 1 + groups, pace.Any: 5 + groups}
+}
+
+// Run implements runner.Worker.
+func (Worker) Run(ctx context.Context, pass *runner.Pass) runner.Outcome {
+	r := pass.Record
+	req := understand(pass.Stack, r)
+	run := newSession(pass.Stack, pass.NewReader(), r, req)
+	run.pass, run.recent = pass, &pass.Recent
+	if req.refusal != nil && len(r.Found) == 0 {
+		return runner.Outcome{Blocker: req.refusal, Warnings: req.warnings, Commit: func(next *record.Record) { next.Resources.Seen = r.InputHash() }}
+	}
+	if r.AwaitsPods() {
+		waiting := record.Waiting(record.ReasonReconciling, "The Service's endpoints have not arrived from the cluster yet.")
+		return runner.Outcome{Blocker: waiting, Again: pass.Config.Timing.SlowRetry.Std()}
+	}
+	if req.inPlace(r, pass.Recheck) {
+		if outcome, enough := run.shortcut(ctx); enough {
+			return outcome
+		}
+	}
+	if err := run.observe(ctx); err != nil {
+		return runner.Outcome{Err: err}
+	}
+	var plan balancer.Plan
+	var err error
+	if run.request.refusal == nil {
+		plan, err = run.converge(ctx)
+	}
+	if r.Deletion != nil && err == nil && plan.Settled() {
+		err = pass.DropOwnEndpoints(ctx)
+	}
+	return run.outcome(plan, err)
+}
+
+// shortcut spares the full look at AWS when only tags have changed, or only provisioning is awaited.
+func (s *session) shortcut(ctx context.Context) (outcome runner.Outcome, enough bool) {
+	r, active := s.record, isActive(s.record)
+	if !active {
+		found, err := s.reader.Balancers(ctx, r.Resources.Serving)
+		if err != nil {
+			return runner.Outcome{Err: err}, true
+		}
+		var seen balancer.Balancer
+		if described := found[r.Resources.Serving]; described != nil {
+			describeBalancer(&seen, described)
+		}
+		if active = seen.Active; !seen.Exists || seen.Failure != "" {
+			return outcome, false
+		}
+	}
+	outcome.Warnings = slices.Concat(s.request.warnings, r.Resources.Caveats)
+	if !active {
+		s.awaitProvisioning(&outcome)
+	}
+	outcome.Commit = func(next *record.Record) {
+		next.Resources.Seen, next.Resources.Balancers = r.InputHash(), slices.Clone(r.Resources.Balancers)
+		next.Resources.Balancer(r.Resources.Serving).Active = active
+		s.retag(next, balancer.Tagging(s.request.spec, s.request.controls), true)
+	}
+	return outcome, true
+}
+
+func (s *session) awaitProvisioning(outcome *runner.Outcome) {
+	if outcome.Blocker == nil {
+		outcome.Blocker = record.Waiting(record.ReasonProvisioning, "AWS is provisioning the load balancer, which takes a few minutes.")
+	}
+	outcome.Within(s.Config.Timing.Poll.Std())
+}
+
+// retag hands the tags worker what it is to keep, and wakes it if it has work.
+func (s *session) retag(next *record.Record, want record.Tagging, unobserved bool) {
+	changed := next.Resources.Tagging == nil || !reflect.DeepEqual(*next.Resources.Tagging, want)
+	next.Resources.Tagging = &want
+	// A pass may still be writing the old tags over what was observed, or have done so unseen.
+	busy := s.record.Work[topology.Tags].Pending() || next.Work[topology.Tags].Pending() || s.retagged
+	switch differs := !unobserved && len(s.tagDrift(want)) > 0; {
+	case differs && !changed && !busy && s.record.GroupsDecided():
+		next.Repair(topology.Tags, s.Now())
+	case differs || changed && (unobserved || busy):
+		next.Want(topology.Tags, pace.Background, s.Now())
+	}
+}
+
+func (s *session) outcome(plan balancer.Plan, err error) runner.Outcome {
+	outcome := runner.Outcome{
+		Err: err, Again: plan.Again, Retry: plan.Retry, Awaits: plan.Awaits, Blocker: plan.Blocker, Did: s.did,
+		Warnings: slices.Concat(s.request.warnings, plan.Warnings), Note: strings.Join(plan.Notes, " "),
+	}
+	if s.request.refusal != nil {
+		outcome.Blocker = s.request.refusal
+	}
+	if plan.Provisioning {
+		s.awaitProvisioning(&outcome)
+	}
+	if blocker := outcome.Blocker; blocker != nil && s.record.Deletion != nil && !blocker.Stalled {
+		outcome.Blocker = record.Waiting(record.ReasonDeleting, blocker.Message)
+	}
+	outcome.Commit = func(next *record.Record) {
+		s.save(next)
+		for _, event := range s.oneOffEvents {
+			next.AddEvent(event.Notice, event.Warning, s.Now())
+		}
+		if err == nil {
+			s.conclude(next, plan)
+		}
+	}
+	return outcome
+}
+
+// save writes down what exists or may exist.
+func (s *session) save(next *record.Record) {
+	s.state.Export(&next.Resources, s.now, s.Config.Timing.ReadLag.Std())
+	next.Resources.Applied, next.Resources.Caveats, next.Resources.Kept = "", nil, s.kept()
+	next.Found = slices.DeleteFunc(slices.Clone(next.Found), func(f record.Found) bool { return slices.Contains(s.record.Found, f) })
+	if s.accepted {
+		next.Resources.Selection, next.Resources.Retained = selectionOf(s.request.spec), false
+		next.Resources.Borrowed = borrowedOf(s.request.spec)
+	}
+}
+
+func (s *session) conclude(next *record.Record, plan balancer.Plan) {
+	next.Resources.Seen = s.record.InputHash()
+	switch {
+	case plan.Retained:
+		if !next.Resources.Retained {
+			next.AddEvent(events.Notice{Reason: "Retained", Message: s.describeRetained()}, false, s.Now())
+		}
+		next.Resources.Retained = true
+		s.retag(next, record.Tagging{Deletion: names.StateRetained}, false)
+	case s.record.Deletion != nil:
+		next.Resources.Retained, next.Resources.Tagging = false, nil
+	case s.accepted:
+		s.retag(next, balancer.Tagging(s.request.spec, s.request.controls), false)
+		if plan.Settled() {
+			next.Resources.Applied, next.Resources.Caveats = s.request.digest, plan.Warnings
+		}
+	}
+}
+
+func (s *session) describeRetained() string {
+	message := fmt.Sprintf("The load balancer %s is kept, without targets. A Service of the same namespace and name gets it back.", s.state.Serving)
+	for _, b := range s.state.Balancers {
+		if b.Exists && b.Name != s.state.Serving {
+			message += fmt.Sprintf(" The Service's other load balancer, %s, is kept too.", b.Name)
+		}
+	}
+	return message
+}
+
+func borrowedOf(want *spec.Spec) (borrowed []record.Borrowed) {
+	for _, listener := range want.Listeners {
+		for _, forward := range listener.Forwards {
+			if forward.Group == nil && forward.Weight > 0 {
+				borrowed = append(borrowed, record.Borrowed{ARN: forward.ARN, Port: listener.Port})
+			}
+		}
+	}
+	return borrowed
+}
+
+// selectionOf is the same for all groups of a Service, as far as it applies to them.
+func selectionOf(want *spec.Spec) *spec.Selection {
+	selection := &spec.Selection{}
+	for _, listener := range want.Listeners {
+		for _, forward := range listener.Forwards {
+			if forward.Group != nil {
+				return &forward.Group.Selection
+			}
+		}
+	}
+	return selection
+}
+
+func (s *session) lag() time.Duration { return s.Config.Timing.ReadLag.Std() }

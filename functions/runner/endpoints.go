@@ -1,0 +1,65 @@
+package runner
+
+import (
+	"context"
+
+	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/aws/store"
+	"nlbsync.dev/nlbsync/shared/record"
+)
+
+// storeEndpoints writes the endpoints before the record that announces them.
+func (s Stack) storeEndpoints(ctx context.Context, header events.Header, endpoints *events.Endpoints) (*RecordItem, error) {
+	item, err := s.Table.Record(ctx, endpoints.Key)
+	if err != nil {
+		return nil, err
+	}
+	if r := item.Value; r.ClusterUID == header.ClusterUID && !header.Version.After(r.Endpoints.Version) {
+		return item, nil // the record will not announce them, so storing them could leave an item that it does not know of
+	}
+	stored, err := s.Table.Endpoints(ctx, endpoints.Key)
+	if err != nil {
+		return nil, err
+	}
+	return item, stored.Update(ctx, func(input *record.Input[events.Endpoints]) error {
+		return onlyIf(input.Accept(header, endpoints))
+	})
+}
+
+// DropEndpoints deletes the endpoints of a Service that was gone as of that version of the
+// bound cluster's events. Later ones stay if they are a successor's, whose own event may be late.
+//
+// The record forgets them first, so that an inventory asks again if the Service returns.
+func (s Stack) DropEndpoints(ctx context.Context, item *RecordItem, goneAt events.Version) error {
+	stored, err := s.Table.Endpoints(ctx, item.Value.Key)
+	if err != nil {
+		return err
+	}
+	input, announced := stored.Value, item.Value.Endpoints
+	endpoints := input.From(s.Link.UID)
+	if endpoints != nil && input.Version.After(goneAt) && endpoints.UID != item.Value.Ref().UID {
+		return nil
+	}
+	overtaken := false
+	err = s.Change(ctx, item, func(r *record.Record) error {
+		forgotten := record.EndpointsRef{Version: announced.Version}
+		if r.ClusterUID == input.ClusterUID && input.Version.After(forgotten.Version) {
+			forgotten.Version = input.Version
+		}
+		overtaken = r.Service != nil || r.Endpoints.Version.After(forgotten.Version)
+		if overtaken || r.Endpoints == forgotten {
+			return store.ErrUnchanged
+		}
+		r.Endpoints = forgotten
+		return nil
+	})
+	if err != nil || overtaken {
+		return err
+	}
+	return stored.Delete(ctx)
+}
+
+// DropOwnEndpoints is DropEndpoints for the deleted Service that the pass is about.
+func (p *Pass) DropOwnEndpoints(ctx context.Context) error {
+	return p.DropEndpoints(ctx, p.item, p.Record.Version)
+}

@@ -1,0 +1,211 @@
+// Package runner is what all functions share: it stores events, takes leases,
+// paces and retries passes, and sends wakes and status.
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
+
+	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/aws/bus"
+	"nlbsync.dev/nlbsync/shared/aws/cloud"
+	"nlbsync.dev/nlbsync/shared/aws/store"
+	"nlbsync.dev/nlbsync/shared/config"
+	"nlbsync.dev/nlbsync/shared/names"
+	"nlbsync.dev/nlbsync/shared/pace"
+	"nlbsync.dev/nlbsync/shared/record"
+	"nlbsync.dev/nlbsync/shared/topology"
+)
+
+// Queues is the one SQS call that the functions make themselves.
+type Queues interface {
+	SendMessage(context.Context, *sqs.SendMessageInput, ...func(*sqs.Options)) (*sqs.SendMessageOutput, error)
+}
+
+// Env is everything outside the process.
+type Env struct {
+	Config config.Config
+	Cloud  cloud.Clients
+	Table  store.Table
+	Bus    bus.Publisher
+	Queues Queues
+	Now    func() time.Time
+	// NewID returns a string that no other invocation has.
+	NewID func() string
+	Log   *slog.Logger
+	// Metrics receives lines in CloudWatch's embedded metric format. It may be nil.
+	Metrics io.Writer
+
+	known knownIDs
+}
+
+// Stack is an Env together with the cluster that it is bound to.
+type Stack struct {
+	*Env
+	Link record.ClusterLink
+}
+
+// RecordItem is a record that can be written back.
+type RecordItem = store.Item[record.Record]
+
+// Owner is what a Service's resources must be tagged with.
+func (s Stack) Owner(key events.Key) names.Owner {
+	return names.Owner{Cluster: s.Config.Cluster, ClusterUID: s.Link.UID, FormerUIDs: s.Link.FormerUIDs, Service: key}
+}
+
+// NewReader starts a fresh view of the account.
+func (s Stack) NewReader() *cloud.Reader { return &cloud.Reader{Clients: s.Cloud, VPC: s.Config.VPC} }
+
+// FreshUntil is the last moment whose writes every read shows.
+func (e *Env) FreshUntil() time.Time { return e.Now().Add(-e.Config.Timing.StaleFor.Std()) }
+
+// RecentOf returns the writes of a worker that reads may not show yet.
+func (s Stack) RecentOf(r *record.Record, worker topology.Name) record.Recent {
+	if work := r.Work[worker]; work != nil {
+		return work.Recent.Since(s.FreshUntil())
+	}
+	return nil
+}
+
+// Change updates a record, then wakes the workers that the change has work for
+// and publishes the status if that changed.
+func (s Stack) Change(ctx context.Context, item *RecordItem, change func(*record.Record) error) error {
+	_, err := s.change(ctx, item, "", change)
+	return err
+}
+
+// change does not wake the worker named inline, which the caller is about to run.
+func (s Stack) change(ctx context.Context, item *RecordItem, inline topology.Name, change func(*record.Record) error) (written bool, err error) {
+	// Both accumulate over attempts: an attempt that seemed to lose may have been written.
+	var woken []topology.Name
+	statusChanged := false
+	var abandoned []*pace.Ticket
+	err = item.Update(ctx, func(r *record.Record) error {
+		before := map[topology.Name]record.Work{}
+		for worker, work := range r.Work {
+			before[worker] = *work
+		}
+		abandoned = nil
+		inUse := r.RulesInUse()
+		if err := change(r); err != nil {
+			return err
+		}
+		written = true
+		r.Propagate(s.Now())
+		r.Withdraw(inUse, s.Now())
+		statusChanged = r.RefreshStatus(s.Now()) || statusChanged
+		for worker, work := range r.Work {
+			work.Recent = s.RecentOf(r, worker)
+			if work.Wanted != before[worker].Wanted && worker != inline {
+				woken = append(woken, worker)
+			}
+			if ticket := before[worker].Ticket; ticket != nil && work.Ticket == nil {
+				abandoned = append(abandoned, ticket)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return false, err
+	}
+	var errs []error
+	for _, function := range topology.Functions {
+		// A running worker sees the request when it gives up its lease, and one with a ticket has a timer.
+		if work := item.Value.Work[function.Name]; slices.Contains(woken, function.Name) && work != nil && work.Ticket == nil && !work.Lease.Held(s.Now()) {
+			errs = append(errs, s.Wake(ctx, function.Name, item.Value, work.DueAt.Sub(s.Now())))
+		}
+	}
+	if statusChanged && !saysNothingNew(item.Value) {
+		errs = append(errs, s.PublishStatus(ctx, item.Value))
+	}
+	for _, ticket := range abandoned {
+		s.refund(ctx, ticket, nil)
+	}
+	return written, errors.Join(errs...)
+}
+
+// saysNothingNew spots the status that the forwarder has already written by itself.
+func saysNothingNew(r *record.Record) bool {
+	work := r.Work[topology.LoadBalancer]
+	return work != nil && work.Tried < work.Wanted && work.Blocker == nil && work.Lease.Owner == "" &&
+		r.Status.ReadyFor == "" && len(r.Targets.ClearedPods)+len(r.Targets.Asked) == 0
+}
+
+// StartJob asks a function for a pass of a job.
+func (s Stack) StartJob(ctx context.Context, function topology.Name, job string, recheck bool) error {
+	item, err := s.Table.Job(ctx, job)
+	if err != nil {
+		return err
+	}
+	return s.Change(ctx, item, func(r *record.Record) error {
+		work := r.Want(function, pace.Background, s.Now())
+		work.Recheck = work.Recheck || recheck
+		return nil
+	})
+}
+
+// maxDelay is SQS's limit. A longer wait takes several hops.
+const maxDelay = 15 * time.Minute
+
+// Wake sends a function one message about a record.
+func (s Stack) Wake(ctx context.Context, function topology.Name, r *record.Record, delay time.Duration) error {
+	body, err := events.Event{
+		Header:  events.Header{Cluster: s.Config.Cluster, ChangeID: r.ChangeID},
+		Payload: &events.Wake{Key: r.Key, Job: r.Job},
+	}.Marshal()
+	if err != nil {
+		return err
+	}
+	return s.enqueue(ctx, function, string(body), delay)
+}
+
+func (e *Env) enqueue(ctx context.Context, function topology.Name, body string, delay time.Duration) error {
+	_, err := e.Queues.SendMessage(ctx, &sqs.SendMessageInput{
+		QueueUrl:     aws.String(e.Config.QueueURLPrefix + string(function)),
+		MessageBody:  &body,
+		DelaySeconds: int32(math.Ceil(min(max(delay, 0), maxDelay).Seconds())),
+	})
+	if err != nil {
+		return unsent(fmt.Errorf("waking %s: %w", function, err))
+	}
+	return nil
+}
+
+// PublishStatus sends the records' present status to the bound cluster.
+func (s Stack) PublishStatus(ctx context.Context, records ...*record.Record) error {
+	var batch []events.Event
+	for _, r := range records {
+		if r.ClusterUID == s.Link.UID && r.Ref().UID != "" && r.Status.Seq > 0 {
+			header := s.Header(events.Version{Term: s.Link.Term, Counter: r.Status.Seq})
+			header.ChangeID = r.ChangeID
+			batch = append(batch, events.Event{Header: header, Payload: r.Describe()})
+		}
+	}
+	return s.Publish(ctx, batch...)
+}
+
+// Header addresses an event to the bound cluster.
+func (s Stack) Header(version events.Version) events.Header {
+	return events.Header{Cluster: s.Config.Cluster, ClusterUID: s.Link.UID, Version: version}
+}
+
+// Publish sends events to the forwarder.
+func (e *Env) Publish(ctx context.Context, batch ...events.Event) error {
+	envelopes := make([]events.Envelope, len(batch))
+	for i, event := range batch {
+		var err error
+		if envelopes[i], err = event.Encode(); err != nil {
+			return err
+		}
+	}
+	return unsent(errors.Join(e.Bus.Publish(ctx, envelopes)...))
+}

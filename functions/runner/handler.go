@@ -1,0 +1,136 @@
+package runner
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	lambdaevents "github.com/aws/aws-lambda-go/events"
+
+	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/aws/bus"
+	"nlbsync.dev/nlbsync/shared/aws/cloud"
+	"nlbsync.dev/nlbsync/shared/aws/store"
+)
+
+// Handler is one Lambda function.
+type Handler struct {
+	Env    *Env
+	Worker Worker
+}
+
+// AWSEventHandler is a Worker that also takes events from AWS itself.
+type AWSEventHandler interface {
+	// Hear reports whether the envelope was of a kind that it knows.
+	Hear(ctx context.Context, stack Stack, envelope events.Envelope) (bool, error)
+}
+
+// Invoke takes a batch from SQS, or one bare EventBridge event.
+func (h Handler) Invoke(ctx context.Context, payload json.RawMessage) (lambdaevents.SQSEventResponse, error) {
+	var batch lambdaevents.SQSEvent
+	if err := json.Unmarshal(payload, &batch); err == nil && len(batch.Records) > 0 {
+		return h.HandleBatch(ctx, batch), nil
+	}
+	run := h.begin(ctx)
+	defer run.report()
+	return lambdaevents.SQSEventResponse{BatchItemFailures: []lambdaevents.SQSBatchItemFailure{}}, run.handle(ctx, &delivery{body: payload})
+}
+
+// HandleBatch fails only the messages that it could not deal with, so a bad one holds up no other.
+func (h Handler) HandleBatch(ctx context.Context, batch lambdaevents.SQSEvent) lambdaevents.SQSEventResponse {
+	run := h.begin(ctx)
+	defer run.report()
+	response := lambdaevents.SQSEventResponse{BatchItemFailures: []lambdaevents.SQSBatchItemFailure{}}
+	for _, message := range batch.Records {
+		repeated := message.Attributes["ApproximateReceiveCount"] != "1" || asksForResend(message.Body)
+		d, err := &delivery{body: []byte(message.Body), resend: repeated, queued: true}, cloud.ErrOutOfTime
+		if !cloud.OutOfTime(ctx) {
+			err = run.handle(ctx, d)
+		}
+		// A fresh copy has a fresh receive count, which keeps mere waiting out of the dead-letter queue.
+		// It resends only what is owed: if every copy sent wakes, they would multiply.
+		if isCongestion(err) {
+			err = h.Env.enqueue(ctx, h.Worker.Name(), withResend(message.Body, d.resend || errors.Is(err, errUnsent)), time.Second)
+		}
+		if err != nil {
+			h.Env.Log.ErrorContext(ctx, "message failed", "messageID", message.MessageId, "error", err)
+			response.BatchItemFailures = append(response.BatchItemFailures, lambdaevents.SQSBatchItemFailure{ItemIdentifier: message.MessageId})
+		}
+	}
+	return response
+}
+
+func isCongestion(err error) bool {
+	if err == nil {
+		return false
+	}
+	var entry *bus.EntryError
+	return errors.Is(err, cloud.ErrOutOfTime) || errors.Is(err, store.ErrContended) ||
+		cloud.KindOf(err) == cloud.Throttled || errors.As(err, &entry) && entry.Retryable()
+}
+
+// invocation adds up the metrics of one call of the function.
+type invocation struct {
+	Handler
+	passes, failures int
+	calls            cloud.Meter
+	// reserve is how long before the deadline passes end. If one dies, reads show its writes by the time that its lease is over.
+	reserve time.Duration
+}
+
+func (h Handler) begin(ctx context.Context) *invocation {
+	run := &invocation{Handler: h}
+	if life, bounded := cloud.TimeLeft(ctx); bounded {
+		run.reserve = min(h.Env.Config.Timing.StaleFor.Std(), life/3)
+	}
+	return run
+}
+
+// delivery is one message.
+type delivery struct {
+	body []byte
+	// resend holds until the wakes and the status that an earlier delivery may owe have been sent.
+	resend bool
+	// queued is false for an event that someone invokes the function with, whose time means nothing.
+	queued bool
+}
+
+func (run *invocation) handle(ctx context.Context, d *delivery) error {
+	var envelope events.Envelope
+	if err := json.Unmarshal(d.body, &envelope); err != nil {
+		return fmt.Errorf("not an EventBridge event: %w", err)
+	}
+	link, err := run.Env.Table.ClusterLink(ctx)
+	if err != nil {
+		return err
+	}
+	if listener, ok := run.Worker.(AWSEventHandler); ok {
+		if known, err := listener.Hear(ctx, Stack{run.Env, *link.Value}, envelope); known {
+			return err
+		}
+	}
+	event, err := envelope.Decode()
+	if err != nil {
+		return err
+	}
+	if event.Cluster != run.Env.Config.Cluster {
+		return fmt.Errorf("the event is from cluster %q, and this stack serves %q", event.Cluster, run.Env.Config.Cluster)
+	}
+	if accepted, err := run.bind(ctx, link, event); !accepted {
+		return err
+	}
+	stack := Stack{run.Env, *link.Value}
+	item, news, err := stack.ingest(ctx, event, d, run.Worker.Name())
+	if err != nil || item == nil {
+		return err
+	}
+	if d.resend {
+		if err := stack.resend(ctx, item.Value); err != nil {
+			return err
+		}
+		d.resend = false
+	}
+	return run.work(ctx, stack, item, news)
+}

@@ -1,0 +1,152 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/aws/store"
+	"nlbsync.dev/nlbsync/shared/pace"
+	"nlbsync.dev/nlbsync/shared/record"
+	"nlbsync.dev/nlbsync/shared/topology"
+)
+
+// bind ties the stack to the first cluster that it hears, and reports whether the
+// event is from that cluster's present leader.
+func (run *invocation) bind(ctx context.Context, link *store.Item[record.ClusterLink], event events.Event) (bool, error) {
+	switch event.Payload.(type) {
+	case *events.Wake:
+		return link.Exists(), nil
+	case *events.Status, *events.InventoryChecked:
+		return false, fmt.Errorf("%s is for the forwarder, not for a function", event.Payload.Type())
+	}
+	// Terms follow the clock. One from the future would silence every true leader until then.
+	if limit := run.Env.Now().Add(time.Hour).Unix(); event.Version.Term > limit {
+		return false, fmt.Errorf("version.term %d is more than an hour ahead of the clock: correct the cluster's clock and delete the forwarder's Lease", event.Version.Term)
+	}
+	err := link.Update(ctx, func(b *record.ClusterLink) error {
+		if b.UID != "" && (b.UID != event.ClusterUID || b.Term >= event.Version.Term) {
+			return store.ErrUnchanged
+		}
+		b.UID, b.Term = event.ClusterUID, event.Version.Term
+		return nil
+	})
+	if err != nil {
+		return false, err
+	}
+	stack := Stack{run.Env, *link.Value}
+	if stack.Link.UID != event.ClusterUID {
+		return false, stack.refuse(ctx, event, "ClusterMismatch", fmt.Sprintf("The stack for %q is bound to the cluster with UID %s, and this cluster's UID is %s. "+
+			"If this cluster replaces that one, run `nlbsync rebind`: each Service then gets its old load balancer back. "+
+			"Otherwise deploy a stack under another cluster name.", event.Cluster, stack.Link.UID, event.ClusterUID))
+	}
+	if event.Version.Term < stack.Link.Term {
+		// A true successor ignores this answer, since it bears the older term.
+		return false, stack.refuse(ctx, event, "LeaderSuperseded", fmt.Sprintf("The stack has heard from a newer forwarder. If there is none, restart the forwarder after %s.",
+			time.Unix(stack.Link.Term, 0).UTC().Format(time.RFC3339)))
+	}
+	if !stack.Link.Listed {
+		err = stack.startListing(ctx)
+	}
+	return err == nil, err
+}
+
+func (s Stack) startListing(ctx context.Context) error {
+	job, err := s.Table.Job(ctx, record.JobSweep)
+	if err != nil {
+		return err
+	}
+	if job.Value.Work[topology.Cleanup].Pending() {
+		return nil
+	}
+	return s.StartJob(ctx, topology.Cleanup, record.JobSweep, false)
+}
+
+// refuse drops the event, and gives the reason in answer to an inventory.
+func (s Stack) refuse(ctx context.Context, event events.Event, reason, message string) error {
+	s.Log.WarnContext(ctx, "event refused", "reason", reason, "type", event.Payload.Type(), "clusterUID", event.ClusterUID, "changeID", event.ChangeID)
+	if event.Payload.Type() != events.TypeInventory {
+		return nil
+	}
+	return s.Publish(ctx, events.Event{Header: event.Header, Payload: &events.InventoryChecked{Refusal: &events.Notice{Reason: reason, Message: message}}})
+}
+
+// ingest stores what the event carries. It returns the record to work on, and whether the event was news.
+func (s Stack) ingest(ctx context.Context, event events.Event, d *delivery, inline topology.Name) (item *RecordItem, news bool, err error) {
+	var change func(*record.Record) error
+	switch payload := event.Payload.(type) {
+	case *events.Wake:
+		if payload.Job != "" {
+			item, err = s.Table.Job(ctx, payload.Job)
+		} else {
+			item, err = s.Table.Record(ctx, payload.Key)
+		}
+		return item, false, err
+	case *events.Service:
+		item, err = s.recordFor(ctx, event, d, payload.Key)
+		change = func(r *record.Record) error {
+			accepted := r.AcceptService(event, s.Now())
+			r.Evidence.Unaccounted = r.Evidence.Unaccounted || accepted && r.LostItsPast()
+			return onlyIf(accepted)
+		}
+	case *events.Deletion:
+		item, err = s.Table.Record(ctx, payload.Key)
+		change = func(r *record.Record) error { return onlyIf(r.AcceptService(event, s.Now())) }
+	case *events.Endpoints:
+		item, err = s.storeEndpoints(ctx, event.Header, payload)
+		change = func(r *record.Record) error { return onlyIf(r.AcceptEndpoints(event.Header, payload, s.Now())) }
+	case *events.Nodes:
+		nodes, readErr := s.Table.Nodes(ctx)
+		item, err = storeForJob(ctx, s, nodes, readErr, event, payload, record.JobNodes)
+		change = s.wantJob(topology.Targets, event)
+	case *events.Inventory:
+		part, readErr := s.Table.InventoryPart(ctx, payload.Part)
+		item, err = storeForJob(ctx, s, part, readErr, event, payload, record.JobInventory)
+		change = s.wantJob(topology.Cleanup, event)
+	}
+	if err != nil || item == nil {
+		return nil, false, err
+	}
+	news, err = s.change(ctx, item, inline, change)
+	s.Log.InfoContext(ctx, "event received", "type", event.Payload.Type(), "service", item.Value.Key, "changeID", event.ChangeID, "news", news)
+	return item, news, err
+}
+
+// recordFor returns no record for a ServiceChanged that may have come after its Service went.
+func (s Stack) recordFor(ctx context.Context, event events.Event, d *delivery, key events.Key) (*RecordItem, error) {
+	item, err := s.Table.Record(ctx, key)
+	if err != nil || item.Value.Service != nil {
+		return item, err
+	}
+	if gone, err := s.mayBeGone(ctx, event, d.isLate(s.Now()), key); gone || err != nil {
+		return nil, err
+	}
+	return item, nil
+}
+
+func onlyIf(changed bool) error {
+	if !changed {
+		return store.ErrUnchanged
+	}
+	return nil
+}
+
+func storeForJob[P any](ctx context.Context, s Stack, stored *store.Item[record.Input[P]], readErr error, event events.Event, payload *P, job string) (*RecordItem, error) {
+	if readErr != nil {
+		return nil, readErr
+	}
+	if err := stored.Update(ctx, func(input *record.Input[P]) error { return onlyIf(input.Accept(event.Header, payload)) }); err != nil {
+		return nil, err
+	}
+	return s.Table.Job(ctx, job)
+}
+
+// wantJob asks even for a repeated event, whose first delivery may have died after storing it.
+func (s Stack) wantJob(function topology.Name, event events.Event) func(*record.Record) error {
+	return func(r *record.Record) error {
+		r.ChangeID = event.ChangeID
+		r.Want(function, pace.Background, s.Now())
+		return nil
+	}
+}

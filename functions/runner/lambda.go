@@ -1,0 +1,60 @@
+package runner
+
+import (
+	"context"
+	"crypto/rand"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/aws/aws-lambda-go/lambda"
+	"github.com/aws/aws-sdk-go-v2/aws"
+	awsconfig "github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	"github.com/aws/aws-sdk-go-v2/service/eventbridge"
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
+
+	"nlbsync.dev/nlbsync/shared/aws/bus"
+	"nlbsync.dev/nlbsync/shared/aws/cloud"
+	"nlbsync.dev/nlbsync/shared/aws/store"
+	"nlbsync.dev/nlbsync/shared/config"
+)
+
+// AppID marks the functions' calls in CloudTrail.
+const AppID = "nlbsync"
+
+// NewEnv connects to AWS with the SDK's clients and the real clock.
+func NewEnv(settings config.Config, account aws.Config, log *slog.Logger) *Env {
+	return &Env{
+		Config: settings,
+		Cloud:  cloud.Clients{ELB: elb.NewFromConfig(account), EC2: ec2.NewFromConfig(account)},
+		Table:  store.Table{API: dynamodb.NewFromConfig(account), Name: settings.Table, Now: time.Now},
+		Bus:    bus.Publisher{API: eventbridge.NewFromConfig(account), Name: settings.Bus},
+		Queues: sqs.NewFromConfig(account),
+		Now:    time.Now,
+		NewID:  rand.Text,
+		Log:    log,
+	}
+}
+
+// Main runs a worker as a Lambda function.
+func Main(worker Worker) {
+	log := slog.New(slog.NewJSONHandler(os.Stdout, nil)).With("function", worker.Name())
+	settings, err := config.Parse(os.Getenv(config.EnvVar))
+	var account aws.Config
+	if err == nil {
+		account, err = awsconfig.LoadDefaultConfig(context.Background(), awsconfig.WithAppID(AppID))
+	}
+	if err != nil {
+		log.Error("cannot start", "error", err)
+		os.Exit(1)
+	}
+	env := NewEnv(settings, account, log)
+	env.Metrics = os.Stdout
+	// The SDK's retries would sleep, and spend tokens that the shared buckets know nothing of.
+	account.Retryer = func() aws.Retryer { return aws.NopRetryer{} }
+	env.Cloud = cloud.Clients{ELB: elb.NewFromConfig(account), EC2: ec2.NewFromConfig(account)}
+	lambda.Start(Handler{Env: env, Worker: worker}.Invoke)
+}

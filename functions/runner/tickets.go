@@ -1,0 +1,122 @@
+package runner
+
+import (
+	"context"
+	"time"
+
+	"nlbsync.dev/nlbsync/shared/aws/store"
+	"nlbsync.dev/nlbsync/shared/pace"
+	"nlbsync.dev/nlbsync/shared/record"
+	"nlbsync.dev/nlbsync/shared/topology"
+)
+
+// A Service may spend one call a second per worker, and save up for a burst.
+const (
+	flapBurst   = time.Minute
+	flapPassCap = 10 * time.Second
+)
+
+// admit returns how long the pass must wait for its share of AWS's rates.
+func (run *invocation) admit(ctx context.Context, s Stack, r *record.Record) (*pace.Ticket, time.Duration, error) {
+	if s.Config.RateShare == 0 || s.paused(r).Blocker != nil {
+		return nil, 0, nil
+	}
+	work := r.Work[run.Worker.Name()]
+	start := work.Ticket
+	if start == nil {
+		start = &pace.Ticket{Lane: work.Lane, Cost: run.Worker.Demand(s, r)}
+		if start.Cost == (pace.Cost{}) {
+			return nil, 0, nil
+		}
+		if wait := work.BusyUntil.Sub(s.Now().Add(flapBurst)); wait > clockSlack {
+			return nil, wait, nil
+		}
+		// A pass that failed has had its turn, and the back of the line may be hours away. It is charged afterwards.
+		if work.Failures > 0 && work.Failures <= quietFailures && (work.Blocker == nil || !work.Blocker.Stalled) {
+			return nil, 0, nil
+		}
+	}
+	buckets, err := s.Table.Pace(ctx)
+	if err != nil {
+		return nil, 0, err
+	}
+	var ticket pace.Ticket
+	var wait time.Duration
+	err = buckets.Update(ctx, func(state *pace.State) error {
+		ticket = *start
+		wait = state.Advance(&ticket, s.Config.RateShare, s.Now())
+		// Only a new place in line is worth a write: the refill follows from the clock.
+		return onlyIf(!start.Queued || ticket.Position != start.Position || ticket.Bucket != start.Bucket && start.Bucket != pace.Any)
+	})
+	return &ticket, wait, err
+}
+
+func sameTicket(a, b *pace.Ticket) bool { return a == b || a != nil && b != nil && *a == *b }
+
+// settle charges the pass for what it used. It was admitted with ticket, which began as held.
+func (p *Pass) settle(ctx context.Context, held, ticket *pace.Ticket, used pace.Cost) {
+	lane := p.lane
+	if ticket != nil {
+		lane = ticket.Lane
+	}
+	if ticket == nil || !sameTicket(p.ticket, held) {
+		// The record's ticket went unused, and whoever took held from the record has settled for that.
+		p.refund(ctx, p.ticket, nil)
+		if ticket != nil {
+			p.refund(ctx, ticket, held)
+			ticket = nil
+		}
+	}
+	p.correct(ctx, lane, ticket.Paid(), used)
+}
+
+// refund gives back what the ticket has drawn since it was as from. Either may be nil.
+func (s Stack) refund(ctx context.Context, ticket, from *pace.Ticket) {
+	if ticket != nil {
+		s.correct(ctx, ticket.Lane, ticket.Paid(), from.Paid())
+	}
+}
+
+// correct only logs a failure: no retry would know the amounts, and the buckets refill by themselves.
+func (s Stack) correct(ctx context.Context, lane pace.Lane, paid, used pace.Cost) {
+	if s.Config.RateShare == 0 || paid == used {
+		return
+	}
+	buckets, err := s.Table.Pace(ctx)
+	if err == nil {
+		err = buckets.Update(ctx, func(state *pace.State) error {
+			state.Settle(lane, paid, used, s.Config.RateShare, s.Now())
+			return nil
+		})
+	}
+	if err != nil {
+		s.Log.WarnContext(ctx, "the rate buckets were not corrected", "error", err)
+	}
+}
+
+// postpone puts the ticket in the record, in place of held, and sets a timer.
+func (s Stack) postpone(ctx context.Context, item *RecordItem, name topology.Name, held, ticket *pace.Ticket, wait time.Duration) error {
+	const worthTelling = 30 * time.Second
+	wait = min(wait, maxDelay)
+	written, err := s.change(ctx, item, name, func(r *record.Record) error {
+		work := r.Work[name]
+		if !work.Pending() || work.Lease.Held(s.Now()) {
+			return store.ErrUnchanged
+		}
+		if !sameTicket(work.Ticket, held) || ticket != nil && work.Lane > ticket.Lane {
+			return store.ErrUnchanged // another delivery has queued, or a faster lane has opened
+		}
+		work.Ticket, work.DueAt = ticket, s.Now().Add(wait)
+		if wait > worthTelling && work.Blocker == nil && r.Status.ReadyFor != r.InputHash() {
+			work.Blocker = record.Waiting(record.ReasonReconciling, "The change is waiting its turn within AWS's request rates.")
+		}
+		return nil
+	})
+	if work := item.Value.Work[name]; work == nil || !sameTicket(work.Ticket, ticket) {
+		s.refund(ctx, ticket, held)
+	}
+	if err != nil || !written {
+		return err
+	}
+	return s.Wake(ctx, name, item.Value, wait)
+}

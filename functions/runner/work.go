@@ -1,0 +1,126 @@
+package runner
+
+import (
+	"context"
+	"time"
+
+	"nlbsync.dev/nlbsync/shared/aws/cloud"
+	"nlbsync.dev/nlbsync/shared/aws/store"
+	"nlbsync.dev/nlbsync/shared/record"
+	"nlbsync.dev/nlbsync/shared/topology"
+)
+
+const (
+	// clockSlack forgives a timer that arrives early by another instance's clock.
+	clockSlack = 500 * time.Millisecond
+	// leaseMargin is the least by which a lease outlasts the invocation that holds it.
+	leaseMargin = 2 * time.Second
+)
+
+// work runs the function's worker on the record, if a pass is due.
+func (run *invocation) work(ctx context.Context, stack Stack, item *RecordItem, news bool) error {
+	name, now := run.Worker.Name(), stack.Now()
+	work := item.Value.Work[name]
+	switch {
+	case !work.Pending():
+		return nil
+	case work.Lease.Held(now):
+		if news {
+			// The holder passes the news on, unless it has died.
+			return stack.Wake(ctx, name, item.Value, work.Lease.Until.Sub(now))
+		}
+		return nil
+	case work.DueAt.After(now.Add(clockSlack)):
+		if news && work.Ticket == nil {
+			return stack.Wake(ctx, name, item.Value, work.DueAt.Sub(now))
+		}
+		return nil // a timer is on its way
+	case item.Value.Key != "" && !stack.Link.Listed:
+		return stack.Wake(ctx, name, item.Value, stack.Config.Timing.Poll.Std())
+	case !stack.MayWork(item.Value):
+		return nil
+	}
+	passCtx := ctx
+	if name != topology.Cleanup {
+		passCtx = cloud.EndingEarly(ctx, run.reserve)
+	}
+	if cloud.OutOfTime(passCtx) {
+		return cloud.ErrOutOfTime
+	}
+	held := work.Ticket
+	ticket, wait, err := run.admit(ctx, stack, item.Value)
+	if err != nil {
+		return err
+	}
+	if wait > 0 {
+		return stack.postpone(ctx, item, name, held, ticket, wait)
+	}
+	pass, err := stack.acquire(ctx, item, name, max(leaseMargin, stack.Config.Timing.StaleFor.Std()-run.reserve))
+	if pass == nil {
+		stack.refund(ctx, ticket, held)
+		return err
+	}
+	var meter cloud.Meter
+	outcome := stack.paused(pass.Record)
+	if outcome.Blocker == nil {
+		outcome = run.Worker.Run(cloud.WithMeter(passCtx, &meter), pass)
+	}
+	run.count(meter, outcome)
+	pass.log(ctx, meter, outcome)
+	err = pass.release(ctx, outcome, meter)
+	pass.settle(ctx, held, ticket, meter.Cost)
+	return err
+}
+
+// MayWork holds back a record whose input may be stale or another cluster's. The
+// inventory check wakes it when that changes.
+func (s Stack) MayWork(r *record.Record) bool {
+	return r.Job != "" || !r.Evidence.Unconfirmed && (r.Deletion != nil || r.Service != nil && r.ClusterUID == s.Link.UID)
+}
+
+// paused returns the outcome of a pass that may not write, or an empty one.
+func (s Stack) paused(r *record.Record) Outcome {
+	outcome := Outcome{Again: s.Config.Timing.SlowRetry.Std()}
+	switch {
+	case s.Config.Guardrails.Paused && (r.Job == "" || r.Job == record.JobNodeRules):
+		outcome.Blocker = record.Stalled(reasonPaused, "The stack's guardrail pauses all writes to AWS. Deploy it with paused=false to resume.")
+	case r.Controls().Paused:
+		outcome.Blocker = record.Stalled(reasonPaused, `The annotation nlbsync.dev/paused stops all writes to AWS for this Service, targets included. `+
+			`Any value but "false" pauses. Remove it, or set it to that, to resume.`)
+	default:
+		return Outcome{}
+	}
+	if r.Deletion != nil {
+		outcome.Blocker.Message += " The Service's deletion is waiting, and goes ahead then."
+	}
+	return outcome
+}
+
+const reasonPaused = "Paused"
+
+// acquire takes the lease. It returns no pass if another invocation has it or has done the work.
+func (s Stack) acquire(ctx context.Context, item *RecordItem, name topology.Name, margin time.Duration) (*Pass, error) {
+	life, bounded := cloud.TimeLeft(ctx)
+	if !bounded {
+		life = topology.Timeout
+	}
+	pass := &Pass{Stack: s, item: item, worker: name, lease: record.Lease{Owner: s.NewID(), Until: s.Now().Add(life + margin)}}
+	err := item.Update(ctx, func(r *record.Record) error {
+		work := r.Work[name]
+		if !work.Pending() || work.Lease.Held(s.Now()) || !s.MayWork(r) {
+			return store.ErrUnchanged
+		}
+		// A lease that was never given up, or a failure, may have left work half done.
+		pass.Recheck = work.Recheck || work.Lease.Owner != "" || work.Failures > 0
+		pass.wanted, pass.drift, pass.lane = work.Wanted, work.Drift, work.Lane
+		pass.ticket, pass.Queued = work.Ticket, work.Ticket != nil
+		work.Lease, work.Ticket, work.Recheck, work.Drift = pass.lease, nil, false, false
+		return nil
+	})
+	if err != nil || !pass.holds(item.Value) {
+		return nil, err
+	}
+	pass.Record, pass.Recent = item.Value.Snapshot(), s.RecentOf(item.Value, name)
+	pass.Log = s.Log.With("service", item.Value.Key, "job", item.Value.Job, "changeID", item.Value.ChangeID)
+	return pass, nil
+}

@@ -1,0 +1,279 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"nlbsync.dev/nlbsync/functions/runner"
+	"nlbsync.dev/nlbsync/shared/aws/cloud"
+	"nlbsync.dev/nlbsync/shared/names"
+	"nlbsync.dev/nlbsync/shared/plan/rules"
+	"nlbsync.dev/nlbsync/shared/record"
+)
+
+// editor reads and writes the rules of one owner. On others' groups, a rule is ours only by its tags.
+type editor struct {
+	runner.Stack
+	owner names.Owner
+	role  string
+	// ownsAll means that the groups are ours whole.
+	ownsAll bool
+	did     []string
+	// strays are the rules of others that it has revoked.
+	strays []string
+	recent *record.Recent
+}
+
+func (e *editor) read(ctx context.Context, filters ...types.Filter) (map[string][]rules.Existing, error) {
+	described, err := e.Cloud.Rules(ctx, filters...)
+	return e.sort(described), err
+}
+
+// ruleExists is the value, in recent writes, of a rule or a rule's ID that a group has.
+const ruleExists = "in"
+
+// checkRead fails if the rules that were read are older than a recent write to the group.
+func (e *editor) checkRead(group string, have []rules.Existing) error {
+	seen := map[string]string{}
+	for _, existing := range have {
+		seen[existing.String()], seen[existing.ID] = ruleExists, ruleExists
+	}
+	return e.recent.Compare(group, seen)
+}
+
+func (e *editor) note(group string, change rules.Change) {
+	values := map[string]string{}
+	for _, rule := range change.Grant {
+		values[rule.String()] = ruleExists
+	}
+	for _, existing := range change.Revoke {
+		// A rule that is changed in place keeps its ID.
+		if values[existing.String()] = ""; len(change.Grant) == 0 {
+			values[existing.ID] = ""
+		}
+	}
+	e.recent.Note(group, values, e.Now())
+}
+
+// sort returns the inbound rules by group.
+func (e *editor) sort(described []types.SecurityGroupRule) map[string][]rules.Existing {
+	byGroup := map[string][]rules.Existing{}
+	for _, found := range described {
+		if !aws.ToBool(found.IsEgress) {
+			rule := RuleOf(found)
+			tagged := e.owns(rule, cloud.TagMap(found.Tags))
+			byGroup[*found.GroupId] = append(byGroup[*found.GroupId],
+				rules.Existing{Rule: rule, ID: *found.SecurityGroupRuleId, Ours: tagged || e.ownsAll, Untagged: !tagged})
+		}
+	}
+	return byGroup
+}
+
+// owns does without the cluster's UID where something else ties the rule to this
+// stack, since rules keep a former cluster's UID: it is on a group of ours, or admits the shared one.
+func (e *editor) owns(rule record.Rule, tags map[string]string) bool {
+	tied := e.role == "" || rule.Peer == e.Config.SharedSecurityGroup
+	return tags[names.TagRole] == e.role && (e.owner.Owns(tags) || tied && e.owner.IsNamed(tags))
+}
+
+// RuleOf returns the identity of a described rule.
+func RuleOf(found types.SecurityGroupRule) record.Rule {
+	rule := record.Rule{Protocol: aws.ToString(found.IpProtocol), From: aws.ToInt32(found.FromPort), To: aws.ToInt32(found.ToPort)}
+	if rule.Protocol == "58" {
+		rule.Protocol = "icmpv6"
+	}
+	rule.Peer = cmp.Or(aws.ToString(found.CidrIpv4), aws.ToString(found.CidrIpv6), aws.ToString(found.PrefixListId))
+	if found.ReferencedGroupInfo != nil {
+		rule.Peer = aws.ToString(found.ReferencedGroupInfo.GroupId)
+	}
+	return rule
+}
+
+// Describe puts a change in words, one rule at a time.
+func Describe(group string, change rules.Change) (lines []string) {
+	for _, rule := range change.Grant {
+		lines = append(lines, "admit "+rule.String()+" on "+group)
+	}
+	for _, existing := range change.Revoke {
+		lines = append(lines, "stop admitting "+existing.String()+" on "+group)
+	}
+	return lines
+}
+
+// ReadWeights looks up what each of the prefix lists counts as. One that does not exist is left out.
+func ReadWeights(ctx context.Context, clients cloud.Clients, ids []string) (rules.Weights, error) {
+	lists, err := clients.PrefixLists(ctx, ids...)
+	weights := rules.Weights{}
+	for _, list := range lists {
+		weights[*list.PrefixListId] = rules.PrefixListLoad(
+			aws.ToString(list.PrefixListName), aws.ToString(list.AddressFamily) == "IPv6", int(aws.ToInt32(list.MaxEntries)))
+	}
+	return weights, err
+}
+
+// edit is a Move and what AWS has said to it.
+type edit struct {
+	rules.Move
+	// full is AWS's refusal for want of room, and refusal any other.
+	full, refusal error
+	halted        bool
+	// whole means that a grant which finds no room is planned anew, instead of being made in part.
+	whole bool
+}
+
+// Next returns the next step, or nil.
+func (work *edit) Next() *rules.Step {
+	if work.halted {
+		return nil
+	}
+	return work.Move.Next()
+}
+
+// perform makes a step's call. A refusal changes the edit, so that the step is not planned again.
+func (e *editor) perform(ctx context.Context, work *edit, step *rules.Step) (err error) {
+	switch {
+	case len(step.Revoke) == 0:
+		return e.grant(ctx, work, step.Group, step.Grant)
+	case len(step.Grant) == 0:
+		if err = e.revoke(ctx, step.Group, step.Revoke); cloud.KindOf(err) == cloud.Refused {
+			work.refusal, work.halted, err = err, true, nil
+		}
+	default:
+		if err = e.rewrite(ctx, step.Group, step.Revoke[0], step.Grant[0]); cloud.KindOf(err) == cloud.Refused {
+			work.NoRewrites, err = true, nil
+		}
+	}
+	return err
+}
+
+// done takes in a change that AWS has made.
+func (e *editor) done(group *rules.Group, granted, revoked []rules.Existing) {
+	change := rules.Change{Grant: rules.RulesOf(granted), Revoke: revoked}
+	group.Apply(granted, revoked)
+	e.did = append(e.did, Describe(group.ID, change)...)
+	e.note(group.ID, change)
+}
+
+func (e *editor) description() string {
+	return "nlbsync " + cmp.Or(string(e.owner.Service), e.owner.Cluster)
+}
+
+// grant tries all rules in one call. If AWS objects, which may leave the call half
+// applied, it tries them singly, so that one rule never blocks the rest.
+func (e *editor) grant(ctx context.Context, work *edit, group *rules.Group, wanted []record.Rule) error {
+	tags := e.owner.Tags()
+	if e.role != "" {
+		tags[names.TagRole] = e.role
+	}
+	input := &ec2.AuthorizeSecurityGroupIngressInput{
+		GroupId: &group.ID, TagSpecifications: cloud.EC2TagSpecs(types.ResourceTypeSecurityGroupRule, tags),
+	}
+	var granted []rules.Existing
+	for _, rule := range wanted {
+		input.IpPermissions = append(input.IpPermissions, Permission(rule, e.description()))
+		granted = append(granted, rules.Existing{Rule: rule, Ours: true})
+	}
+	out, err := cloud.Do(ctx, e.Cloud.EC2.AuthorizeSecurityGroupIngress, input)
+	switch kind := cloud.KindOf(err); {
+	case err == nil:
+		for _, made := range out.SecurityGroupRules {
+			if i := slices.Index(wanted, RuleOf(made)); i >= 0 {
+				granted[i].ID = aws.ToString(made.SecurityGroupRuleId)
+			}
+		}
+		e.done(group, granted, nil)
+	case kind != cloud.Refused && kind != cloud.Duplicate:
+		return err
+	case cloud.Code(err) == "RulesPerSecurityGroupLimitExceeded" && (len(wanted) == 1 || work.whole):
+		work.full = err
+		work.Full(group, wanted)
+	case len(wanted) > 1:
+		return e.grantSingly(ctx, work, group, wanted)
+	case kind == cloud.Duplicate:
+		group.Apply(granted, nil)
+		e.note(group.ID, rules.Change{Grant: wanted})
+	default:
+		// A peer that AWS refuses on one port is refused on all.
+		work.refusal, work.Refused = err, append(work.Refused, wanted[0].Peer)
+	}
+	return nil
+}
+
+func (e *editor) grantSingly(ctx context.Context, work *edit, group *rules.Group, wanted []record.Rule) error {
+	limit := group.Limit
+	for _, rule := range wanted {
+		if group.Limit != limit || slices.Contains(work.Refused, rule.Peer) {
+			continue
+		}
+		if err := e.grant(ctx, work, group, []record.Rule{rule}); err != nil {
+			cloud.MeterOf(ctx).Unanswered = true // which of the rest the first call left is unknown
+			return err
+		}
+	}
+	return nil
+}
+
+// Permission is a rule as AuthorizeSecurityGroupIngress takes it.
+func Permission(rule record.Rule, description string) types.IpPermission {
+	permission := types.IpPermission{IpProtocol: &rule.Protocol, FromPort: &rule.From, ToPort: &rule.To}
+	switch {
+	case strings.HasPrefix(rule.Peer, "sg-"):
+		permission.UserIdGroupPairs = []types.UserIdGroupPair{{GroupId: &rule.Peer, Description: &description}}
+	case strings.HasPrefix(rule.Peer, "pl-"):
+		permission.PrefixListIds = []types.PrefixListId{{PrefixListId: &rule.Peer, Description: &description}}
+	case strings.Contains(rule.Peer, ":"):
+		permission.Ipv6Ranges = []types.Ipv6Range{{CidrIpv6: &rule.Peer, Description: &description}}
+	default:
+		permission.IpRanges = []types.IpRange{{CidrIp: &rule.Peer, Description: &description}}
+	}
+	return permission
+}
+
+// revoke goes by rule ID, which matches no rule but the one that was read.
+func (e *editor) revoke(ctx context.Context, group *rules.Group, unwanted []rules.Existing) error {
+	input := &ec2.RevokeSecurityGroupIngressInput{GroupId: &group.ID}
+	for _, existing := range unwanted {
+		input.SecurityGroupRuleIds = append(input.SecurityGroupRuleIds, existing.ID)
+	}
+	if err := cloud.Send(ctx, e.Cloud.EC2.RevokeSecurityGroupIngress, input); err != nil {
+		return err
+	}
+	for _, existing := range unwanted {
+		if existing.Untagged {
+			e.strays = append(e.strays, existing.String()+" on "+group.ID)
+		}
+	}
+	e.done(group, nil, unwanted)
+	return nil
+}
+
+// rewrite changes a rule in place.
+func (e *editor) rewrite(ctx context.Context, group *rules.Group, old rules.Existing, rule record.Rule) error {
+	request := &types.SecurityGroupRuleRequest{
+		IpProtocol: &rule.Protocol, FromPort: &rule.From, ToPort: &rule.To, Description: new(e.description()),
+	}
+	switch {
+	case strings.HasPrefix(rule.Peer, "sg-"):
+		request.ReferencedGroupId = &rule.Peer
+	case strings.HasPrefix(rule.Peer, "pl-"):
+		request.PrefixListId = &rule.Peer
+	case strings.Contains(rule.Peer, ":"):
+		request.CidrIpv6 = &rule.Peer
+	default:
+		request.CidrIpv4 = &rule.Peer
+	}
+	err := cloud.Send(ctx, e.Cloud.EC2.ModifySecurityGroupRules, &ec2.ModifySecurityGroupRulesInput{
+		GroupId:            &group.ID,
+		SecurityGroupRules: []types.SecurityGroupRuleUpdate{{SecurityGroupRuleId: &old.ID, SecurityGroupRule: request}},
+	})
+	if err == nil {
+		e.done(group, []rules.Existing{{Rule: rule, ID: old.ID, Ours: true}}, []rules.Existing{old})
+	}
+	return err
+}

@@ -1,0 +1,192 @@
+package worker
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/functions/runner"
+	"nlbsync.dev/nlbsync/shared/aws/cloud"
+	"nlbsync.dev/nlbsync/shared/plan/rules"
+	"nlbsync.dev/nlbsync/shared/record"
+	"nlbsync.dev/nlbsync/shared/spec"
+)
+
+// nodeEdit is the work on one node or pod group.
+type nodeEdit struct {
+	edit
+	group *rules.Group
+	// refused are the Services whose claims do not fit.
+	refused []events.Key
+}
+
+// plan decides what one group should have.
+func (s *survey) plan(editor *editor, id string, mayNarrow bool) *nodeEdit {
+	group := &rules.Group{ID: id, Have: s.have[id], Limit: editor.Config.Quotas.Rules()}
+	if s.weights.Of(rules.RulesOf(group.Have)...).Max() > group.Limit {
+		group.Limit = unknownLimit
+	}
+	work := &nodeEdit{group: group, edit: edit{whole: true, Move: rules.Move{
+		Groups: []*rules.Group{group}, Weights: s.weights, MayCut: mayNarrow,
+	}}}
+	s.admit(editor, work, mayNarrow)
+	return work
+}
+
+// unknownLimit is for a group that holds more than the stack's setting allows. AWS's refusal will tell its quota.
+const unknownLimit = 1000
+
+// admit shares the group's limit out. While some Service's needs are unknown, all that our rules admit is pinned.
+func (s *survey) admit(editor *editor, work *nodeEdit, mayNarrow bool) {
+	id := work.group.ID
+	node := rules.NodeGroup{
+		SharedGroup: editor.Config.SharedSecurityGroup, Have: s.have[id], Limit: work.group.Limit, Weights: s.weights,
+		Pinned: s.claims[record.AnyGroup],
+	}
+	if !mayNarrow {
+		node.Pinned = rules.RulesOf(rules.Diff(nil, s.have[id]).Revoke)
+	}
+	var claims []rules.Claim
+	var keys []events.Key
+	for _, r := range s.claimants {
+		if claim := claimOn(r, id, s.vpcBlocks); len(claim.Paths) > 0 {
+			claims, keys = append(claims, claim), append(keys, r.Key)
+		}
+	}
+	admission := node.Admit(claims)
+	work.group.Want, work.Needs, work.refused = admission.Want, admission.Needs, nil
+	for _, i := range admission.Refused {
+		work.refused = append(work.refused, keys[i])
+	}
+}
+
+func claimOn(r *record.Record, id string, vpcBlocks []string) rules.Claim {
+	claim := rules.Claim{Public: r.Status.Ingress != nil && r.Status.Ingress.Hostname != "" ||
+		r.Service != nil && r.Service.Hostname != ""}
+	for _, group := range r.Resources.Groups {
+		balancer := r.Resources.Balancer(group.Balancer)
+		report, reported := r.Targets.Report(group)
+		if balancer != nil && !reported && group.Wanted {
+			guess := record.TargetReport{SecurityGroups: []string{id}, Ports: []int32{group.Identity.Port}}
+			claim.Expected = append(claim.Expected, rules.Expand(group.Needs(balancer.NodeAccess, guess), vpcBlocks)[id]...)
+		}
+		if balancer == nil || !slices.Contains(report.SecurityGroups, id) {
+			continue
+		}
+		checks, traffic := group, group
+		checks.FromClients, checks.FromBalancer, traffic.HealthPorts = false, false, nil
+		claim.Paths = append(claim.Paths, rules.Path{
+			Checks:  rules.Expand(checks.Needs(balancer.NodeAccess, report), vpcBlocks)[id],
+			Traffic: rules.Expand(traffic.Needs(balancer.NodeAccess, report), vpcBlocks)[id],
+			Yields:  yields(r, group),
+		})
+	}
+	return claim
+}
+
+// yields reports whether the group serves no one any more, and all that its successors on the NLB need is known.
+func yields(r *record.Record, group record.Group) bool {
+	return !group.Wanted && r.GroupsDecided() && r.ClaimIsWhole() && (!group.HasTraffic() || hasClosedPort(r, group)) &&
+		slices.ContainsFunc(r.Resources.Groups, func(g record.Group) bool { return g.Wanted && g.Balancer == group.Balancer })
+}
+
+// hasClosedPort reports whether the group leads to a node port that its Service no longer has.
+func hasClosedPort(r *record.Record, group record.Group) bool {
+	if r.Service == nil || group.Identity.TargetType != spec.TargetInstance {
+		return false
+	}
+	_, name := r.Key.Split()
+	backends := append([]events.Backend{{Name: name, Ports: r.Service.Ports}}, r.Service.Backends...)
+	return slices.ContainsFunc(backends, func(backend events.Backend) bool {
+		return backend.Name == group.Identity.Backend &&
+			!slices.ContainsFunc(backend.Ports, func(port events.Port) bool { return port.NodePort == group.Identity.Port })
+	})
+}
+
+// apply grants on every group before it revokes on any, since a node's rules may be
+// moving from one to another. A group that is gone does not stop the rest.
+func (s *survey) apply(ctx context.Context, editor *editor, mayNarrow bool) (edits []*nodeEdit, err error) {
+	for _, id := range s.groups {
+		edits = append(edits, s.plan(editor, id, mayNarrow))
+	}
+	for _, onlyGrants := range []bool{true, false} {
+		for _, work := range edits {
+			if err := s.advance(ctx, editor, work, mayNarrow, onlyGrants); cloud.KindOf(err) == cloud.Missing {
+				work.refusal, work.halted = err, true
+			} else if err != nil {
+				return nil, err
+			}
+		}
+	}
+	return edits, nil
+}
+
+func (s *survey) advance(ctx context.Context, editor *editor, work *nodeEdit, mayNarrow, onlyGrants bool) error {
+	for {
+		step := work.Next()
+		if step == nil || onlyGrants && len(step.Revoke) > 0 {
+			return nil
+		}
+		if len(step.Revoke) > 0 {
+			if editor.Now().Sub(s.takenAt) > surveyLife {
+				if err := s.addLateClaims(ctx, editor); err != nil {
+					return err
+				}
+			}
+			work.Needs = record.Distinct(slices.Concat(work.Needs, s.late[work.group.ID], s.late[record.AnyGroup]))
+			if step = work.Next(); step == nil {
+				return nil
+			}
+		}
+		limit := work.group.Limit
+		if err := editor.perform(ctx, &work.edit, step); err != nil {
+			return err
+		}
+		if work.group.Limit != limit {
+			s.admit(editor, work, mayNarrow)
+		}
+	}
+}
+
+// held is the rules that the group now has for us.
+func (work *nodeEdit) held() []record.Rule {
+	return rules.RulesOf(slices.DeleteFunc(slices.Clone(work.group.Have), func(e rules.Existing) bool {
+		return !e.Ours && !slices.Contains(work.group.Want, e.Rule)
+	}))
+}
+
+// explain says why some claim on the group is not granted, if one is not.
+func (work *nodeEdit) explain() (notice events.Notice, refused bool) {
+	if work.refusal != nil {
+		return cloud.Explain("admit the load balancer on the nodes' security group "+work.group.ID, work.refusal), true
+	}
+	return events.Notice{Reason: "QuotaExceeded", Message: fmt.Sprintf(
+		"The targets' security group %s takes at most %d rules, and a Service whose rules do not all fit "+
+			"gets no new one there. Without security groups, as with disable-nlb-sg, a load balancer takes a rule for each "+
+			"port and source range, and for each port and subnet; all others share a few. Remove that annotation, use "+
+			"fewer ports or ranges, or raise the quota in AWS and in the stack's quotas.rulesPerSecurityGroup.",
+		work.group.ID, work.group.Limit)}, len(work.refused) > 0 || work.Crowded()
+}
+
+// CheckClaim returns why a Service's node rules would not fit beside the others', or nil.
+func CheckClaim(
+	ctx context.Context, stack runner.Stack, r *record.Record, others []*record.Record,
+) (*events.Notice, error) {
+	editor := nodeEditor(stack, nil)
+	s := &survey{claimants: append(slices.Clone(others), r), groups: r.Claim().Groups()}
+	var err error
+	if s.claims, err = s.claimsOf(ctx, editor, s.claimants); err != nil {
+		return nil, err
+	}
+	if err := s.readRules(ctx, editor); err != nil {
+		return nil, err
+	}
+	for _, id := range s.groups {
+		if work := s.plan(editor, id, true); slices.Contains(work.refused, r.Key) {
+			notice, _ := work.explain()
+			return &notice, nil
+		}
+	}
+	return nil, nil
+}

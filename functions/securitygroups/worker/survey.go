@@ -1,0 +1,159 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/functions/runner"
+	"nlbsync.dev/nlbsync/shared/aws/cloud"
+	"nlbsync.dev/nlbsync/shared/names"
+	"nlbsync.dev/nlbsync/shared/plan/rules"
+	"nlbsync.dev/nlbsync/shared/record"
+	"nlbsync.dev/nlbsync/shared/topology"
+)
+
+// surveyLife is half of the least time that a new target takes to turn healthy. After
+// it, one that was claimed since the survey may be about to serve through a rule that looks unused.
+const surveyLife = 5 * time.Second
+
+// survey is all claims, and the node rules that exist.
+type survey struct {
+	records   []*runner.RecordItem
+	claimants []*record.Record
+	groups    []string
+	have      map[string][]rules.Existing
+	weights   rules.Weights
+	vpcBlocks []string
+	takenAt   time.Time
+	// claims include record.AnyGroup, and groups does not. late has those that came after the survey.
+	claims, late record.RuleSet
+}
+
+func valuesOf(items []*runner.RecordItem) (records []*record.Record) {
+	for _, item := range items {
+		records = append(records, item.Value)
+	}
+	slices.SortFunc(records, func(a, b *record.Record) int { return cmp.Compare(a.Key, b.Key) })
+	return records
+}
+
+// claimsOf adds the claims up, and reads the VPC's blocks once one needs them.
+func (s *survey) claimsOf(ctx context.Context, editor *editor, records []*record.Record) (claims record.RuleSet, err error) {
+	claims = record.RuleSet{}
+	for _, r := range records {
+		for group, claimed := range r.RulesInUse() {
+			claims[group] = append(claims[group], claimed...)
+		}
+	}
+	if s.vpcBlocks == nil && rules.NeedsVPC(claims) {
+		s.vpcBlocks, err = editor.Cloud.VPCBlocks(ctx, editor.Config.VPC)
+	}
+	return rules.Expand(claims, s.vpcBlocks), err
+}
+
+func nodeEditor(stack runner.Stack, recent record.Recent) *editor {
+	return &editor{Stack: stack, owner: stack.Owner(""), role: names.RoleNodeRule, recent: &recent}
+}
+
+// takeSurvey also looks at the known groups or, if thorough, at every group that has a rule of ours.
+func takeSurvey(ctx context.Context, editor *editor, known []string, thorough bool) (found survey, err error) {
+	found.takenAt = editor.Now()
+	if found.records, err = editor.Table.Records(ctx); err != nil {
+		return found, err
+	}
+	found.claimants, found.late = valuesOf(found.records), record.RuleSet{}
+	if found.claims, err = found.claimsOf(ctx, editor, found.claimants); err != nil {
+		return found, err
+	}
+	groups := slices.Concat(known, found.claims.Groups())
+	for _, write := range *editor.recent {
+		groups = append(groups, write.Subject)
+	}
+	if thorough {
+		ours, err := editor.read(ctx, cloud.Filter("tag:"+names.TagCluster, editor.Config.Cluster), cloud.Filter("tag:"+names.TagRole, names.RoleNodeRule))
+		if err != nil {
+			return found, err
+		}
+		for group, existing := range ours {
+			if slices.ContainsFunc(existing, func(e rules.Existing) bool { return e.Ours }) {
+				groups = append(groups, group)
+			}
+		}
+	}
+	slices.Sort(groups)
+	found.groups = slices.DeleteFunc(slices.Compact(groups), func(id string) bool { return id == record.AnyGroup })
+	err = found.readRules(ctx, editor)
+	return found, err
+}
+
+func (s *survey) readRules(ctx context.Context, editor *editor) (err error) {
+	s.have, err = editor.read(ctx, cloud.Filter("group-id", s.groups...))
+	var lists []string
+	for _, group := range s.groups {
+		err = cmp.Or(err, editor.checkRead(group, s.have[group]))
+		lists = slices.Concat(lists, rules.PrefixLists(s.claims[group]), rules.PrefixLists(rules.RulesOf(s.have[group])))
+	}
+	if err == nil {
+		s.weights, err = ReadWeights(ctx, editor.Cloud, slices.Compact(slices.Sorted(slices.Values(lists))))
+	}
+	return err
+}
+
+// mayNarrow is false while some Service's needs are unknown, as in a rebuilt table.
+func (s *survey) mayNarrow(link record.ClusterLink) bool {
+	return link.Accounted && s.unaccounted() == ""
+}
+
+func (s *survey) unaccounted() events.Key {
+	for _, item := range s.records {
+		if item.Value.Evidence.Unaccounted && item.Value.Service != nil {
+			return item.Value.Key
+		}
+	}
+	return ""
+}
+
+// addLateClaims only adds, since the table may have been emptied meanwhile.
+func (s *survey) addLateClaims(ctx context.Context, editor *editor) error {
+	s.takenAt = editor.Now()
+	records, err := editor.Table.Records(ctx)
+	if err != nil {
+		return err
+	}
+	late, err := s.claimsOf(ctx, editor, valuesOf(records))
+	for group, claimed := range late {
+		s.late[group] = append(s.late[group], slices.DeleteFunc(claimed, func(rule record.Rule) bool {
+			return slices.Contains(s.claims[group], rule)
+		})...)
+	}
+	return err
+}
+
+// CheckNodeRules describes how the rules on node and pod groups differ from all claims.
+// It also reports whether work that is under way, or too recent to show, may explain that.
+func CheckNodeRules(ctx context.Context, stack runner.Stack) (differences []string, underWay bool, err error) {
+	item, err := stack.Table.NodeRuleState(ctx)
+	if err != nil {
+		return nil, false, err
+	}
+	recent := item.Value.Recent.Since(stack.FreshUntil())
+	editor := nodeEditor(stack, nil)
+	found, err := takeSurvey(ctx, editor, nil, true)
+	if err != nil {
+		return nil, false, err
+	}
+	underWay = len(recent) > 0 || slices.ContainsFunc(found.records, func(item *runner.RecordItem) bool {
+		r := item.Value
+		return (!r.Work[topology.SecurityGroups].Current() || r.Rules.Awaited != "") && !r.Controls().Paused
+	})
+	for _, group := range found.groups {
+		work := found.plan(editor, group, found.mayNarrow(stack.Link))
+		change := rules.Diff(work.group.Want, work.group.Have)
+		change.Revoke = rules.Revocable(change.Revoke, work.group.Want, work.Needs)
+		differences = append(differences, Describe(group, change)...)
+	}
+	return differences, underWay, nil
+}

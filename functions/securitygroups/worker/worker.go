@@ -1,0 +1,161 @@
+// Package worker is the securitygroups function, which keeps rules: those of each NLB's own
+// group, and those on node and pod groups, which all Services share.
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/functions/runner"
+	"nlbsync.dev/nlbsync/shared/aws/cloud"
+	"nlbsync.dev/nlbsync/shared/pace"
+	"nlbsync.dev/nlbsync/shared/plan/rules"
+	"nlbsync.dev/nlbsync/shared/record"
+	"nlbsync.dev/nlbsync/shared/topology"
+)
+
+// Worker implements runner.Worker.
+type Worker struct{}
+
+// Name implements runner.Worker.
+func (Worker) Name() topology.Name { return topology.SecurityGroups }
+
+// Demand implements runner.Worker. This worker calls only EC2.
+func (Worker) Demand(runner.Stack, *record.Record) pace.Cost { return pace.Cost{} }
+
+// Run implements runner.Worker.
+func (Worker) Run(ctx context.Context, pass *runner.Pass) (outcome runner.Outcome) {
+	if pass.Record.Job != "" {
+		return runJob(ctx, pass)
+	}
+	report := pass.Record.Rules
+	notices, ingressErr := keepIngress(ctx, pass, &report, &outcome)
+	outcome.Err = errors.Join(ingressErr, keepClaim(ctx, pass, &report, &outcome))
+	if !pass.Record.Rules.Granted.Covers(report.Granted) {
+		pass.Recent.Note(record.SubjectClaim, map[string]string{"grew": ""}, pass.Now())
+	}
+	outcome.Commit = func(r *record.Record) {
+		for _, notice := range notices {
+			r.AddEvent(notice, true, pass.Now())
+		}
+		if !maps.Equal(r.Rules.GroupsNeeded, report.GroupsNeeded) {
+			r.Want(topology.LoadBalancer, pace.Edits, pass.Now()).Recheck = true
+		}
+		if r.Rules = report; cloud.KindOf(ingressErr) == cloud.Missing {
+			pass.Missed(r)
+		}
+	}
+	return outcome
+}
+
+// keepClaim gets the Service's claim acknowledged. The claim is in the record
+// before the writer's state is read, so any pass of the writer that starts later sees it.
+func keepClaim(ctx context.Context, pass *runner.Pass, report *record.Rules, outcome *runner.Outcome) error {
+	claim := pass.Record.Claim()
+	narrows := !claim.Covers(report.Granted)
+	if !narrows && report.Granted.Covers(claim) && report.Awaited == "" && !pass.Recheck {
+		return nil
+	}
+	// What is no longer claimed may be revoked at any moment.
+	report.Granted = granted(claim, record.NodeRuleState{Granted: report.Granted})
+	item, err := pass.Table.NodeRuleState(ctx)
+	if err != nil {
+		return err
+	}
+	digest, ruleState := events.Digest(claim), item.Value
+	covered := ruleState.Started == ruleState.Finished && ruleState.Granted.Covers(rules.Expand(claim, ruleState.VPCBlocks)) &&
+		(!rules.NeedsVPC(claim) || ruleState.VPCBlocks != nil)
+	// A pass that died, or a claim that came and went, may have left rules behind, so a recheck always gets a new pass.
+	if report.Awaited != digest || pass.Recheck {
+		if covered && !narrows && report.Awaited == "" && !pass.Recheck {
+			report.Granted = claim
+			return nil
+		}
+		report.Awaited, report.AwaitedAfter = digest, ruleState.Started
+	}
+	if ruleState.Finished <= report.AwaitedAfter || ruleState.Started != ruleState.Finished {
+		wait, err := write(ctx, pass, item, false)
+		if err != nil {
+			return err
+		}
+		if wait > 0 {
+			outcome.Within(wait)
+			if !report.Granted.Covers(claim) && pass.Record.Status.ReadyFor != pass.Record.InputHash() || pass.Record.Deletion != nil {
+				outcome.Blocker = record.Waiting(record.ReasonReconciling, "The rules on the nodes' security groups are being updated.")
+			}
+			// A refusal stands until the writer has tried again.
+			if last := pass.Record.Work[topology.SecurityGroups].Blocker; last != nil && last.Stalled && !report.Granted.Covers(claim) &&
+				slices.ContainsFunc(slices.Collect(maps.Values(ruleState.Refusals)), func(refusal events.Notice) bool {
+					return strings.HasPrefix(last.Message, refusal.Message)
+				}) {
+				outcome.Blocker = last
+			}
+			return nil
+		}
+	}
+	if holder := item.Value.HeldFor; holder != "" && (narrows || pass.Recheck) && len(claim) > 0 {
+		outcome.Retry, outcome.Warnings = true, append(outcome.Warnings, events.Notice{Reason: "NodeRulesKept", Message: fmt.Sprintf(
+			"Rules that are no longer needed stay open on the nodes, because the table was rebuilt and the needs of %s are not known yet. "+
+				"They close once that Service is valid and not paused.", holder)})
+	}
+	acknowledge(pass.Record, *item.Value, report, outcome)
+	return nil
+}
+
+func acknowledge(r *record.Record, ruleState record.NodeRuleState, report *record.Rules, outcome *runner.Outcome) {
+	claim := r.Claim()
+	report.Granted, report.Awaited, report.AwaitedAfter = granted(claim, ruleState), "", 0
+	for _, group := range claim.Groups() {
+		if len(report.Granted[group]) == len(claim[group]) {
+			continue
+		}
+		needs := claimOn(r, group, ruleState.VPCBlocks)
+		if ruleState.Granted.Covers(record.RuleSet{group: needs.Lasting()}) {
+			outcome.Warnings = append(outcome.Warnings, events.Notice{Reason: "OldRulesRevoked", Message: fmt.Sprintf(
+				"The security group %s has no room for both the old and the new targets' rules, so those of "+
+					"target groups that serve no new connections went first.", group)})
+			continue
+		}
+		notice, explained := ruleState.Refusals[group]
+		if !explained {
+			notice = events.Notice{Reason: "RefusedByAWS", Message: fmt.Sprintf("The security group %s lacks rules that the targets need.", group)}
+		}
+		notice.Message += fmt.Sprintf(" This Service needs %d rules, and on its ports the group still admits %s.",
+			len(record.Distinct(append(needs.Rules(), needs.Expected...))), rules.Sources(needs.OnItsPorts(ruleState.Granted[group])))
+		outcome.Blocker, outcome.Retry = &record.Blocker{Notice: notice, Stalled: true}, true
+	}
+}
+
+// granted is the part of the claim that the writer's state covers.
+func granted(claim record.RuleSet, ruleState record.NodeRuleState) record.RuleSet {
+	part := record.RuleSet{}
+	for group, claimed := range claim {
+		for _, rule := range claimed {
+			one := record.RuleSet{group: {rule}}
+			if ruleState.VPCBlocks != nil {
+				one = rules.Expand(one, ruleState.VPCBlocks)
+			}
+			if ruleState.Granted.Covers(one) {
+				part[group] = append(part[group], rule)
+			}
+		}
+	}
+	return part
+}
+
+// runJob is the writer's pass when no one Service asks for it. What it repairs shows on the Services that need the rule.
+func runJob(ctx context.Context, pass *runner.Pass) (outcome runner.Outcome) {
+	item, err := pass.Table.NodeRuleState(ctx)
+	var wait time.Duration
+	if err == nil {
+		wait, err = write(ctx, pass, item, true)
+	}
+	outcome.Again, outcome.Err = wait, err
+	return outcome
+}

@@ -1,0 +1,237 @@
+package worker
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/plan/targets"
+	"nlbsync.dev/nlbsync/shared/record"
+	"nlbsync.dev/nlbsync/shared/topology"
+)
+
+// hasWork reports whether the group may differ from its roster, or has pods that wait for their health.
+func (s *session) hasWork(g group) bool {
+	before, known := s.report.Groups[g.Name]
+	gated := slices.ContainsFunc(g.roster.Wanted, func(c targets.Candidate) bool { return c.Endpoint.GatedPod != "" }) || len(g.roster.Stranded) > 0
+	return !known || before.Digest != s.digest(g) || s.recheck || gated
+}
+
+// isNew reports whether the group was made a moment ago and no pass has touched it, so that it is empty.
+func (s *session) isNew(g group) bool {
+	_, known := s.report.Groups[g.Name]
+	return !known && !s.recheck && s.Now().Before(g.AttemptedAt.Add(s.Config.Timing.StaleFor.Std()))
+}
+
+// keep brings a group that has been read in line with its roster.
+func (s *session) keep(ctx context.Context, g group, registered registry) error {
+	before, known := s.report.Groups[g.Name]
+	if s.pass == nil && before.Queued > 0 {
+		return nil // the next step is no drift
+	}
+	if g.HasTraffic() {
+		g.roster.KeepSoleTargets(registered.Registered)
+	}
+	report, placed, err := s.needs(ctx, g, before, registered)
+	if err != nil {
+		return err
+	}
+	change := targets.Diff(*g.roster, registered.Registered, targets.Options{
+		Removable:        s.removable(g, before),
+		RulesOpen:        !s.Now().Before(g.VerdictsFrom) && s.record.Acknowledges(g.Needs(g.balancer.NodeAccess, report)),
+		HealthMayBeStale: s.healthMayBeStale(g, before),
+		MayHold:          before.HeldSince.IsZero() || s.Now().Before(before.HeldSince.Add(s.Config.Timing.Hold.Std())),
+	})
+	s.step(g, &change, registered)
+	report.Reissued = s.reissue(g, &change, registered, before.Reissued)
+	skipped, err := s.skipNodesWithoutIPv6(ctx, g, &change)
+	if err != nil {
+		return err
+	}
+	// Until the writes are through, the report must cover the old targets as well as the new.
+	interim := merge(report, before)
+	interim.Refused, interim.HeldSince, interim.Added = before.Refused, before.HeldSince, s.added(before.Added, g.roster.Wanted, nil)
+	interim.Filling, interim.Queued, interim.Reissued = !known || before.Filling, before.Queued, before.Reissued
+	s.report.Groups[g.Name] = interim
+	if err := s.noteAhead(ctx, g, before, interim); err != nil {
+		return err
+	}
+	if breadth(interim) > breadth(report) {
+		if err := s.confirmRules(ctx, g, change); err != nil {
+			return err
+		}
+	}
+	earlier := len(s.outcome.Did)
+	done, err := s.apply(ctx, g, change, g.pool.tight || len(report.Reissued) > 0, before.Refused)
+	// The group already had these very targets. A read of their health may find that changed before the sweep does.
+	if len(s.outcome.Did) > earlier && before.Digest == s.digest(g) {
+		s.outcome.Repaired = append(s.outcome.Repaired, s.outcome.Did[earlier:]...)
+	}
+	if err != nil {
+		return err
+	}
+	report.Added, report.Refused = s.added(interim.Added, g.roster.Wanted, done.left), done.refused
+	report.Queued = change.Queued + done.crowded
+	report.Filling = g.parked || interim.Filling && !g.HasTraffic() && (done.crowded > 0 || s.lacksRoom(g))
+	// The hold's time is for new targets to turn healthy in, so it starts again with each step.
+	if change.Advances || done.crowded > 0 {
+		before.HeldSince = time.Time{}
+	}
+	s.reportHold(g, change, before, &report)
+	// Targets that are held or draining, or whose group is unclear today, still need the rules that they had.
+	needed := breadth(report)
+	if !placed || change.Leaving {
+		report = merge(report, before)
+	}
+	switch {
+	case !done.complete || !placed || skipped:
+		s.outcome.Retry = true
+	case report.Queued > 0 || report.Filling && !g.parked:
+		s.awaitRoom(g, report)
+	case breadth(report) > needed && g.balancer.ManagesRules():
+		s.awaitDraining(change)
+	case registered.doubtful || len(report.Reissued) > 0:
+		s.outcome.Within(s.Config.Timing.StaleFor.Std()) // a later read shows what came of the call
+	case len(change.Held) == 0:
+		report.Digest = s.digest(g)
+	}
+	s.report.Groups[g.Name] = report
+	s.awaitGates(g, registered)
+	return nil
+}
+
+// healthMayBeStale reports whether targets that read as unhealthy or unused may have begun to serve, by a new listener or rule.
+func (s *session) healthMayBeStale(g group, before record.TargetReport) bool {
+	r := s.record
+	wrote := len(s.RecentOf(r, topology.LoadBalancer))+len(s.RecentOf(r, topology.SecurityGroups)) > 0
+	return wrote || !r.Work[topology.LoadBalancer].Current() || !r.Acknowledges(g.Needs(g.balancer.NodeAccess, before))
+}
+
+// digest covers all that keep depends on, so that an event that changes nothing for a group costs it no call.
+func (s *session) digest(g group) string {
+	var text strings.Builder
+	for _, candidate := range g.roster.Wanted {
+		text.WriteString(candidate.String())
+		text.WriteString(candidate.Endpoint.Instance + candidate.Endpoint.Interface + candidate.Endpoint.QUICServerID)
+		if candidate.Endpoint.HandWritten {
+			text.WriteString("by hand")
+		}
+		if s.nodes != nil && candidate.Endpoint.Address == "" {
+			text.WriteString(s.nodes.Placements[candidate.ID].SecurityGroup)
+		}
+		text.WriteByte(' ')
+	}
+	if g.roster.Frozen {
+		text.WriteString(s.endpoints.Hash)
+	}
+	if g.parked {
+		text.WriteString("parked")
+	}
+	return events.Digest([]any{text.String(), s.shared(), g.balancer.ManagesRules()})
+}
+
+// shared reports whether others may have registered targets too, or that is unknown.
+func (s *session) shared() bool {
+	selection := s.record.Resources.Selection
+	return selection != nil && selection.MultiCluster || selection == nil && !s.record.Resources.Retained
+}
+
+func (s *session) removable(g group, before record.TargetReport) func(targets.Target) bool {
+	return func(target targets.Target) bool {
+		// An address that the forwarder calls gone was one of this cluster's pods.
+		ownPod := s.endpoints != nil && strings.ContainsAny(target.ID, ".:") && g.roster.Fate(target.ID) != targets.Unknown && !s.record.Resources.Retained
+		return !s.shared() || ownPod || slices.Contains(before.Added, target.String())
+	}
+}
+
+// added updates the list of this cluster's targets in a multi-cluster group.
+func (s *session) added(before []string, wanted []targets.Candidate, left []targets.Target) []string {
+	if !s.shared() {
+		return nil
+	}
+	list := slices.Clone(before)
+	for _, target := range left {
+		list = slices.DeleteFunc(list, func(entry string) bool { return entry == target.String() })
+	}
+	for _, candidate := range wanted {
+		list = append(list, candidate.String())
+	}
+	slices.Sort(list)
+	return slices.Compact(list)
+}
+
+// noteAhead records what new targets need, and that they are ours, before they are registered. After
+// a crash they would otherwise be orphans, or serve through a rule that nothing claims.
+func (s *session) noteAhead(ctx context.Context, g group, before, interim record.TargetReport) error {
+	hasClients := s.record.Status.Ingress != nil && s.record.Status.Ingress.Hostname != ""
+	if s.pass == nil || len(interim.Added) <= len(before.Added) && (!hasClients || breadth(interim) <= breadth(before)) {
+		return nil
+	}
+	return s.pass.Checkpoint(ctx, func(r *record.Record) {
+		groups := map[string]record.TargetReport{}
+		maps.Copy(groups, r.Targets.Groups)
+		groups[g.Name], r.Targets.Groups = interim, groups
+	})
+}
+
+// breadth grows with the rules that a report claims.
+func breadth(report record.TargetReport) int {
+	count := len(report.SecurityGroups) + len(report.Ports)
+	if report.Unplaced {
+		count++
+	}
+	return count
+}
+
+func merge(a, b record.TargetReport) record.TargetReport {
+	a.SecurityGroups = slices.Compact(slices.Sorted(slices.Values(slices.Concat(a.SecurityGroups, b.SecurityGroups))))
+	a.Ports = slices.Compact(slices.Sorted(slices.Values(slices.Concat(a.Ports, b.Ports))))
+	a.Unplaced = a.Unplaced || b.Unplaced
+	return a
+}
+
+// awaitDraining looks again until the targets that keep a rule claimed have gone.
+func (s *session) awaitDraining(change targets.Change) {
+	wait := 2 * s.Config.Timing.Poll.Std()
+	if len(change.Deregister) > 0 {
+		wait = min(wait, s.Config.Timing.MaxDrain.Std())
+	}
+	s.outcome.Within(wait)
+}
+
+// awaitGates notes the gated pods that this group is not ready for. A group on its
+// way out counts for as long as it has the traffic, or a rollout would end the last
+// pod that it can reach. One that AWS does not check, for want of traffic, does not.
+func (s *session) awaitGates(g group, registered registry) {
+	if g.isRetired() || g.Twin {
+		return
+	}
+	for _, candidate := range g.roster.Wanted {
+		health := registered.Health[candidate.Target]
+		counts := g.HasTraffic() || g.Wanted && health != targets.Unused
+		if pod := candidate.Endpoint.GatedPod; pod != "" && health != targets.Healthy && counts {
+			s.awaited[pod] = true
+		}
+	}
+	if len(g.roster.Stranded) == 0 || !g.HasTraffic() {
+		return
+	}
+	serving := map[string]bool{}
+	for target, health := range registered.Health {
+		serving[target.ID] = serving[target.ID] || health == targets.Healthy
+	}
+	for _, endpoint := range g.roster.Stranded {
+		s.awaited[endpoint.GatedPod] = s.awaited[endpoint.GatedPod] || !serving[endpoint.Address]
+	}
+}
+
+// isRetired reports whether the Service shows another NLB's hostname. This one may stay for long, as with deletion protection.
+func (g group) isRetired() bool { return !g.balancer.RetiredAt.IsZero() }
+
+func (g group) lacksZoneOf(candidate targets.Candidate) bool {
+	zone := candidate.Endpoint.Zone
+	return zone != "" && len(g.balancer.Zones) > 0 && !slices.Contains(g.balancer.Zones, zone)
+}

@@ -1,0 +1,231 @@
+package worker
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/aws/cloud"
+	"nlbsync.dev/nlbsync/shared/plan/targets"
+	"nlbsync.dev/nlbsync/shared/record"
+	"nlbsync.dev/nlbsync/shared/spec"
+	"nlbsync.dev/nlbsync/shared/topology"
+)
+
+// watched is a group that the Service's hostname leads to.
+type watched struct {
+	arn  string
+	port int32
+	// own is nil for the user's group.
+	own *group
+}
+
+// followHealth notes, for the Serving condition, whether each group that has traffic has a healthy target.
+// It reads only a group whose last reading was bad, or no longer holds.
+func (s *session) followHealth(ctx context.Context, groups []group) error {
+	all := map[string]record.Health{}
+	// served is true for a port that has a healthy target. It is false for one that may get one by waiting.
+	served, checking := map[int32]bool{}, false
+	var waitsFor int32
+	for _, w := range s.watched(groups) {
+		health, known := s.record.Targets.Health[record.Subject(w.arn)]
+		// One port that waits decides the condition, so a poll stops there.
+		spare := waitsFor != 0 && waitsFor != w.port && !served[waitsFor] && !s.recheck
+		if s.wasRead(w) || !spare && !s.stands(w, health) {
+			var err error
+			if health, err = s.judge(ctx, w); err != nil {
+				return err
+			}
+		} else if !known || !s.stands(w, health) {
+			health = record.Health{Reason: events.ServingChecking}
+		}
+		switch all[record.Subject(w.arn)] = health; health.Reason {
+		case events.ServingHealthy:
+			served[w.port] = true
+		case events.ServingChecking, events.ServingUnhealthy:
+			if !served[w.port] && !spare {
+				served[w.port], waitsFor = false, w.port
+				checking = health.Reason == events.ServingChecking
+			}
+		}
+	}
+	s.report.Health, s.report.UnhealthySince = all, time.Time{}
+	if s.endpoints != nil {
+		s.report.Selector = s.endpoints.Selector
+	}
+	if waitsFor != 0 && !served[waitsFor] {
+		s.pollHealth(checking)
+	}
+	return nil
+}
+
+// watched lists the groups by port.
+func (s *session) watched(groups []group) (list []watched) {
+	balancer := s.record.Resources.ServedBy()
+	if s.record.Service == nil || balancer == nil || !balancer.Active {
+		return nil
+	}
+	for i, g := range groups {
+		if s.record.Reaches(g.Group) && s.missing[g.Name] == nil {
+			list = append(list, watched{g.ID, g.Identity.ListenerPort, &groups[i]})
+		}
+	}
+	for _, borrowed := range s.record.Resources.Borrowed {
+		list = append(list, watched{arn: borrowed.ARN, port: borrowed.Port})
+	}
+	slices.SortStableFunc(list, func(a, b watched) int { return int(a.port - b.port) })
+	return list
+}
+
+// wasRead reports whether judging the group costs no call.
+func (s *session) wasRead(w watched) bool {
+	if w.own == nil {
+		return false
+	}
+	_, read := s.reads[w.own.Name]
+	return read || s.lacks(*w.own) != "" && !s.shared()
+}
+
+// under is the digest of what voids a reading when it changes.
+func (s *session) under(w watched) string {
+	balancer := s.record.Resources.ServedBy()
+	parts := []any{balancer.ListenerARNs, balancer.Zones}
+	if w.own != nil {
+		parts = append(parts, w.own.VerdictsFrom)
+	}
+	return events.Digest(parts)
+}
+
+// stands reports whether the group is still healthy, as far as can be told without a call.
+func (s *session) stands(w watched, health record.Health) bool {
+	if s.recheck || health.Reason != events.ServingHealthy || health.Under != s.under(w) {
+		return false
+	}
+	if w.own == nil {
+		return true
+	}
+	hosts := s.hosts(w.own.Group)
+	return hosts == nil || hosts.Ready && (!hosts.Local || slices.Contains(hosts.Instances, health.Node))
+}
+
+// lacks returns the reason why none of the cluster's targets can serve, whatever AWS says of them, or "".
+func (s *session) lacks(g group) string {
+	hosts := s.hosts(g.Group)
+	switch {
+	case g.roster.Frozen:
+		return ""
+	case hosts != nil && !hosts.Ready, g.Identity.TargetType == spec.TargetIP && !g.roster.HasPods():
+		return events.ServingNoPods
+	case !slices.ContainsFunc(g.roster.Wanted, func(c targets.Candidate) bool { return !c.Podless }):
+		return events.ServingNoTargets
+	}
+	return ""
+}
+
+func (s *session) judge(ctx context.Context, w watched) (record.Health, error) {
+	if w.own == nil {
+		reason, err := s.judgeBorrowed(ctx, w.arn)
+		return record.Health{Reason: reason, Under: s.under(w)}, err
+	}
+	g := *w.own
+	if reason := s.lacks(g); reason != "" && !s.shared() {
+		return record.Health{Reason: reason}, nil
+	}
+	if err := s.readAll(ctx, []group{g}); err != nil || s.missing[g.Name] != nil {
+		return record.Health{Reason: events.ServingChecking}, err
+	}
+	health := s.judgeOwn(g, s.reads[g.Name])
+	health.Under = s.under(w)
+	return health, nil
+}
+
+// judgeOwn leaves out the targets that are only held: they do not show that the wanted ones work.
+func (s *session) judgeOwn(g group, registered registry) record.Health {
+	lack, seen := s.lacks(g), map[targets.Health]bool{}
+	outside, node := false, ""
+	for _, candidate := range g.roster.Staying(registered.Health) {
+		switch health := registered.Health[candidate.Target]; {
+		case lack != "" || candidate.Podless:
+		case g.lacksZoneOf(candidate) && health != targets.Healthy:
+			outside = true
+		case registered.Has(candidate.Target):
+			if health == targets.Healthy && node == "" && g.Identity.TargetType == spec.TargetInstance {
+				node = candidate.ID
+			}
+			seen[health] = true
+		case s.report.Groups[g.Name].Queued > 0:
+			seen[targets.Initial] = true
+		}
+	}
+	if s.shared() {
+		ours := s.removable(g, s.report.Groups[g.Name])
+		for target, health := range registered.Health {
+			if !ours(target) && health != targets.Draining {
+				seen[health] = true
+			}
+		}
+	}
+	reason := reasonOf(seen)
+	switch {
+	case reason == events.ServingNoTargets && outside:
+		reason = events.ServingOtherZone
+	case reason == events.ServingNoTargets && lack != "":
+		reason = lack
+	case registered.failsOpen && reason == events.ServingHealthy:
+		reason = events.ServingUncheckable
+	case reason == events.ServingHealthy && s.Now().Before(g.VerdictsFrom) && !s.clearedCheck(g):
+		reason = events.ServingChecking
+		s.outcome.Within(g.VerdictsFrom.Sub(s.Now()))
+	}
+	return record.Health{Reason: reason, Node: node}
+}
+
+// clearedCheck reports whether the group's new check is known to pass. A group that has healthy
+// targets gets any other only with a former one to go back to.
+func (s *session) clearedCheck(g group) bool {
+	return g.FormerCheck == nil && s.record.Targets.Health[record.Subject(g.ID)].Reason == events.ServingHealthy
+}
+
+func (s *session) judgeBorrowed(ctx context.Context, arn string) (reason string, err error) {
+	found, err := s.Cloud.TargetHealth(ctx, arn)
+	if err != nil && cloud.KindOf(err) != cloud.Missing {
+		return "", err
+	}
+	seen := map[targets.Health]bool{}
+	for _, entry := range found {
+		if health := targets.Health(entry.TargetHealth.State); health != targets.Draining {
+			seen[health] = true
+		}
+	}
+	return reasonOf(seen), nil
+}
+
+func reasonOf(seen map[targets.Health]bool) string {
+	switch {
+	case seen[targets.Healthy]:
+		return events.ServingHealthy
+	case seen[targets.Initial] || seen[targets.Unsure]:
+		return events.ServingChecking
+	case len(seen) > 0:
+		return events.ServingUnhealthy
+	}
+	return events.ServingNoTargets
+}
+
+// pollHealth slows down while nothing changes. It leaves targets that keep failing to the sweep.
+func (s *session) pollHealth(checking bool) {
+	work, timing := s.record.Work[topology.Targets], s.Config.Timing
+	if s.report.UnhealthySince = s.record.Targets.UnhealthySince; s.report.UnhealthySince.IsZero() || work != nil && work.Tried < work.Wanted {
+		s.report.UnhealthySince = s.Now()
+	}
+	waited := s.Now().Sub(s.report.UnhealthySince)
+	if !checking && waited >= timing.Hold.Std() {
+		return
+	}
+	wait := max(waited/2, timing.Poll.Std())
+	if s.pass != nil && s.pass.Queued {
+		wait *= 4 // others wait for AWS's rates
+	}
+	s.outcome.Within(min(wait, timing.SlowRetry.Std()))
+}

@@ -1,0 +1,110 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/functions/runner"
+	"nlbsync.dev/nlbsync/shared/aws/cloud"
+	"nlbsync.dev/nlbsync/shared/aws/store"
+	"nlbsync.dev/nlbsync/shared/pace"
+	"nlbsync.dev/nlbsync/shared/record"
+	"nlbsync.dev/nlbsync/shared/spec"
+	"nlbsync.dev/nlbsync/shared/topology"
+)
+
+// runNodes looks each new node up once for the whole cluster, then wakes the Services with instance targets.
+func runNodes(ctx context.Context, pass *runner.Pass) (outcome runner.Outcome) {
+	view, complete, err := refreshView(ctx, pass)
+	more := false
+	if err == nil && view != nil {
+		more, err = fanOut(ctx, pass, view.Revision)
+	}
+	if more {
+		outcome.Within(0)
+	}
+	outcome.Err, outcome.Retry = err, !complete
+	return outcome
+}
+
+func refreshView(ctx context.Context, pass *runner.Pass) (_ *record.NodeView, complete bool, err error) {
+	input, err := pass.Table.Nodes(ctx)
+	if err != nil {
+		return nil, true, err
+	}
+	nodes := input.Value.From(pass.Link.UID)
+	if nodes == nil {
+		return nil, true, nil
+	}
+	item, err := pass.Table.NodeView(ctx)
+	if err != nil {
+		return nil, true, err
+	}
+	placements := map[string]record.Placement{}
+	var unplaced []events.Endpoint
+	for _, node := range nodes.Nodes {
+		if known := item.Value.Placements[node.Instance]; known.SecurityGroup != "" && !pass.Recheck {
+			placements[node.Instance] = known
+		} else if node.Instance != "" {
+			unplaced = append(unplaced, events.Endpoint{Instance: node.Instance})
+		}
+	}
+	found, err := newPlacer(pass.Stack).place(ctx, unplaced)
+	if err != nil {
+		return nil, true, err
+	}
+	maps.Copy(placements, found)
+	complete = true
+	// An excluded node is a target only while it has pods, and its instance may be gone.
+	for _, node := range nodes.Nodes {
+		needed := node.Instance != "" && node.State != events.NodeExcluded
+		complete = complete && (!needed || placements[node.Instance].SecurityGroup != "")
+	}
+	err = item.Update(ctx, func(view *record.NodeView) error {
+		if old := view.From(pass.Link.UID); old != nil && old.Hash == nodes.Hash && maps.Equal(view.Placements, placements) {
+			return store.ErrUnchanged
+		}
+		*view = record.NodeView{Input: *input.Value, Placements: placements, Revision: max(view.Revision+1, pass.Now().UnixMicro())}
+		return nil
+	})
+	return item.Value, complete, err
+}
+
+// fanOutSlice keeps an invocation far from its timeout, and from holding up the rest of its batch for long.
+const fanOutSlice = 10 * time.Second
+
+// fanOut is resumable, since each record notes the revision that it was woken for.
+// The passes that it asks for queue in the slowest lane, behind every pod change.
+func fanOut(ctx context.Context, pass *runner.Pass, revision int64) (more bool, err error) {
+	items, err := pass.Table.Records(ctx)
+	if err != nil {
+		return false, err
+	}
+	// The table's own order would send all writes to one partition at a time.
+	slices.SortFunc(items, func(a, b *runner.RecordItem) int { return cmp.Compare(a.Value.Key, b.Value.Key) })
+	until := pass.Now().Add(fanOutSlice)
+	for _, item := range items {
+		if cloud.OutOfTime(ctx) || pass.Now().After(until) {
+			return true, nil
+		}
+		err := pass.Change(ctx, item, func(r *record.Record) error {
+			// A pass that has not started yet will read the newest nodes anyway.
+			work := r.Work[topology.Targets]
+			queued := work != nil && work.Wanted > work.Tried && work.Lease.Owner == ""
+			if queued || r.NodesRevision == revision || r.Resources.Retained || !r.Resources.HasTargets(spec.TargetInstance) {
+				return store.ErrUnchanged
+			}
+			r.NodesRevision, r.ChangeID = revision, pass.Record.ChangeID
+			r.Want(topology.Targets, pace.Background, pass.Now())
+			return nil
+		})
+		if err != nil {
+			return false, err
+		}
+	}
+	return false, nil
+}

@@ -1,0 +1,275 @@
+package worker
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/plan/targets"
+	"nlbsync.dev/nlbsync/shared/record"
+	"nlbsync.dev/nlbsync/shared/spec"
+)
+
+// pool is the groups that share a quota: those that are on one NLB's listeners, or about to be.
+// Any other group has a pool to itself.
+type pool struct {
+	groups []group
+	quota  targets.Quota
+	// drainingCounts is the NLB's record.Limit's.
+	drainingCounts bool
+	// tight means that there may be no room for some target. Every group has then been read.
+	tight bool
+	// planned counts the targets that each group is to have after this pass.
+	planned *targets.Room
+}
+
+// shareQuotas puts each group in a pool, and trims the rosters to fit.
+func (s *session) shareQuotas(groups []group) {
+	s.report.Limits = map[string]record.Limit{}
+	for i := range s.record.Resources.Balancers {
+		balancer := &s.record.Resources.Balancers[i]
+		limit := s.record.Targets.Limits[balancer.Name]
+		if !s.Now().Before(limit.Until) {
+			limit.Zones, limit.Until = nil, time.Time{}
+		}
+		if limit.DrainingCounts || limit.Zones != nil {
+			s.report.Limits[balancer.Name] = limit
+		}
+		var own []*group
+		for j := range groups {
+			if groups[j].balancer.Name == balancer.Name {
+				own = append(own, &groups[j])
+			}
+		}
+		s.shareQuota(balancer, limit, own)
+	}
+}
+
+func (s *session) shareQuota(balancer *record.Balancer, limit record.Limit, groups []*group) {
+	quota := targets.QuotaOf(s.Config.Quotas, balancer.CrossZone)
+	quota.Zones = limit.Zones
+	var sharing, apart []*group
+	whole := map[string][]targets.Candidate{}
+	for _, g := range groups {
+		if whole[g.Name] = slices.Clone(g.roster.Wanted); g.Wanted || g.HasTraffic() && !s.isClosed(*g) {
+			sharing = append(sharing, g)
+		} else {
+			apart = append(apart, g)
+		}
+	}
+	if s.fit(quota, sharing...) > 0 {
+		s.warn("TargetQuota", "The Service has more targets than AWS's quotas allow a load balancer, where each counts once per port, "+
+			"so a stable subset is registered. Use fewer ports or pods, select nodes with target-node-labels, or raise the quotas and tell the stack.")
+	}
+	s.outcome.Retry = s.outcome.Retry || limit.Zones != nil
+	shared := &pool{quota: quota, drainingCounts: limit.DrainingCounts}
+	alone := func(g *group) {
+		g.pool = &pool{quota: quota, drainingCounts: limit.DrainingCounts}
+		g.pool.groups = []group{*g}
+	}
+	for _, g := range sharing {
+		replaces := g.Twin || !g.HasTraffic() && slices.ContainsFunc(sharing, func(old *group) bool {
+			return !old.Wanted && old.Identity.ListenerPort == g.Identity.ListenerPort
+		})
+		if replaces && len(g.roster.Wanted) == 0 && len(whole[g.Name]) > 0 {
+			// Not one target fits beside the old group's. AWS refuses the trial, and the switch goes ahead without.
+			g.roster.Wanted = whole[g.Name]
+			s.fit(targets.Quota{PerGroup: 1, PerZone: 1, Total: 1}, g)
+			alone(g)
+			continue
+		}
+		g.pool = shared
+		shared.groups = append(shared.groups, *g)
+	}
+	for _, g := range apart {
+		s.fit(quota, g)
+		room := shared.wanted()
+		room.AddAll(g.roster.Wanted)
+		g.parked = room.Overfull()
+		alone(g)
+	}
+}
+
+func (s *session) fit(quota targets.Quota, groups ...*group) (omitted int) {
+	var claims []targets.Claim
+	var zones []string
+	for _, g := range groups {
+		zones = g.balancer.Zones
+		claims = append(claims, targets.Claim{
+			Roster: g.roster, Port: g.Identity.ListenerPort, Serving: g.HasTraffic(), Sample: g.Twin && !g.HasTraffic(),
+		})
+	}
+	return targets.Fit(claims, quota, zones, string(s.record.Key))
+}
+
+// isClosed reports whether Kubernetes has closed the group's node port. Such a group is replaced without a trial.
+func (s *session) isClosed(g group) bool {
+	backend, known := s.backend(g.Identity.Backend)
+	return known && g.Identity.TargetType == spec.TargetInstance &&
+		!slices.ContainsFunc(backend.Ports, func(port events.Port) bool { return port.NodePort == g.Identity.Port })
+}
+
+// backend returns the Service itself, or one that its actions name, as the newest input has it.
+func (s *session) backend(name string) (_ events.Backend, known bool) {
+	service := s.record.Service
+	if service == nil || len(service.Ports) == 0 {
+		return events.Backend{}, false
+	}
+	if _, own := service.Key.Split(); name == own {
+		return events.Backend{Name: name, Ports: service.Ports, ExternalTrafficPolicy: service.ExternalTrafficPolicy}, true
+	}
+	if i := slices.IndexFunc(service.Backends, func(b events.Backend) bool { return b.Name == name }); i >= 0 {
+		return service.Backends[i], true
+	}
+	return events.Backend{}, false
+}
+
+func (p *pool) wanted() *targets.Room {
+	room := targets.NewRoom(p.quota)
+	for _, g := range p.groups {
+		room.AddAll(g.roster.Wanted)
+	}
+	return room
+}
+
+// count adds up the targets that counts accepts, and returns the most in one group too.
+// A group that was not read has just its wanted targets.
+func (s *session) count(p *pool, counts func(group, registry, targets.Target) bool) (room *targets.Room, most int) {
+	room = targets.NewRoom(p.quota)
+	for _, g := range p.groups {
+		registered, read := s.reads[g.Name]
+		if !read {
+			room.AddAll(g.roster.Wanted)
+			continue
+		}
+		own := 0
+		for target, zone := range registered.Zones {
+			if counts(g, registered, target) {
+				room.Add(zone, 1)
+				own++
+			}
+		}
+		most = max(most, own)
+	}
+	return room, most
+}
+
+// occupying accepts the targets that take up room now.
+func occupying(drainingCounts bool) func(group, registry, targets.Target) bool {
+	return func(_ group, registered registry, target targets.Target) bool {
+		return registered.Has(target) || drainingCounts && registered.Health[target] == targets.Draining
+	}
+}
+
+// mayOverflow reports whether the wanted, the old and the draining targets together pass a quota.
+func (s *session) mayOverflow(p *pool) bool {
+	room, most := s.count(p, func(group, registry, targets.Target) bool { return true })
+	return room.Overfull() || most > p.quota.PerGroup
+}
+
+// measure reads the rest of a pool whose room may run out, once one of its groups has work.
+func (s *session) measure(ctx context.Context, g group) error {
+	p := g.pool
+	if p.planned != nil {
+		return nil
+	}
+	// A group that is to join a listener needs the others to have made room, which only a read shows.
+	room := p.wanted()
+	full := !room.Take(targets.Everywhere)
+	if p.tight = full || p.drainingCounts || s.mayOverflow(p); p.tight {
+		if err := s.readAll(ctx, p.groups); err != nil {
+			return err
+		}
+	}
+	p.planned = p.wanted()
+	return nil
+}
+
+// step cuts a change down to the group's part of the room.
+func (s *session) step(g group, change *targets.Change, registered registry) {
+	if g.parked {
+		change.Register = nil
+	} else if g.pool.tight {
+		for _, candidate := range g.roster.Wanted {
+			g.pool.planned.Add(candidate.Endpoint.Zone, -1)
+		}
+		change.Step(*g.roster, registered.Registered, g.pool.planned)
+	}
+}
+
+// admit returns the candidates for which there is room now.
+func (s *session) admit(g group, candidates []targets.Candidate) []targets.Candidate {
+	if !g.pool.tight {
+		return candidates
+	}
+	counts, registered := occupying(g.pool.drainingCounts), s.reads[g.Name]
+	room, _ := s.count(g.pool, counts)
+	own := 0
+	for target := range registered.Health {
+		if counts(g, registered, target) {
+			own++
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(candidates), func(candidate targets.Candidate) bool {
+		if counts(g, registered, candidate.Target) {
+			return false
+		}
+		if own >= room.PerGroup || !room.Take(candidate.Endpoint.Zone) {
+			return true
+		}
+		own++
+		return false
+	})
+}
+
+// lacksRoom reports whether AWS might refuse to put the group on a listener. It takes draining targets
+// to count, since the port would then be switched without a trial.
+func (s *session) lacksRoom(g group) bool {
+	room, _ := s.count(g.pool, occupying(true))
+	return g.parked || g.pool.tight && room.Overfull()
+}
+
+// learnLimit finds out why AWS had no room for the candidates, so that the call is not repeated.
+func (s *session) learnLimit(ctx context.Context, in *sender, candidates []targets.Candidate) error {
+	g := in.group
+	if err := s.readAll(ctx, g.pool.groups); err != nil {
+		return err
+	}
+	limit := s.report.Limits[g.balancer.Name]
+	defer func() { s.report.Limits[g.balancer.Name] = limit }()
+	if g.pool.tight = true; !limit.DrainingCounts {
+		g.pool.drainingCounts = true
+		if limit.DrainingCounts = len(s.admit(g, candidates)) < len(candidates); limit.DrainingCounts {
+			return nil
+		}
+		g.pool.drainingCounts = false
+	}
+	// Others' targets take up room, or the quota is below the stack's setting. Batches that double find most of what is left.
+	byZone := map[string][]targets.Candidate{}
+	for _, candidate := range candidates {
+		byZone[candidate.Endpoint.Zone] = append(byZone[candidate.Endpoint.Zone], candidate)
+	}
+	for _, zone := range slices.Sorted(maps.Keys(byZone)) {
+		in.full = false
+		for size, rest := 1, byZone[zone]; len(rest) > 0 && !in.full; size *= 2 {
+			size = min(size, len(rest))
+			if err := in.send(ctx, rest[:size]); err != nil {
+				return err
+			}
+			rest = rest[size:]
+		}
+		if !in.full {
+			continue
+		}
+		room, _ := s.count(g.pool, func(g group, registered registry, target targets.Target) bool {
+			return occupying(limit.DrainingCounts)(g, registered, target) && s.removable(g, s.report.Groups[g.Name])(target)
+		})
+		zones := map[string]int{}
+		maps.Copy(zones, limit.Zones)
+		zones[zone] = room.In(zone)
+		limit.Zones, limit.Until = zones, s.Now().Add(s.Config.Timing.SlowRetry.Std())
+	}
+	return nil
+}

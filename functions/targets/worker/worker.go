@@ -1,0 +1,347 @@
+// Package worker is the targets function, which decides who is registered in each target group.
+package worker
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/functions/runner"
+	"nlbsync.dev/nlbsync/shared/aws/cloud"
+	"nlbsync.dev/nlbsync/shared/pace"
+	"nlbsync.dev/nlbsync/shared/plan/targets"
+	"nlbsync.dev/nlbsync/shared/record"
+	"nlbsync.dev/nlbsync/shared/spec"
+	"nlbsync.dev/nlbsync/shared/topology"
+)
+
+// Worker implements runner.Worker.
+type Worker struct{}
+
+// Name implements runner.Worker.
+func (Worker) Name() topology.Name { return topology.Targets }
+
+// Demand implements runner.Worker.
+func (Worker) Demand(_ runner.Stack, r *record.Record) pace.Cost {
+	groups, work := len(r.Resources.Groups), r.Work[topology.Targets]
+	switch {
+	case work.Tried == work.Wanted:
+		return pace.Cost{pace.Any: groups} // a poll
+	case work.Lane == pace.Background:
+		return pace.Cost{pace.Register: 2 * groups, pace.Any: 3 * groups} // nodes come and go
+	}
+	return pace.Cost{pace.Register: groups, pace.Any: 2 * groups}
+}
+
+// Run implements runner.Worker.
+func (Worker) Run(ctx context.Context, pass *runner.Pass) runner.Outcome {
+	if pass.Record.Job != "" {
+		return runNodes(ctx, pass)
+	}
+	s := newSession(pass.Stack, pass.Record)
+	s.pass, s.recheck, s.outcome.Repeatable = pass, pass.Recheck, true
+	// A deleted Service's groups are expected to vanish.
+	if err := s.run(ctx); cloud.KindOf(err) != cloud.Missing || pass.Record.Deletion == nil || pass.Record.Resources.Retained {
+		s.outcome.Err = err
+	}
+	s.outcome.Commit = func(r *record.Record) {
+		s.askForZones(r)
+		if r.Targets = s.report; cloud.KindOf(s.outcome.Err) == cloud.Missing {
+			pass.Missed(r)
+		}
+		for _, notice := range s.oneOffEvents {
+			r.AddEvent(notice, true, s.Now())
+		}
+	}
+	return s.outcome
+}
+
+// Check compares a Service's targets with AWS, and describes what differs. It also
+// reports whether their health has changed in a way that the status must show.
+func Check(ctx context.Context, stack runner.Stack, r *record.Record) (differences []string, healthChanged bool, err error) {
+	s := newSession(stack, r)
+	s.recheck = true
+	if err := s.run(ctx); cloud.KindOf(err) == cloud.Missing {
+		return nil, false, nil // the loadbalancer worker's check reports it
+	} else if err != nil {
+		return nil, false, err
+	}
+	healthChanged = !maps.EqualFunc(s.report.Health, r.Targets.Health, func(a, b record.Health) bool { return a.Reason == b.Reason })
+	differences, err = s.drift(ctx)
+	return differences, healthChanged, err
+}
+
+func (s *session) drift(ctx context.Context) ([]string, error) {
+	r, differences := s.record, s.outcome.Did
+	if len(differences) == 0 && len(s.report.Groups) > 0 && events.Digest(s.report.Groups) != events.Digest(r.Targets.Groups) {
+		differences = []string{"the targets' security groups have changed"}
+	}
+	if len(differences) == 0 && !slices.Equal(s.report.MissingZones, r.Targets.MissingZones) {
+		differences = []string{"the targets' zones have changed"}
+	}
+	// Endpoints and nodes are stored before the record hears of them. That is work on its way, and no drift.
+	if len(differences) == 0 || s.endpoints != nil && s.endpoints.Hash != r.Endpoints.Hash {
+		return nil, nil
+	}
+	if s.nodes != nil {
+		if job, err := s.Table.Job(ctx, record.JobNodes); err != nil || !job.Value.Work[topology.Targets].Current() {
+			return nil, err
+		}
+	}
+	return differences, nil
+}
+
+// session is one pass over a Service's groups.
+type session struct {
+	runner.Stack
+	// pass is nil in a check, which only describes its writes.
+	pass    *runner.Pass
+	record  *record.Record
+	recheck bool
+
+	endpoints *events.Endpoints
+	nodes     *record.NodeView
+	placer    *placer
+	vpcBlocks []string
+	// lacksIPv6 says of each instance looked up whether it has no primary IPv6 address.
+	lacksIPv6 map[string]bool
+	// reads and missing hold, by name, what came of reading each group.
+	reads   map[string]registry
+	missing map[string]error
+
+	report       record.Targets
+	outcome      runner.Outcome
+	oneOffEvents []events.Notice
+	// awaited are gated pods that some group does not have healthy yet.
+	awaited map[string]bool
+}
+
+func newSession(stack runner.Stack, r *record.Record) *session {
+	return &session{
+		Stack: stack, record: r, placer: newPlacer(stack),
+		awaited: map[string]bool{}, reads: map[string]registry{}, missing: map[string]error{},
+		lacksIPv6: map[string]bool{},
+	}
+}
+
+// group is a target group with its roster.
+type group struct {
+	record.Group
+	balancer *record.Balancer
+	roster   *targets.Roster
+	pool     *pool
+	// parked means that the group has left its listener, and that the NLB has no room to take it back.
+	parked bool
+}
+
+func (s *session) run(ctx context.Context) error {
+	s.report = s.record.Targets
+	s.report.Groups, s.report.Asked, s.report.GatedSince = map[string]record.TargetReport{}, nil, time.Time{}
+	s.report.MissingZones = nil
+	var existing []record.Group
+	for _, g := range s.record.Resources.Groups {
+		if g.ID != "" && s.record.Resources.Balancer(g.Balancer) != nil {
+			existing = append(existing, g)
+			if report, ok := s.record.Targets.Report(g); ok {
+				s.report.Groups[g.Name] = report
+			}
+		}
+	}
+	if err := s.load(ctx); err != nil {
+		return err
+	}
+	groups := s.rosters(existing)
+	if err := s.findZones(ctx, groups); err != nil {
+		return err
+	}
+	s.shareQuotas(groups)
+	if err := s.keepAll(ctx, groups); err != nil {
+		return err
+	}
+	s.warnOfUnopened()
+	if err := s.followHealth(ctx, groups); err != nil {
+		return err
+	}
+	var missing error
+	for _, g := range groups {
+		missing = cmp.Or(missing, s.missing[g.Name])
+	}
+	if missing == nil {
+		s.clearGates(len(groups) == len(existing))
+	}
+	slices.Sort(s.report.Asked)
+	s.report.Asked = slices.Compact(s.report.Asked)
+	return missing
+}
+
+// keepAll reads before it writes, since the groups of an NLB make room for each other.
+func (s *session) keepAll(ctx context.Context, groups []group) error {
+	busy := slices.DeleteFunc(slices.Clone(groups), func(g group) bool { return !s.hasWork(g) })
+	for _, g := range busy {
+		if s.isNew(g) {
+			s.reads[g.Name] = s.registryOf(g, nil)
+		}
+	}
+	if err := s.readAll(ctx, busy); err != nil {
+		return err
+	}
+	for _, g := range busy {
+		if err := s.measure(ctx, g); err != nil {
+			return err
+		}
+	}
+	// Those that have traffic shrink before a new one grows.
+	for _, serving := range []bool{true, false} {
+		for _, g := range groups {
+			if g.HasTraffic() != serving {
+				continue
+			}
+			s.noteZones(g)
+			s.explainEmpty(g)
+			registered, read := s.reads[g.Name]
+			if !read {
+				continue
+			}
+			if err := s.keep(ctx, g, registered); cloud.KindOf(err) == cloud.Missing {
+				s.missing[g.Name] = err // the other groups still need their targets
+			} else if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *session) load(ctx context.Context) error {
+	r := s.record
+	if r.Resources.HasTargets(spec.TargetIP) || r.Endpoints.Hash != "" {
+		item, err := s.Table.Endpoints(ctx, r.Key)
+		if err != nil {
+			return err
+		}
+		// A predecessor's pods are not this Service's.
+		if stored := item.Value.From(s.Link.UID); stored != nil && stored.UID == r.Ref().UID {
+			s.endpoints = stored
+		}
+	}
+	if r.Resources.HasTargets(spec.TargetInstance) {
+		item, err := s.Table.NodeView(ctx)
+		if err != nil {
+			return err
+		}
+		if item.Value.From(s.Link.UID) != nil {
+			s.nodes = item.Value
+		}
+	}
+	return nil
+}
+
+// rosters leaves out the groups whose input is unknown: they keep the targets that they have.
+func (s *session) rosters(existing []record.Group) (groups []group) {
+	for _, g := range existing {
+		if g.Disowned {
+			continue
+		}
+		roster, known := s.roster(g)
+		if !known {
+			if s.record.Service != nil && s.record.Resources.Selection != nil && !s.record.Resources.Retained {
+				s.block(record.Waiting(record.ReasonReconciling, "The Service's "+g.Identity.TargetType+" targets have not arrived from the cluster yet."))
+				s.outcome.Within(s.Config.Timing.SlowRetry.Std())
+			}
+			continue
+		}
+		s.narrow(g, &roster)
+		groups = append(groups, group{Group: g, balancer: s.record.Resources.Balancer(g.Balancer), roster: &roster})
+	}
+	return groups
+}
+
+func (s *session) roster(g record.Group) (targets.Roster, bool) {
+	resources := s.record.Resources
+	switch {
+	case resources.Retained:
+		// A Service that has come back gets the groups as they are, once its spec is accepted.
+		return targets.Nobody(), s.record.Service == nil
+	case g.Identity.TargetType == spec.TargetInstance && s.nodes != nil && resources.Selection != nil:
+		for _, node := range s.nodes.Data.Nodes {
+			if node.Instance == "" && node.State == events.NodeReady && targets.Selects(resources.Selection.NodeLabels, node) {
+				s.warn("TargetSkipped", "The node %q is no target, because its providerID names no EC2 instance.", node.Name)
+				break
+			}
+		}
+		roster, known := targets.Nodes(g.Identity, s.nodes.Data, resources.Selection.NodeLabels)
+		if hosts := s.hosts(g); known && hosts != nil && hosts.Local {
+			roster.KeepHosts(g.Identity, s.nodes.Data, resources.Selection.NodeLabels, hosts.Instances)
+		}
+		return roster, known
+	case g.Identity.TargetType == spec.TargetIP && s.endpoints != nil:
+		for _, backend := range s.endpoints.Backends {
+			if backend.Name == g.Identity.Backend {
+				return targets.Pods(g.Identity, backend), true
+			}
+		}
+	}
+	return targets.Roster{}, false
+}
+
+// hosts says where the pods behind an instance group are. It is nil if that is unknown.
+func (s *session) hosts(g record.Group) *events.Hosts {
+	// The forwarder sends none for a deleted Service, whose NLB may serve on.
+	if s.endpoints == nil || s.record.Service == nil || g.Identity.TargetType != spec.TargetInstance {
+		return nil
+	}
+	for i, hosts := range s.endpoints.Hosts {
+		if hosts.Backend == g.Identity.Backend {
+			return &s.endpoints.Hosts[i]
+		}
+	}
+	return nil
+}
+
+// clearGates lists the gated pods that no group waits for, once it is known which groups there are.
+func (s *session) clearGates(allKnown bool) {
+	s.report.ClearedPods = nil
+	if s.endpoints == nil {
+		return
+	}
+	// A Service that is still being built will have groups that do not show yet.
+	work := s.record.Work[topology.LoadBalancer]
+	decided := allKnown && s.record.GroupsDecided() && (len(s.report.Groups) > 0 || work.Blocker == nil || work.Blocker.Stalled)
+	for _, backend := range s.endpoints.Backends {
+		for _, set := range backend.Sets {
+			for _, endpoint := range set.Endpoints {
+				if pod := endpoint.GatedPod; pod != "" && decided && !s.awaited[pod] {
+					s.report.ClearedPods = append(s.report.ClearedPods, pod)
+				} else if pod != "" {
+					s.pollGates()
+				}
+			}
+		}
+	}
+	slices.Sort(s.report.ClearedPods)
+	s.report.ClearedPods = slices.Compact(s.report.ClearedPods)
+}
+
+// pollGates slows down while nothing changes, since a pod may never turn healthy.
+func (s *session) pollGates() {
+	if s.report.GatedSince = s.record.Targets.GatedSince; s.report.GatedSince.IsZero() || s.record.Work[topology.Targets].Tried < s.record.Work[topology.Targets].Wanted {
+		s.report.GatedSince = s.Now()
+	}
+	poll := s.Config.Timing.Poll.Std()
+	s.outcome.Within(min(max(s.Now().Sub(s.report.GatedSince)/10, poll/3), s.Config.Timing.SlowRetry.Std()))
+}
+
+func (s *session) block(blocker *record.Blocker) {
+	s.outcome.Blocker = record.Weightier(s.outcome.Blocker, blocker)
+}
+
+// warn keeps one warning per reason.
+func (s *session) warn(reason, format string, args ...any) {
+	if !slices.ContainsFunc(s.outcome.Warnings, func(n events.Notice) bool { return n.Reason == reason }) {
+		s.outcome.Warnings = append(s.outcome.Warnings, events.Notice{Reason: reason, Message: fmt.Sprintf(format, args...)})
+	}
+}

@@ -1,0 +1,59 @@
+package worker
+
+import (
+	"slices"
+	"strings"
+
+	"nlbsync.dev/nlbsync/shared/pace"
+	"nlbsync.dev/nlbsync/shared/record"
+	"nlbsync.dev/nlbsync/shared/spec"
+	"nlbsync.dev/nlbsync/shared/topology"
+)
+
+// maxMissingZones bounds the report, since an EndpointSlice may name any zone.
+const maxMissingZones = 16
+
+// noteZones reports the zones that hold targets of the group, and that its NLB lacks.
+func (s *session) noteZones(g group) {
+	if !g.Wanted || g.isRetired() {
+		return
+	}
+	for _, candidate := range g.roster.Wanted {
+		zone, missing := candidate.Endpoint.Zone, s.report.MissingZones
+		at, noted := slices.BinarySearch(missing, zone)
+		if !g.lacksZoneOf(candidate) || noted || len(missing) == maxMissingZones {
+			continue
+		}
+		s.report.MissingZones = slices.Insert(missing, at, zone)
+		untried := !slices.Contains(s.record.Targets.MissingZones, zone) || !s.record.Work[topology.LoadBalancer].Current()
+		if untried && followsZones(s.record) {
+			s.outcome.Within(s.Config.Timing.Poll.Std()) // to warn if it has not been added by then
+			continue
+		}
+		s.warn("ZoneNotEnabled", "Targets in %.64q get no traffic, and never pass a readiness gate, because the load "+
+			"balancer is only in %s. %s", zone, strings.Join(g.balancer.Zones, ", "), zoneAdvice(s.record))
+	}
+}
+
+func followsZones(r *record.Record) bool {
+	return r.Service != nil && spec.FollowsZones(r.Service.Annotations, r.Resources.Kept)
+}
+
+func zoneAdvice(r *record.Record) string {
+	if followsZones(r) {
+		return "The zone is added once discovery finds a subnet there, and any list of addresses has an entry for it."
+	}
+	return "Add a subnet in that zone to the subnets annotation or, if subnets are discovered, " +
+		"set nlbsync.dev/zone-policy: Follow."
+}
+
+// askForZones wakes the loadbalancer worker when a zone is missing that was not before.
+func (s *session) askForZones(r *record.Record) {
+	if s.outcome.Err != nil {
+		s.report.MissingZones = r.Targets.MissingZones // not every group was looked at
+	}
+	isNew := func(zone string) bool { return !slices.Contains(r.Targets.MissingZones, zone) }
+	if slices.ContainsFunc(s.report.MissingZones, isNew) && followsZones(r) {
+		r.Want(topology.LoadBalancer, pace.Edits, s.Now()).Recheck = true
+	}
+}
