@@ -4,7 +4,7 @@ run:
   build-tags: [moto]
 linters:
   default: standard
-  enable: [bodyclose, errorlint, misspell, nilerr, unconvert, usestdlibvars]
+  enable: [bodyclose, errorlint, lll, misspell, nilerr, unconvert, usestdlibvars]
   exclusions:
     presets: [std-error-handling]
 formatters:

@@ -36,7 +36,8 @@ func manyEndpoints(count int) *Endpoints {
 	for range count {
 		uid := id()[1:] + id()[1:]
 		set.Endpoints = append(set.Endpoints, Endpoint{
-			Address: fmt.Sprintf("10.%d.%d.%d", random.IntN(4), random.IntN(256), random.IntN(256)), Zone: "us-east-1" + string(rune('a'+random.IntN(3))),
+			Address: fmt.Sprintf("10.%d.%d.%d", random.IntN(4), random.IntN(256), random.IntN(256)), Zone: "us-east-1" +
+				string(rune('a'+random.IntN(3))),
 			Instance: instances[random.IntN(len(instances))], Interface: "eni-" + id(),
 			GatedPod: strings.Join([]string{uid[:8], uid[8:12], uid[12:16], uid[16:20], uid[20:]}, "-"),
 		})
@@ -74,7 +75,9 @@ func TestBothSidesRefuseOversizedPayloads(t *testing.T) {
 			t.Errorf("%s: Encode says %v", name, err)
 		}
 		data := must(json.Marshal(status))
-		for _, body := range [][]byte{forge(TypeStatusChanged, data, nil), forge(TypeStatusChanged, nil, pack.Compress(data))} {
+		for _, body := range [][]byte{
+			forge(TypeStatusChanged, data, nil), forge(TypeStatusChanged, nil, pack.Compress(data)),
+		} {
 			if _, err := Unmarshal(body); !errors.Is(err, ErrTooLarge) {
 				t.Errorf("%s: Unmarshal says %v", name, err)
 			}
@@ -129,7 +132,9 @@ func TestCountsAreAcceptedUpToTheirLimit(t *testing.T) {
 		{"nodes", MaxNodes, func(n int) Payload { return &Nodes{Hash: "h", Nodes: make([]Node, n)} }},
 		{"parts", MaxInventoryParts, func(n int) Payload { return &Inventory{TakenAt: sampleTime, Part: 1, Parts: n} }},
 		{"entries", InventoryPartSize, func(n int) Payload {
-			return &Inventory{TakenAt: sampleTime, Part: 1, Parts: 1, Entries: slices.Repeat([]InventoryEntry{{Ref: sampleRef}}, n)}
+			return &Inventory{
+				TakenAt: sampleTime, Part: 1, Parts: 1, Entries: slices.Repeat([]InventoryEntry{{Ref: sampleRef}}, n),
+			}
 		}},
 	} {
 		if _, err := Unmarshal(must(sampleEvent(test.with(test.limit)).Marshal())); err != nil {
@@ -139,7 +144,8 @@ func TestCountsAreAcceptedUpToTheirLimit(t *testing.T) {
 		_, sending := sampleEvent(over).Encode()
 		_, receiving := Unmarshal(forge(over.Type(), nil, pack.Compress(must(json.Marshal(over)))))
 		for _, err := range []error{sending, receiving} {
-			if err == nil || !strings.Contains(err.Error(), test.field) || !strings.Contains(err.Error(), fmt.Sprint(test.limit)) {
+			if err == nil || !strings.Contains(err.Error(), test.field) ||
+				!strings.Contains(err.Error(), fmt.Sprint(test.limit)) {
 				t.Errorf("%s past the limit: %v; want the field and the limit named", test.field, err)
 			}
 		}
@@ -148,7 +154,11 @@ func TestCountsAreAcceptedUpToTheirLimit(t *testing.T) {
 
 func TestMalformedPayloadsAreRefused(t *testing.T) {
 	for want, payload := range map[string]Payload{
-		"not an IP address":  &Endpoints{Ref: sampleRef, Hash: "h", Backends: []BackendEndpoints{{Name: "b", Sets: []EndpointSet{{Endpoints: []Endpoint{{Address: "pod"}}}}}}},
+		"not an IP address": &Endpoints{
+			Ref: sampleRef, Hash: "h", Backends: []BackendEndpoints{
+				{Name: "b", Sets: []EndpointSet{{Endpoints: []Endpoint{{Address: "pod"}}}}},
+			},
+		},
 		"not a Service name": &Service{Ref: sampleRef, Hash: "h", Backends: []Backend{{Name: "other/b"}}},
 		"part 3 of 2":        &Inventory{TakenAt: sampleTime, Part: 3, Parts: 2},
 		"needs takenAt":      &Inventory{Part: 1, Parts: 1},
@@ -156,7 +166,8 @@ func TestMalformedPayloadsAreRefused(t *testing.T) {
 		"namespace/name":     &Wake{},
 		"uid":                &Status{Ref: Ref{Key: sampleRef.Key}},
 	} {
-		if _, err := Unmarshal(forge(payload.Type(), must(json.Marshal(payload)), nil)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Unmarshal(forge(payload.Type(), must(json.Marshal(payload)), nil)); err == nil ||
+			!strings.Contains(err.Error(), want) {
 			t.Errorf("got %v; want %q", err, want)
 		}
 	}

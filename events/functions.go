@@ -99,7 +99,9 @@ type NamedPort struct {
 
 // IsAmong reports whether the backend's ports still have it.
 func (n NamedPort) IsAmong(ports []Port) bool {
-	return slices.ContainsFunc(ports, func(p Port) bool { return p.Port == n.Port && p.Protocol == n.Protocol && p.TargetPort == n.Name })
+	return slices.ContainsFunc(ports, func(p Port) bool {
+		return p.Port == n.Port && p.Protocol == n.Protocol && p.TargetPort == n.Name
+	})
 }
 
 // InventoryChecked answers an inventory, whose Version it repeats. If none

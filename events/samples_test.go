@@ -30,15 +30,18 @@ type busEvent struct {
 }
 
 func onBus(envelope Envelope, resources ...string) busEvent {
-	return busEvent{Version: "0", ID: "00000000-0000-4000-8000-" + Digest(envelope.DetailType)[:12], Account: "123456789012",
-		Region: "us-east-1", Time: sampleTime, Resources: append([]string{}, resources...), Envelope: envelope}
+	return busEvent{Version: "0", ID: "00000000-0000-4000-8000-" + Digest(envelope.DetailType)[:12],
+		Account: "123456789012",
+		Region:  "us-east-1", Time: sampleTime, Resources: append([]string{}, resources...), Envelope: envelope}
 }
 
 var sampleRef = Ref{Key: "default/sample", UID: "sample-service-uid"}
 
 func sampleEvent(payload Payload) Event {
 	return Event{Payload: payload, Header: Header{
-		Cluster: "sandbox", ClusterUID: "sample-cluster-uid", Version: Version{Term: 1, Counter: 1}, ChangeID: "sample-change"}}
+		Cluster: "sandbox", ClusterUID: "sample-cluster-uid", Version: Version{
+			Term: 1, Counter: 1,
+		}, ChangeID: "sample-change"}}
 }
 
 // samples tell one story, in an order in which the functions can be given them.
@@ -51,18 +54,23 @@ func samples() []Event {
 	}
 	service := &Service{Ref: sampleRef, Class: "nlbsync.dev/nlb", Annotations: annotations, Ports: ports,
 		ExternalTrafficPolicy: "Cluster", IPFamilies: []string{"IPv4"}, SessionAffinity: "None"}
-	endpoints := &Endpoints{Ref: sampleRef, Backends: []BackendEndpoints{{Name: "sample", Ports: ports, Sets: []EndpointSet{{
-		Ports:     []ResolvedPort{{Protocol: "TCP", Port: 80, Target: 8080}},
-		Endpoints: []Endpoint{{Address: "10.0.80.10", Zone: "us-east-1a"}, {Address: "10.0.112.10", Zone: "us-east-1b"}},
-	}}}}}
-	nodes := &Nodes{Nodes: []Node{{Name: "sample-node", Instance: "i-0123456789abcdef0", Zone: "us-east-1a", State: NodeReady}}}
+	endpoints := &Endpoints{Ref: sampleRef,
+		Backends: []BackendEndpoints{{Name: "sample", Ports: ports, Sets: []EndpointSet{{
+			Ports:     []ResolvedPort{{Protocol: "TCP", Port: 80, Target: 8080}},
+			Endpoints: []Endpoint{{Address: "10.0.80.10", Zone: "us-east-1a"}, {Address: "10.0.112.10", Zone: "us-east-1b"}},
+		}}}}}
+	nodes := &Nodes{
+		Nodes: []Node{{Name: "sample-node", Instance: "i-0123456789abcdef0", Zone: "us-east-1a", State: NodeReady}},
+	}
 	deletion := &Deletion{Ref: sampleRef, Annotations: annotations}
 	service.Hash, endpoints.Hash = service.ContentHash(), endpoints.ContentHash()
 	nodes.Hash, deletion.Hash = nodes.ContentHash(), deletion.ContentHash()
 	inventory := &Inventory{TakenAt: sampleTime, Part: 1, Parts: 1, NodesHash: nodes.Hash,
 		Entries: []InventoryEntry{{Ref: sampleRef, Hash: service.Hash, EndpointsHash: endpoints.Hash}}}
-	status := &Status{Ref: sampleRef, InputHash: service.Hash, Ready: true, Reason: "Reconciled", Message: "The load balancer matches the Service.",
-		Ingress: &Address{Hostname: "sample-0123456789abcdef.elb.us-east-1.amazonaws.com"}, Needs: Needs{Backends: []string{"sample"}}}
+	status := &Status{Ref: sampleRef, InputHash: service.Hash, Ready: true, Reason: "Reconciled",
+		Message: "The load balancer matches the Service.",
+		Ingress: &Address{Hostname: "sample-0123456789abcdef.elb.us-east-1.amazonaws.com"},
+		Needs:   Needs{Backends: []string{"sample"}}}
 
 	var all []Event
 	for i, payload := range []Payload{nodes, service, endpoints, inventory, deletion} {
@@ -96,7 +104,8 @@ func checkFile(t *testing.T, path string, content any) {
 		}
 	}
 	if got, _ := os.ReadFile(path); !bytes.Equal(got, want) {
-		t.Errorf("%s is stale; if older releases can read the change, run go test ./events -update:\n%s", path, cmp.Diff(string(got), string(want)))
+		t.Errorf("%s is stale; if older releases can read the change, run go test ./events -update:\n%s", path,
+			cmp.Diff(string(got), string(want)))
 	}
 }
 
@@ -104,7 +113,9 @@ func TestSamplesAreWhatThisReleaseWrites(t *testing.T) {
 	for _, event := range samples() {
 		checkFile(t, fileStem(event.Payload.Type())+".json", onBus(must(event.Encode())))
 	}
-	checkFile(t, "schedule.json", onBus(Envelope{Source: "aws.events", DetailType: "Scheduled Event", Detail: []byte("{}")},
+	checkFile(t, "schedule.json", onBus(Envelope{
+		Source: "aws.events", DetailType: "Scheduled Event", Detail: []byte("{}"),
+	},
 		"arn:aws:events:us-east-1:123456789012:rule/nlbsync-sandbox-cleanup"))
 	if files := must(filepath.Glob("*.json")); len(files) != len(samples())+1 {
 		t.Errorf("the samples are %v; want one for each type and the schedule", files)

@@ -98,7 +98,8 @@ func (e *Endpoints) validate() error {
 		}
 	}
 	for _, hosts := range e.Hosts {
-		if err := errors.Join(checkBackend(hosts.Backend, nil), checkCount("hosts: instances", len(hosts.Instances), MaxNodes)); err != nil {
+		if err := errors.Join(checkBackend(hosts.Backend, nil),
+			checkCount("hosts: instances", len(hosts.Instances), MaxNodes)); err != nil {
 			return err
 		}
 	}
@@ -119,7 +120,8 @@ func (i *Inventory) validate() error {
 			return fmt.Errorf("entries: %w", err)
 		}
 	}
-	return errors.Join(checkCount("parts", i.Parts, MaxInventoryParts), checkCount("entries", len(i.Entries), InventoryPartSize))
+	return errors.Join(checkCount("parts", i.Parts, MaxInventoryParts),
+		checkCount("entries", len(i.Entries), InventoryPartSize))
 }
 
 func (*InventoryChecked) validate() error { return nil }

@@ -30,7 +30,9 @@ func BenchmarkProcess(b *testing.B) {
 				return strings.Contains(leader.get("/metrics"), fmt.Sprintf(`type="EndpointsChanged"} %d`+"\n", size.services))
 			})
 			r.answerAll()
-			r.await("every Service is answered", func() bool { return strings.Contains(leader.get("/metrics"), "waiting_services 0\n") })
+			r.await("every Service is answered", func() bool {
+				return strings.Contains(leader.get("/metrics"), "waiting_services 0\n")
+			})
 
 			client := r.Client.DiscoveryV1().EndpointSlices("default")
 			slice := must(client.Get(b.Context(), "web-0", get))
@@ -49,7 +51,8 @@ func BenchmarkProcess(b *testing.B) {
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(delays[len(delays)/2].Seconds()*1000, "median-ms")
 			b.ReportMetric(delays[len(delays)*99/100].Seconds()*1000, "p99-ms")
-			peak := regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(must(os.ReadFile(fmt.Sprintf("/proc/%d/status", leader.PID()))))
+			peak := regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(
+				must(os.ReadFile(fmt.Sprintf("/proc/%d/status", leader.PID()))))
 			b.ReportMetric(must(strconv.ParseFloat(string(peak[1]), 64))/1024, "peak-MiB")
 		})
 	}
@@ -67,10 +70,13 @@ func (r *rig) populate(services, pods, nodes int) {
 				name := fmt.Sprint("web-", i)
 				slice := &discoveryv1.EndpointSlice{
 					ObjectMeta:  metav1.ObjectMeta{Name: name, Labels: map[string]string{discoveryv1.LabelServiceName: name}},
-					AddressType: discoveryv1.AddressTypeIPv4, Ports: []discoveryv1.EndpointPort{{Name: new("http"), Port: new(int32(80))}},
+					AddressType: discoveryv1.AddressTypeIPv4, Ports: []discoveryv1.EndpointPort{
+						{Name: new("http"), Port: new(int32(80))},
+					},
 				}
 				for p := i; p < pods; p += services {
-					slice.Endpoints = append(slice.Endpoints, r.runPod(name, strconv.Itoa(p%nodes), fmt.Sprintf("10.0.%d.%d", p/256, p%256), corev1.ConditionTrue))
+					slice.Endpoints = append(slice.Endpoints,
+						r.runPod(name, strconv.Itoa(p%nodes), fmt.Sprintf("10.0.%d.%d", p/256, p%256), corev1.ConditionTrue))
 				}
 				must(r.Client.CoreV1().Services("default").Create(r.t.Context(), loadBalancer(name), create))
 				must(r.Client.DiscoveryV1().EndpointSlices("default").Create(r.t.Context(), slice, create))
@@ -86,7 +92,11 @@ func (r *rig) answerAll() {
 	r.mu.Unlock()
 	for _, sent := range published {
 		if service, ok := sent.Payload.(*events.Service); ok {
-			r.reply(sent, events.Status{Ref: service.Ref, InputHash: service.Hash, Ready: true, Reason: "Reconciled", Ingress: &events.Address{Hostname: "web.elb.example.com"}})
+			r.reply(sent, events.Status{
+				Ref: service.Ref, InputHash: service.Hash, Ready: true, Reason: "Reconciled", Ingress: &events.Address{
+					Hostname: "web.elb.example.com",
+				},
+			})
 		}
 	}
 }

@@ -31,10 +31,13 @@ func parseFlags(args []string, getenv func(string) string) (settings, error) {
 	flags.StringVar(&s.Cluster, "cluster", "", "the cluster's name, as given to the stack (required)")
 	flags.StringVar(&s.StatusQueueURL, "status-queue-url", "", "the stack's status queue (required)")
 	flags.StringVar(&s.Bus, "bus", "", "the event bus's name or ARN (default: the stack's name)")
-	flags.BoolVar(&s.TakeOver, "take-over", false, "also serve Services meant for the AWS Load Balancer Controller and cloud-provider-aws")
-	flags.StringVar(&s.kubeconfig, "kubeconfig", "", "a kubeconfig file (default: $KUBECONFIG, ~/.kube/config, or the pod's service account)")
+	flags.BoolVar(&s.TakeOver, "take-over", false, "also serve Services meant for the AWS Load Balancer Controller and "+
+		"cloud-provider-aws")
+	flags.StringVar(&s.kubeconfig, "kubeconfig", "", "a kubeconfig file (default: $KUBECONFIG, ~/.kube/config, or the "+
+		"pod's service account)")
 	flags.StringVar(&s.Namespace, "namespace", "", "the namespace of the Lease (default: the pod's, or the kubeconfig's)")
-	flags.DurationVar(&s.InventoryInterval, "inventory-interval", core.DefaultInventoryInterval, "time between inventories")
+	flags.DurationVar(&s.InventoryInterval, "inventory-interval", core.DefaultInventoryInterval,
+		"time between inventories")
 	flags.DurationVar(&s.LeaseDuration, "lease-duration", 15*time.Second, "how long a standby waits for a silent leader")
 	flags.StringVar(&s.listen, "listen", "127.0.0.1:8080", "the address of /healthz, /readyz and /metrics")
 	flags.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "the lowest `level` to log: debug, info, warn or error")
@@ -75,8 +78,10 @@ func (s settings) validate() error {
 	if err := config.ValidateCluster(s.Cluster); err != nil {
 		errs = append(errs, fmt.Errorf("--cluster: %w: give the name that the stack was deployed with", err))
 	}
-	if queue, err := url.Parse(s.StatusQueueURL); err != nil || queue.Host == "" || queue.Scheme != "https" && queue.Scheme != "http" {
-		errs = append(errs, fmt.Errorf("--status-queue-url is %q: give the status queue's URL from the stack's outputs", s.StatusQueueURL))
+	if queue, err := url.Parse(s.StatusQueueURL); err != nil || queue.Host == "" ||
+		queue.Scheme != "https" && queue.Scheme != "http" {
+		errs = append(errs,
+			fmt.Errorf("--status-queue-url is %q: give the status queue's URL from the stack's outputs", s.StatusQueueURL))
 	}
 	if s.InventoryInterval < 100*time.Millisecond {
 		errs = append(errs, fmt.Errorf("--inventory-interval is %s: give 100ms or more", s.InventoryInterval))

@@ -37,7 +37,8 @@ func TestBadSettingsAreNamed(t *testing.T) {
 			t.Errorf("%q: got %v, want a mention of %s", args, err, want)
 		}
 	}
-	if _, err := parse(valid, map[string]string{"NLBSYNC_TAKE_OVER": "maybe"}); err == nil || !strings.Contains(err.Error(), "NLBSYNC_TAKE_OVER") {
+	if _, err := parse(valid, map[string]string{"NLBSYNC_TAKE_OVER": "maybe"}); err == nil ||
+		!strings.Contains(err.Error(), "NLBSYNC_TAKE_OVER") {
 		t.Errorf("got %v", err)
 	}
 }

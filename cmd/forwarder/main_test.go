@@ -27,7 +27,8 @@ const distinctWarnings = 30
 
 func TestLinksNoLoadBalancerOrEC2Client(t *testing.T) {
 	for _, dependency := range strings.Fields(string(must(exec.Command("go", "list", "-deps", ".").Output()))) {
-		if strings.Contains(dependency, "service/ec2") || strings.Contains(dependency, "elasticloadbalancing") || strings.Contains(dependency, "sandbox") {
+		if strings.Contains(dependency, "service/ec2") || strings.Contains(dependency, "elasticloadbalancing") ||
+			strings.Contains(dependency, "sandbox") {
 			t.Errorf("the forwarder links %s", dependency)
 		}
 	}
@@ -42,12 +43,15 @@ func TestLifeOfAService(t *testing.T) {
 	service, status := r.provision()
 	r.gatePod(service, status)
 	r.leaveMalformedMessage()
-	for _, want := range []string{"nlbsync_forwarder_leader 1", "nlbsync_forwarder_services 1", `events_total{result="ok",type="ServiceChanged"} 1`} {
+	for _, want := range []string{
+		"nlbsync_forwarder_leader 1", "nlbsync_forwarder_services 1", `events_total{result="ok",type="ServiceChanged"} 1`,
+	} {
 		if !strings.Contains(first.get("/metrics"), want) {
 			t.Errorf("/metrics lacks %s", want)
 		}
 	}
-	if log := string(must(os.ReadFile(first.log))); !strings.Contains(log, `"changeID":"`+service.ChangeID) || strings.Contains(log, "forbidden") {
+	if log := string(must(os.ReadFile(first.log))); !strings.Contains(log, `"changeID":"`+service.ChangeID) ||
+		strings.Contains(log, "forbidden") {
 		t.Error("the log must carry the change ID and no refusal by RBAC")
 	}
 
@@ -62,7 +66,8 @@ func TestLifeOfAService(t *testing.T) {
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if got := slices.Sorted(maps.Keys(r.actions)); !slices.Equal(got, []string{"events:PutEvents", "sqs:DeleteMessageBatch", "sqs:ReceiveMessage"}) {
+	if got := slices.Sorted(maps.Keys(r.actions)); !slices.Equal(got,
+		[]string{"events:PutEvents", "sqs:DeleteMessageBatch", "sqs:ReceiveMessage"}) {
 		t.Errorf("called %v", got)
 	}
 }
@@ -72,17 +77,21 @@ func (r *rig) web() *corev1.Service {
 }
 
 func (r *rig) eventsWithReason(reason string) []corev1.Event {
-	return must(r.Client.CoreV1().Events("default").List(r.t.Context(), metav1.ListOptions{FieldSelector: "involvedObject.name=web,reason=" + reason})).Items
+	return must(r.Client.CoreV1().Events("default").List(r.t.Context(),
+		metav1.ListOptions{FieldSelector: "involvedObject.name=web,reason=" + reason})).Items
 }
 
 func (r *rig) provision() (arrival, events.Status) {
 	must(r.Client.CoreV1().Services("default").Create(r.t.Context(), loadBalancer("web"), create))
 	service, sent := awaitEvent(r, func(*events.Service) bool { return true })
-	if web := r.web(); !slices.Contains(web.Finalizers, names.Finalizer) || !meta.IsStatusConditionFalse(web.Status.Conditions, "Ready") {
+	if web := r.web(); !slices.Contains(web.Finalizers, names.Finalizer) ||
+		!meta.IsStatusConditionFalse(web.Status.Conditions, "Ready") {
 		r.t.Errorf("published before the finalizer and condition were on: %+v", web)
 	}
-	must(r.Client.CoreV1().Services("default").Patch(r.t.Context(), "web", types.StrategicMergePatchType, []byte(`{"status":{"conditions":[
-		{"type":"Theirs","status":"True","reason":"Fine","message":"","lastTransitionTime":"2030-01-01T00:00:00Z"}]}}`), metav1.PatchOptions{}, "status"))
+	must(r.Client.CoreV1().Services("default").Patch(r.t.Context(), "web", types.StrategicMergePatchType,
+		[]byte(`{"status":{"conditions":[
+		{"type":"Theirs","status":"True","reason":"Fine","message":"","lastTransitionTime":"2030-01-01T00:00:00Z"}]}}`),
+		metav1.PatchOptions{}, "status"))
 
 	status := events.Status{Ref: service.Ref, InputHash: service.Hash, Ready: true, Reason: "Reconciled",
 		Ingress:      &events.Address{Hostname: "Web.elb.example.com"},
@@ -92,7 +101,9 @@ func (r *rig) provision() (arrival, events.Status) {
 		warned.Warnings = append(warned.Warnings, events.Notice{Reason: "UnknownAnnotation", Message: fmt.Sprint("key ", i)})
 	}
 	r.reply(sent, warned)
-	r.await("every warning is an Event of its own", func() bool { return len(r.eventsWithReason("UnknownAnnotation")) == distinctWarnings })
+	r.await("every warning is an Event of its own", func() bool {
+		return len(r.eventsWithReason("UnknownAnnotation")) == distinctWarnings
+	})
 	shown := r.web().Status
 	if !meta.IsStatusConditionTrue(shown.Conditions, "Ready") || !meta.IsStatusConditionTrue(shown.Conditions, "Theirs") ||
 		shown.LoadBalancer.Ingress[0].Hostname != "web.elb.example.com" {
@@ -113,7 +124,9 @@ func (r *rig) gatePod(service arrival, status events.Status) {
 	}
 	awaitEvent(r, func(e *events.Endpoints) bool {
 		sets := e.Backends[0].Sets
-		return len(sets) == 1 && sets[0].Endpoints[0] == events.Endpoint{Address: "10.0.0.1", Zone: "us-east-1a", Instance: "i-0a", GatedPod: string(pod.UID)}
+		return len(sets) == 1 && sets[0].Endpoints[0] == events.Endpoint{
+			Address: "10.0.0.1", Zone: "us-east-1a", Instance: "i-0a", GatedPod: string(pod.UID),
+		}
 	})
 	awaitGate(corev1.ConditionFalse, "default/web")
 
@@ -131,7 +144,9 @@ func (r *rig) gatePod(service arrival, status events.Status) {
 }
 
 func (r *rig) leaveMalformedMessage() {
-	must(r.sim.SQS("user", nil).SendMessage(r.t.Context(), &sqs.SendMessageInput{QueueUrl: &r.stack.StatusQueueURL, MessageBody: new("junk")}))
+	must(r.sim.SQS("user", nil).SendMessage(r.t.Context(), &sqs.SendMessageInput{
+		QueueUrl: &r.stack.StatusQueueURL, MessageBody: new("junk"),
+	}))
 	r.await("only the malformed message is left", func() bool {
 		left := r.sim.Messages(r.stack.StatusQueueURL)
 		return len(left) == 1 && left[0].Body == "junk" && left[0].Receives > 0
@@ -143,7 +158,8 @@ func (r *rig) checkSuccession(service arrival, status events.Status) {
 	r.await("the new leader's inventory lists the Service", func() bool {
 		var listed *events.Inventory
 		listed, inventory = awaitEvent(r, func(*events.Inventory) bool { return true })
-		return inventory.Version.Term > service.Version.Term && len(listed.Entries) == 1 && listed.Entries[0].Hash == status.InputHash
+		return inventory.Version.Term > service.Version.Term && len(listed.Entries) == 1 &&
+			listed.Entries[0].Hash == status.InputHash
 	})
 	lease := must(r.Client.CoordinationV1().Leases(leaseNamespace).Get(r.t.Context(), core.LeaseName, get))
 	want := map[string]string{"nlbsync.dev/term": strconv.FormatInt(inventory.Version.Term, 10),
@@ -151,10 +167,13 @@ func (r *rig) checkSuccession(service arrival, status events.Status) {
 	if !maps.Equal(want, lease.Annotations) || lease.Labels["app.kubernetes.io/name"] != "nlbsync" {
 		r.t.Errorf("the Lease has %v and %v", lease.Annotations, lease.Labels)
 	}
-	status.OneOffEvents = append(status.OneOffEvents, events.OneOffEvent{Notice: events.Notice{Reason: "Later"}, At: time.Now()})
+	status.OneOffEvents = append(status.OneOffEvents, events.OneOffEvent{
+		Notice: events.Notice{Reason: "Later"}, At: time.Now(),
+	})
 	r.reply(inventory, status)
 	r.await("the new happening shows", func() bool { return len(r.eventsWithReason("Later")) == 1 })
-	if repaired := r.eventsWithReason("Repaired"); len(repaired) != 1 || repaired[0].Count != 1 || repaired[0].Message != "100% done" {
+	if repaired := r.eventsWithReason("Repaired"); len(repaired) != 1 || repaired[0].Count != 1 ||
+		repaired[0].Message != "100% done" {
 		r.t.Errorf("want the old happening once, got %+v", repaired)
 	}
 }
@@ -162,7 +181,9 @@ func (r *rig) checkSuccession(service arrival, status events.Status) {
 func (r *rig) deleteService() {
 	must(r.Kubectl(r.t.Context(), "", "delete", "service", "web", "--wait=false"))
 	deletion, sent := awaitEvent(r, func(*events.Deletion) bool { return true })
-	r.reply(sent, events.Status{Ref: deletion.Ref, InputHash: deletion.Hash, Reason: "Deleting", Ingress: &events.Address{}, Released: true})
+	r.reply(sent, events.Status{
+		Ref: deletion.Ref, InputHash: deletion.Hash, Reason: "Deleting", Ingress: &events.Address{}, Released: true,
+	})
 	r.await("the Service is gone", func() bool {
 		_, err := r.Client.CoreV1().Services("default").Get(r.t.Context(), "web", get)
 		return apierrors.IsNotFound(err)

@@ -96,7 +96,9 @@ func (r *rig) observe(_ context.Context, call simcall.Call, perform func() error
 	r.actions[call.Service+":"+call.Action] = true
 	if input, ok := call.Input.(*eventbridge.PutEventsInput); ok {
 		for _, entry := range input.Entries {
-			envelope := events.Envelope{Source: *entry.Source, DetailType: events.Type(*entry.DetailType), Detail: []byte(aws.ToString(entry.Detail))}
+			envelope := events.Envelope{
+				Source: *entry.Source, DetailType: events.Type(*entry.DetailType), Detail: []byte(aws.ToString(entry.Detail)),
+			}
 			r.published = append(r.published, arrival{must(envelope.Decode()), time.Now()})
 		}
 	}
@@ -111,7 +113,8 @@ type replica struct {
 
 // start returns a replica once it is ready.
 func (r *rig) start(args ...string) replica {
-	started := r.launch([]string{"AWS_ENDPOINT_URL=" + r.endpoint, "AWS_ACCESS_KEY_ID=test", "AWS_SECRET_ACCESS_KEY=test"}, args...)
+	started := r.launch([]string{"AWS_ENDPOINT_URL=" + r.endpoint, "AWS_ACCESS_KEY_ID=test", "AWS_SECRET_ACCESS_KEY=test"},
+		args...)
 	r.await("the forwarder is ready", started.ready)
 	return started
 }
@@ -121,7 +124,9 @@ func (r *rig) launch(env []string, args ...string) replica {
 	log := filepath.Join(r.t.TempDir(), "forwarder.log")
 	process := must(proc.Start(proc.Spec{
 		Path: r.binary, Log: log,
-		Args: append([]string{"--kubeconfig", r.kubeconfig, "--listen=127.0.0.1:0", "--status-queue-url", r.stack.StatusQueueURL}, args...),
+		Args: append(
+			[]string{"--kubeconfig", r.kubeconfig, "--listen=127.0.0.1:0", "--status-queue-url", r.stack.StatusQueueURL},
+			args...),
 		Env: append([]string{"NLBSYNC_CLUSTER=prod", "AWS_REGION=us-east-1", "AWS_EC2_METADATA_DISABLED=true",
 			"AWS_CONFIG_FILE=" + os.DevNull, "AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull}, env...),
 	}))
@@ -197,7 +202,9 @@ func (r *rig) reply(to arrival, status events.Status) {
 
 func loadBalancer(name string) *corev1.Service {
 	return &corev1.Service{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{"service.beta.kubernetes.io/aws-load-balancer-nlb-target-type": "ip"}},
+		ObjectMeta: metav1.ObjectMeta{
+			Name: name, Annotations: map[string]string{"service.beta.kubernetes.io/aws-load-balancer-nlb-target-type": "ip"},
+		},
 		Spec: corev1.ServiceSpec{
 			Type: corev1.ServiceTypeLoadBalancer, LoadBalancerClass: new(names.Class), Selector: map[string]string{"app": name},
 			Ports: []corev1.ServicePort{{Name: "http", Port: 80}},
@@ -209,7 +216,9 @@ func (r *rig) createNode(name string) {
 	must(r.Client.CoreV1().Nodes().Create(r.t.Context(), &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Spec:       corev1.NodeSpec{ProviderID: "aws:///us-east-1a/i-0" + name},
-		Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
+		Status: corev1.NodeStatus{
+			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+		},
 	}, create))
 }
 
@@ -217,7 +226,9 @@ func (r *rig) createNode(name string) {
 func (r *rig) runPod(app, node, address string, gate corev1.ConditionStatus) discoveryv1.Endpoint {
 	pods := r.Client.CoreV1().Pods("default")
 	pod := must(pods.Create(r.t.Context(), &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: app + "-" + address, Labels: map[string]string{"app": app, "pod-template-hash": "5d9c7b8f6d"}},
+		ObjectMeta: metav1.ObjectMeta{
+			Name: app + "-" + address, Labels: map[string]string{"app": app, "pod-template-hash": "5d9c7b8f6d"},
+		},
 		Spec: corev1.PodSpec{
 			NodeName: node, Containers: []corev1.Container{{Name: "app", Image: "example.com/app:1"}},
 			ReadinessGates: []corev1.PodReadinessGate{{ConditionType: names.ReadinessGate}},
@@ -225,7 +236,13 @@ func (r *rig) runPod(app, node, address string, gate corev1.ConditionStatus) dis
 	}, create))
 	pod.ResourceVersion = ""
 	pod.Status.Phase, pod.Status.PodIP, pod.Status.PodIPs = corev1.PodRunning, address, []corev1.PodIP{{IP: address}}
-	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.ContainersReady, Status: corev1.ConditionTrue}, {Type: names.ReadinessGate, Status: gate}}
+	pod.Status.Conditions = []corev1.PodCondition{
+		{Type: corev1.ContainersReady, Status: corev1.ConditionTrue}, {Type: names.ReadinessGate, Status: gate},
+	}
 	must(pods.UpdateStatus(r.t.Context(), pod, update))
-	return discoveryv1.Endpoint{Addresses: []string{address}, NodeName: &node, TargetRef: &corev1.ObjectReference{Kind: "Pod", Name: pod.Name, UID: pod.UID}}
+	return discoveryv1.Endpoint{
+		Addresses: []string{address}, NodeName: &node, TargetRef: &corev1.ObjectReference{
+			Kind: "Pod", Name: pod.Name, UID: pod.UID,
+		},
+	}
 }

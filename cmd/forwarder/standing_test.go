@@ -45,7 +45,8 @@ func (p replica) logged(text string) bool {
 	return strings.Contains(string(must(os.ReadFile(p.log))), text)
 }
 
-// TestOnlyAReplicaThatReachesAWSLeads follows one replica as its node's agent and egress fail. Each step builds on the last.
+// TestOnlyAReplicaThatReachesAWSLeads follows one replica as its node's agent and egress fail. Each step builds on
+// the last.
 func TestOnlyAReplicaThatReachesAWSLeads(t *testing.T) {
 	const lease = "--lease-duration=3s"
 	r := newRig(t, false)
@@ -57,7 +58,8 @@ func TestOnlyAReplicaThatReachesAWSLeads(t *testing.T) {
 	for p, advice := range map[replica]string{nameless: "delete this pod", unlucky: "Pod Identity agent"} {
 		r.await("it says "+advice, func() bool { return strings.Contains(p.get("/readyz"), advice) && p.logged(advice) })
 	}
-	if _, err := r.Client.CoordinationV1().Leases(leaseNamespace).Get(t.Context(), core.LeaseName, get); !apierrors.IsNotFound(err) {
+	if _, err := r.Client.CoordinationV1().Leases(leaseNamespace).Get(t.Context(), core.LeaseName,
+		get); !apierrors.IsNotFound(err) {
 		t.Fatalf("a replica without credentials stood for election: %v", err)
 	}
 

@@ -108,7 +108,8 @@ func (b *balancer) readRoutes(ctx context.Context, client *awssim.ELBClient) err
 		}
 	}
 	slices.SortFunc(b.groups, func(a, b route) int {
-		return cmp.Or(cmp.Compare(*a.listener.Port, *b.listener.Port), cmp.Compare(aws.ToInt32(b.weight), aws.ToInt32(a.weight)))
+		return cmp.Or(cmp.Compare(*a.listener.Port, *b.listener.Port),
+			cmp.Compare(aws.ToInt32(b.weight), aws.ToInt32(a.weight)))
 	})
 	return nil
 }
@@ -126,7 +127,8 @@ func (a account) allHealthy() error {
 	for _, b := range a.balancers {
 		for _, r := range b.groups {
 			if len(r.targets) == 0 || r.healthy() < len(r.targets) {
-				return fmt.Errorf("%s port %d has %d healthy targets of %d", b.service, *r.listener.Port, r.healthy(), len(r.targets))
+				return fmt.Errorf("%s port %d has %d healthy targets of %d", b.service, *r.listener.Port, r.healthy(),
+					len(r.targets))
 			}
 		}
 	}

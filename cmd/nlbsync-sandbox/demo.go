@@ -32,7 +32,8 @@ func demoCommand() *cobra.Command {
 		Short: "Create, edit and delete the examples' load balancers, and show what happens in AWS",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			fmt.Fprintln(cmd.OutOrStdout(), "Starting Kubernetes, the forwarder, five Lambda functions and simulated AWS, all on this machine.")
+			fmt.Fprintln(cmd.OutOrStdout(), "Starting Kubernetes, the forwarder, five Lambda functions and simulated AWS, all "+
+				"on this machine.")
 			return withThrowAway(cmd, sandbox.DefaultOptions(""), func(box *sandbox.Sandbox) error {
 				ctx, cancel := context.WithTimeout(cmd.Context(), demoTimeout)
 				defer cancel()
@@ -96,7 +97,8 @@ func (d demo) servicesReady(ctx context.Context) error {
 		return err
 	}
 	for _, service := range services.Items {
-		if service.Spec.Type == corev1.ServiceTypeLoadBalancer && !meta.IsStatusConditionTrue(service.Status.Conditions, names.ReadyCondition) {
+		if service.Spec.Type == corev1.ServiceTypeLoadBalancer &&
+			!meta.IsStatusConditionTrue(service.Status.Conditions, names.ReadyCondition) {
 			return fmt.Errorf("service %s is not ready: %v", service.Name, service.Status.Conditions)
 		}
 	}
@@ -107,7 +109,8 @@ func (d demo) create(ctx context.Context) error {
 	if err := d.kubectl(ctx, "apply", "-f", d.examples); err != nil {
 		return err
 	}
-	err := d.kubectl(ctx, "wait", "services", "--field-selector=spec.type=LoadBalancer", "--for=condition="+names.ServingCondition, "--timeout=2m")
+	err := d.kubectl(ctx, "wait", "services", "--field-selector=spec.type=LoadBalancer",
+		"--for=condition="+names.ServingCondition, "--timeout=2m")
 	if err != nil {
 		return err
 	}
@@ -115,7 +118,8 @@ func (d demo) create(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	const columns = "custom-columns=NAME:.metadata.name,READY:.status.conditions[0].status,SERVING:.status.conditions[1].status," +
+	const columns = "custom-columns=NAME:.metadata.name,READY:.status.conditions[0].status," +
+		"SERVING:.status.conditions[1].status," +
 		"HOSTNAME:.status.loadBalancer.ingress[0].hostname"
 	table, err := d.box.Kube.Kubectl(ctx, "", "get", "services", "--field-selector=spec.type=LoadBalancer", "-o", columns)
 	fmt.Fprintf(d.out, "%s\nIn AWS:\n", table)
@@ -136,7 +140,8 @@ func (d demo) edit(ctx context.Context) error {
 	var edited balancer
 	_, err = d.await(ctx, func(found account) error {
 		for _, edited = range found.balancers {
-			if edited.service == editedService && edited.tags == "env=prod" && len(edited.groups) > 0 && len(edited.groups[0].targets) == 3 {
+			if edited.service == editedService && edited.tags == "env=prod" && len(edited.groups) > 0 &&
+				len(edited.groups[0].targets) == 3 {
 				return found.allHealthy()
 			}
 		}

@@ -19,7 +19,8 @@ func invokeCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "invoke FUNCTION EVENT.json",
 		Short: "Run one event on a function, against the simulated AWS",
-		Long: "Runs one EventBridge event on a function under the Lambda runtime interface emulator, and prints the reply.\n" +
+		Long: "Runs one EventBridge event on a function under the Lambda runtime interface emulator, and prints " +
+			"the reply.\n" +
 			"It uses the sandbox that is running in --dir, or else a throw-away one without Kubernetes.\n" +
 			"The samples in events/ come from a made-up cluster, so their sandbox needs --forwarder=false.",
 		Example: "  nlbsync-sandbox invoke loadbalancer events/service-changed.json",

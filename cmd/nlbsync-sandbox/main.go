@@ -51,11 +51,14 @@ func rootCommand() *cobra.Command {
 	flags.SortFlags = false
 	flags.StringVar(&options.Dir, "dir", options.Dir, "where to write env and logs/")
 	flags.StringVar(&options.Cluster, "cluster", options.Cluster, "the cluster's name")
-	flags.DurationVar(&options.AWSDelay, "aws-delay", options.AWSDelay, "how long provisioning, the first health check and draining take")
-	flags.DurationVar(&options.Sweep, "sweep", options.Sweep, "the cleanup schedule, and half of its grace period; 0 is off")
+	flags.DurationVar(&options.AWSDelay, "aws-delay", options.AWSDelay, "how long provisioning, the first health check "+
+		"and draining take")
+	flags.DurationVar(&options.Sweep, "sweep", options.Sweep, "the cleanup schedule, and half of its grace "+
+		"period; 0 is off")
 	flags.BoolVar(&options.TakeOver, "take-over", false, "also serve Services meant for other controllers")
 	flags.BoolVar(&forwarder, "forwarder", true, "run the forwarder; use --forwarder=false to try another controller")
-	flags.BoolVar(&options.Throttle, "throttle", false, "enforce AWS's request rates, and let the functions pace themselves")
+	flags.BoolVar(&options.Throttle, "throttle", false, "enforce AWS's request rates, and let the functions "+
+		"pace themselves")
 	flags.StringVar(&settings, "settings", "", "a JSON `file` laid over the functions' settings, such as guardrails")
 	root.AddCommand(invokeCommand(), demoCommand())
 	return root
@@ -78,12 +81,14 @@ In another shell, point kubectl and aws at the sandbox:
   aws elbv2 describe-load-balancers
 
 The logs are in %s. Ctrl-C stops everything.
-`, box.Endpoint, box.Kube.Config.Host, sandbox.ShellQuote(filepath.Join(box.Dir(), "env")), filepath.Join(box.Dir(), "logs"))
+`, box.Endpoint, box.Kube.Config.Host, sandbox.ShellQuote(filepath.Join(box.Dir(), "env")),
+		filepath.Join(box.Dir(), "logs"))
 	<-cmd.Context().Done()
 	return nil
 }
 
-// withThrowAway runs use against a sandbox in a temporary directory. It keeps the logs of a cluster in which use failed.
+// withThrowAway runs use against a sandbox in a temporary directory. It keeps the logs of a cluster in which use
+// failed.
 func withThrowAway(cmd *cobra.Command, options sandbox.Options, use func(*sandbox.Sandbox) error) (err error) {
 	if options.Dir, err = os.MkdirTemp("", "nlbsync-sandbox-"); err != nil {
 		return err

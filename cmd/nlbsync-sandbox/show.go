@@ -11,7 +11,8 @@ import (
 )
 
 func (b balancer) show(out io.Writer) {
-	fmt.Fprintf(out, "\n  %s: %s NLB %s, %s in %d zones\n", b.service, b.Scheme, *b.LoadBalancerName, b.State.Code, len(b.AvailabilityZones))
+	fmt.Fprintf(out, "\n  %s: %s NLB %s, %s in %d zones\n", b.service, b.Scheme, *b.LoadBalancerName, b.State.Code,
+		len(b.AvailabilityZones))
 	if b.tags != "" {
 		fmt.Fprintf(out, "    tags: %s\n", b.tags)
 	}

@@ -9,7 +9,9 @@ import (
 )
 
 // storeEndpoints writes the endpoints before the record that announces them.
-func (s Stack) storeEndpoints(ctx context.Context, header events.Header, endpoints *events.Endpoints) (*RecordItem, error) {
+func (s Stack) storeEndpoints(
+	ctx context.Context, header events.Header, endpoints *events.Endpoints,
+) (*RecordItem, error) {
 	item, err := s.Table.Record(ctx, endpoints.Key)
 	if err != nil {
 		return nil, err

@@ -84,7 +84,9 @@ func (s Stack) Change(ctx context.Context, item *RecordItem, change func(*record
 }
 
 // change does not wake the worker named inline, which the caller is about to run.
-func (s Stack) change(ctx context.Context, item *RecordItem, inline topology.Name, change func(*record.Record) error) (written bool, err error) {
+func (s Stack) change(
+	ctx context.Context, item *RecordItem, inline topology.Name, change func(*record.Record) error,
+) (written bool, err error) {
 	// Both accumulate over attempts: an attempt that seemed to lose may have been written.
 	var woken []topology.Name
 	statusChanged := false
@@ -120,7 +122,8 @@ func (s Stack) change(ctx context.Context, item *RecordItem, inline topology.Nam
 	var errs []error
 	for _, function := range topology.Functions {
 		// A running worker sees the request when it gives up its lease, and one with a ticket has a timer.
-		if work := item.Value.Work[function.Name]; slices.Contains(woken, function.Name) && work != nil && work.Ticket == nil && !work.Lease.Held(s.Now()) {
+		if work := item.Value.Work[function.Name]; slices.Contains(woken, function.Name) && work != nil &&
+			work.Ticket == nil && !work.Lease.Held(s.Now()) {
 			errs = append(errs, s.Wake(ctx, function.Name, item.Value, work.DueAt.Sub(s.Now())))
 		}
 	}

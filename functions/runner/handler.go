@@ -35,7 +35,8 @@ func (h Handler) Invoke(ctx context.Context, payload json.RawMessage) (lambdaeve
 	}
 	run := h.begin(ctx)
 	defer run.report()
-	return lambdaevents.SQSEventResponse{BatchItemFailures: []lambdaevents.SQSBatchItemFailure{}}, run.handle(ctx, &delivery{body: payload})
+	return lambdaevents.SQSEventResponse{BatchItemFailures: []lambdaevents.SQSBatchItemFailure{}}, run.handle(ctx,
+		&delivery{body: payload})
 }
 
 // HandleBatch fails only the messages that it could not deal with, so a bad one holds up no other.
@@ -52,11 +53,14 @@ func (h Handler) HandleBatch(ctx context.Context, batch lambdaevents.SQSEvent) l
 		// A fresh copy has a fresh receive count, which keeps mere waiting out of the dead-letter queue.
 		// It resends only what is owed: if every copy sent wakes, they would multiply.
 		if isCongestion(err) {
-			err = h.Env.enqueue(ctx, h.Worker.Name(), withResend(message.Body, d.resend || errors.Is(err, errUnsent)), time.Second)
+			err = h.Env.enqueue(ctx, h.Worker.Name(), withResend(message.Body, d.resend || errors.Is(err, errUnsent)),
+				time.Second)
 		}
 		if err != nil {
 			h.Env.Log.ErrorContext(ctx, "message failed", "messageID", message.MessageId, "error", err)
-			response.BatchItemFailures = append(response.BatchItemFailures, lambdaevents.SQSBatchItemFailure{ItemIdentifier: message.MessageId})
+			response.BatchItemFailures = append(response.BatchItemFailures, lambdaevents.SQSBatchItemFailure{
+				ItemIdentifier: message.MessageId,
+			})
 		}
 	}
 	return response
@@ -76,7 +80,8 @@ type invocation struct {
 	Handler
 	passes, failures int
 	calls            cloud.Meter
-	// reserve is how long before the deadline passes end. If one dies, reads show its writes by the time that its lease is over.
+	// reserve is how long before the deadline passes end. If one dies, reads show its writes by the time that its
+	// lease is over.
 	reserve time.Duration
 }
 

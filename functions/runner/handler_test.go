@@ -137,7 +137,9 @@ func (r *rig) deliver() {
 	r.must(err)
 	var batch lambdaevents.SQSEvent
 	for _, message := range out.Messages {
-		r.must(cloud.Send(ctx, client.DeleteMessage, &sqs.DeleteMessageInput{QueueUrl: &queue, ReceiptHandle: message.ReceiptHandle}))
+		r.must(cloud.Send(ctx, client.DeleteMessage, &sqs.DeleteMessageInput{
+			QueueUrl: &queue, ReceiptHandle: message.ReceiptHandle,
+		}))
 		batch.Records = append(batch.Records, lambdaevents.SQSMessage{
 			Body: *message.Body, Attributes: map[string]string{"ApproximateReceiveCount": "1"},
 		})

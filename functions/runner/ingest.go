@@ -14,7 +14,9 @@ import (
 
 // bind ties the stack to the first cluster that it hears, and reports whether the
 // event is from that cluster's present leader.
-func (run *invocation) bind(ctx context.Context, link *store.Item[record.ClusterLink], event events.Event) (bool, error) {
+func (run *invocation) bind(
+	ctx context.Context, link *store.Item[record.ClusterLink], event events.Event,
+) (bool, error) {
 	switch event.Payload.(type) {
 	case *events.Wake:
 		return link.Exists(), nil
@@ -23,7 +25,8 @@ func (run *invocation) bind(ctx context.Context, link *store.Item[record.Cluster
 	}
 	// Terms follow the clock. One from the future would silence every true leader until then.
 	if limit := run.Env.Now().Add(time.Hour).Unix(); event.Version.Term > limit {
-		return false, fmt.Errorf("version.term %d is more than an hour ahead of the clock: correct the cluster's clock and delete the forwarder's Lease", event.Version.Term)
+		return false, fmt.Errorf("version.term %d is more than an hour ahead of the clock: correct the cluster's clock and "+
+			"delete the forwarder's Lease", event.Version.Term)
 	}
 	err := link.Update(ctx, func(b *record.ClusterLink) error {
 		if b.UID != "" && (b.UID != event.ClusterUID || b.Term >= event.Version.Term) {
@@ -37,14 +40,16 @@ func (run *invocation) bind(ctx context.Context, link *store.Item[record.Cluster
 	}
 	stack := Stack{run.Env, *link.Value}
 	if stack.Link.UID != event.ClusterUID {
-		return false, stack.refuse(ctx, event, "ClusterMismatch", fmt.Sprintf("The stack for %q is bound to the cluster with UID %s, and this cluster's UID is %s. "+
-			"If this cluster replaces that one, run `nlbsync rebind`: each Service then gets its old load balancer back. "+
-			"Otherwise deploy a stack under another cluster name.", event.Cluster, stack.Link.UID, event.ClusterUID))
+		return false, stack.refuse(ctx, event, "ClusterMismatch",
+			fmt.Sprintf("The stack for %q is bound to the cluster with UID %s, and this cluster's UID is %s. "+
+				"If this cluster replaces that one, run `nlbsync rebind`: each Service then gets its old load balancer back. "+
+				"Otherwise deploy a stack under another cluster name.", event.Cluster, stack.Link.UID, event.ClusterUID))
 	}
 	if event.Version.Term < stack.Link.Term {
 		// A true successor ignores this answer, since it bears the older term.
-		return false, stack.refuse(ctx, event, "LeaderSuperseded", fmt.Sprintf("The stack has heard from a newer forwarder. If there is none, restart the forwarder after %s.",
-			time.Unix(stack.Link.Term, 0).UTC().Format(time.RFC3339)))
+		return false, stack.refuse(ctx, event, "LeaderSuperseded",
+			fmt.Sprintf("The stack has heard from a newer forwarder. If there is none, restart the forwarder after %s.",
+				time.Unix(stack.Link.Term, 0).UTC().Format(time.RFC3339)))
 	}
 	if !stack.Link.Listed {
 		err = stack.startListing(ctx)
@@ -65,15 +70,20 @@ func (s Stack) startListing(ctx context.Context) error {
 
 // refuse drops the event, and gives the reason in answer to an inventory.
 func (s Stack) refuse(ctx context.Context, event events.Event, reason, message string) error {
-	s.Log.WarnContext(ctx, "event refused", "reason", reason, "type", event.Payload.Type(), "clusterUID", event.ClusterUID, "changeID", event.ChangeID)
+	s.Log.WarnContext(ctx, "event refused", "reason", reason, "type", event.Payload.Type(), "clusterUID", event.ClusterUID,
+		"changeID", event.ChangeID)
 	if event.Payload.Type() != events.TypeInventory {
 		return nil
 	}
-	return s.Publish(ctx, events.Event{Header: event.Header, Payload: &events.InventoryChecked{Refusal: &events.Notice{Reason: reason, Message: message}}})
+	return s.Publish(ctx, events.Event{
+		Header: event.Header, Payload: &events.InventoryChecked{Refusal: &events.Notice{Reason: reason, Message: message}},
+	})
 }
 
 // ingest stores what the event carries. It returns the record to work on, and whether the event was news.
-func (s Stack) ingest(ctx context.Context, event events.Event, d *delivery, inline topology.Name) (item *RecordItem, news bool, err error) {
+func (s Stack) ingest(
+	ctx context.Context, event events.Event, d *delivery, inline topology.Name,
+) (item *RecordItem, news bool, err error) {
 	var change func(*record.Record) error
 	switch payload := event.Payload.(type) {
 	case *events.Wake:
@@ -109,7 +119,8 @@ func (s Stack) ingest(ctx context.Context, event events.Event, d *delivery, inli
 		return nil, false, err
 	}
 	news, err = s.change(ctx, item, inline, change)
-	s.Log.InfoContext(ctx, "event received", "type", event.Payload.Type(), "service", item.Value.Key, "changeID", event.ChangeID, "news", news)
+	s.Log.InfoContext(ctx, "event received", "type", event.Payload.Type(), "service", item.Value.Key, "changeID",
+		event.ChangeID, "news", news)
 	return item, news, err
 }
 
@@ -132,11 +143,15 @@ func onlyIf(changed bool) error {
 	return nil
 }
 
-func storeForJob[P any](ctx context.Context, s Stack, stored *store.Item[record.Input[P]], readErr error, event events.Event, payload *P, job string) (*RecordItem, error) {
+func storeForJob[P any](
+	ctx context.Context, s Stack, stored *store.Item[record.Input[P]], readErr error, event events.Event,
+	payload *P, job string,
+) (*RecordItem, error) {
 	if readErr != nil {
 		return nil, readErr
 	}
-	if err := stored.Update(ctx, func(input *record.Input[P]) error { return onlyIf(input.Accept(event.Header, payload)) }); err != nil {
+	if err := stored.Update(ctx,
+		func(input *record.Input[P]) error { return onlyIf(input.Accept(event.Header, payload)) }); err != nil {
 		return nil, err
 	}
 	return s.Table.Job(ctx, job)

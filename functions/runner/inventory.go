@@ -31,7 +31,9 @@ func (s Stack) mayBeGone(ctx context.Context, event events.Event, late bool, key
 	if inventory == nil {
 		return late, err
 	}
-	return !slices.ContainsFunc(inventory.Data.Entries, func(entry events.InventoryEntry) bool { return entry.Key == key }), nil
+	return !slices.ContainsFunc(inventory.Data.Entries, func(entry events.InventoryEntry) bool {
+		return entry.Key == key
+	}), nil
 }
 
 // WholeInventory joins the parts of the newest inventory. It returns nil unless all are at hand.

@@ -61,7 +61,8 @@ func (run *invocation) report() {
 	if run.passes > 0 {
 		run.Env.Emit(run.Worker.Name(), map[string]int{
 			topology.MetricPasses: run.passes, topology.MetricPassErrors: run.failures,
-			topology.MetricReads: run.calls.Reads, topology.MetricWrites: run.calls.Writes, topology.MetricThrottles: run.calls.Throttles,
+			topology.MetricReads: run.calls.Reads, topology.MetricWrites: run.calls.Writes,
+			topology.MetricThrottles: run.calls.Throttles,
 		})
 	}
 }

@@ -35,7 +35,8 @@ func (p *Pass) release(ctx context.Context, outcome Outcome, meter cloud.Meter) 
 		}
 		p.finish(r, outcome)
 		if now := p.Now(); p.Config.RateShare > 0 && p.lane != pace.Background && meter.Cost[pace.Any] > 0 {
-			work.BusyUntil = now.Add(max(work.BusyUntil.Sub(now), 0) + min(time.Duration(meter.Cost[pace.Any])*time.Second, flapPassCap))
+			work.BusyUntil = now.Add(max(work.BusyUntil.Sub(now), 0) + min(time.Duration(meter.Cost[pace.Any])*time.Second,
+				flapPassCap))
 		}
 		return nil
 	})
@@ -111,11 +112,15 @@ func (p *Pass) fail(work *record.Work, outcome Outcome) time.Duration {
 	}
 	work.Failures++
 	if cloud.KindOf(outcome.Err) == cloud.Refused {
-		work.Blocker = &record.Blocker{Notice: cloud.Explain("answer the "+string(p.worker)+" function", outcome.Err), Stalled: true}
+		work.Blocker = &record.Blocker{
+			Notice: cloud.Explain("answer the "+string(p.worker)+" function", outcome.Err), Stalled: true,
+		}
 		return p.backoff(work.Failures, timing.Poll.Std(), timing.SlowRetry.Std())
 	}
 	if work.Failures > quietFailures {
-		work.Blocker = record.Waiting("Retrying", fmt.Sprintf("The %s function keeps failing (%s), and keeps trying. If this lasts, read its log.", p.worker, cloud.Message(outcome.Err)))
+		work.Blocker = record.Waiting("Retrying",
+			fmt.Sprintf("The %s function keeps failing (%s), and keeps trying. If this lasts, read its log.", p.worker,
+				cloud.Message(outcome.Err)))
 	}
 	first := time.Second
 	if p.worker == topology.LoadBalancer {
@@ -145,5 +150,7 @@ func (p *Pass) log(ctx context.Context, meter cloud.Meter, outcome Outcome) {
 
 // Repaired is the Event that tells what had drifted.
 func Repaired(did []string) events.Notice {
-	return events.Notice{Reason: "DriftRepaired", Message: "AWS differed from the Service, so nlbsync had to " + strings.Join(did, "; ") + "."}
+	return events.Notice{
+		Reason: "DriftRepaired", Message: "AWS differed from the Service, so nlbsync had to " + strings.Join(did, "; ") + ".",
+	}
 }

@@ -46,7 +46,8 @@ func (run *invocation) admit(ctx context.Context, s Stack, r *record.Record) (*p
 		ticket = *start
 		wait = state.Advance(&ticket, s.Config.RateShare, s.Now())
 		// Only a new place in line is worth a write: the refill follows from the clock.
-		return onlyIf(!start.Queued || ticket.Position != start.Position || ticket.Bucket != start.Bucket && start.Bucket != pace.Any)
+		return onlyIf(!start.Queued || ticket.Position != start.Position || ticket.Bucket != start.Bucket &&
+			start.Bucket != pace.Any)
 	})
 	return &ticket, wait, err
 }
@@ -95,7 +96,9 @@ func (s Stack) correct(ctx context.Context, lane pace.Lane, paid, used pace.Cost
 }
 
 // postpone puts the ticket in the record, in place of held, and sets a timer.
-func (s Stack) postpone(ctx context.Context, item *RecordItem, name topology.Name, held, ticket *pace.Ticket, wait time.Duration) error {
+func (s Stack) postpone(
+	ctx context.Context, item *RecordItem, name topology.Name, held, ticket *pace.Ticket, wait time.Duration,
+) error {
 	const worthTelling = 30 * time.Second
 	wait = min(wait, maxDelay)
 	written, err := s.change(ctx, item, name, func(r *record.Record) error {

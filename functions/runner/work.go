@@ -83,9 +83,11 @@ func (s Stack) paused(r *record.Record) Outcome {
 	outcome := Outcome{Again: s.Config.Timing.SlowRetry.Std()}
 	switch {
 	case s.Config.Guardrails.Paused && (r.Job == "" || r.Job == record.JobNodeRules):
-		outcome.Blocker = record.Stalled(reasonPaused, "The stack's guardrail pauses all writes to AWS. Deploy it with paused=false to resume.")
+		outcome.Blocker = record.Stalled(reasonPaused, "The stack's guardrail pauses all writes to AWS. "+
+			"Deploy it with paused=false to resume.")
 	case r.Controls().Paused:
-		outcome.Blocker = record.Stalled(reasonPaused, `The annotation nlbsync.dev/paused stops all writes to AWS for this Service, targets included. `+
+		outcome.Blocker = record.Stalled(reasonPaused, `The annotation nlbsync.dev/paused stops all writes to AWS for this `+
+			`Service, targets included. `+
 			`Any value but "false" pauses. Remove it, or set it to that, to resume.`)
 	default:
 		return Outcome{}
@@ -104,7 +106,9 @@ func (s Stack) acquire(ctx context.Context, item *RecordItem, name topology.Name
 	if !bounded {
 		life = topology.Timeout
 	}
-	pass := &Pass{Stack: s, item: item, worker: name, lease: record.Lease{Owner: s.NewID(), Until: s.Now().Add(life + margin)}}
+	pass := &Pass{
+		Stack: s, item: item, worker: name, lease: record.Lease{Owner: s.NewID(), Until: s.Now().Add(life + margin)},
+	}
 	err := item.Update(ctx, func(r *record.Record) error {
 		work := r.Work[name]
 		if !work.Pending() || work.Lease.Held(s.Now()) || !s.MayWork(r) {

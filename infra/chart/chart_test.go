@@ -56,7 +56,8 @@ func (c cluster) mustHelm(t *testing.T, args ...string) string {
 }
 
 func (c cluster) createNamespace(t *testing.T, name string, labels map[string]string) {
-	must(c.Client.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels}}, metav1.CreateOptions{}))
+	must(c.Client.CoreV1().Namespaces().Create(t.Context(),
+		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels}}, metav1.CreateOptions{}))
 }
 
 func TestChart(t *testing.T) {
@@ -65,7 +66,8 @@ func TestChart(t *testing.T) {
 	c.createNamespace(t, namespace, map[string]string{"pod-security.kubernetes.io/enforce": "restricted"})
 	c.mustHelm(t, "lint", "--strict", "./nlbsync", "--set", required)
 	c.mustHelm(t, "install", "nlbsync", "./nlbsync", "--namespace", namespace, "--set", required,
-		"--set", "takeOver=true,bus=shared,image.repository=example.com/forwarder,image.tag=v1,serviceAccount.roleArn="+roleARN)
+		"--set", "takeOver=true,bus=shared,image.repository=example.com/forwarder,image.tag=v1,serviceAccount.roleArn="+
+			roleARN)
 
 	t.Run("roles are those of Rules", c.testRoles)
 	t.Run("the Deployment carries the values and passes restricted pod security", c.testDeployment)
@@ -111,11 +113,12 @@ func (c cluster) testDeployment(t *testing.T) {
 	budget := must(c.Client.PolicyV1().PodDisruptionBudgets(namespace).Get(t.Context(), name, get))
 	account := must(c.Client.CoreV1().ServiceAccounts(namespace).Get(t.Context(), template.Spec.ServiceAccountName, get))
 	for claim, holds := range map[string]bool{
-		"two replicas":           *deployment.Spec.Replicas == 2,
-		"image":                  container.Image == "example.com/forwarder:v1",
-		"region":                 slices.Contains(container.Env, corev1.EnvVar{Name: "AWS_REGION", Value: "eu-west-1"}),
-		"read-only":              *container.SecurityContext.ReadOnlyRootFilesystem,
-		"probes":                 container.LivenessProbe.HTTPGet.Path == "/healthz" && container.ReadinessProbe.HTTPGet.Path == "/readyz",
+		"two replicas": *deployment.Spec.Replicas == 2,
+		"image":        container.Image == "example.com/forwarder:v1",
+		"region":       slices.Contains(container.Env, corev1.EnvVar{Name: "AWS_REGION", Value: "eu-west-1"}),
+		"read-only":    *container.SecurityContext.ReadOnlyRootFilesystem,
+		"probes": container.LivenessProbe.HTTPGet.Path == "/healthz" &&
+			container.ReadinessProbe.HTTPGet.Path == "/readyz",
 		"memory limit":           !container.Resources.Limits.Memory().IsZero(),
 		"budget covers the pods": cmp.Equal(budget.Spec.Selector, deployment.Spec.Selector),
 		"IRSA role":              account.Annotations["eks.amazonaws.com/role-arn"] == roleARN,
@@ -131,11 +134,14 @@ func (c cluster) testDeployment(t *testing.T) {
 }
 
 func (c cluster) testInjection(t *testing.T) {
-	_, policy, _ := strings.Cut(c.mustHelm(t, "get", "manifest", "nlbsync", "--namespace", namespace), "admissionregistration.k8s.io/")
+	_, policy, _ := strings.Cut(c.mustHelm(t, "get", "manifest", "nlbsync", "--namespace", namespace),
+		"admissionregistration.k8s.io/")
 	t.Logf("Kubernetes %s got the policy as %s", must(c.Client.Discovery().ServerVersion()), strings.Fields(policy)[0])
 	c.createNamespace(t, "gated", map[string]string{"nlbsync.dev/readiness-gate-inject": "enabled"})
 	type gates = []corev1.PodReadinessGate
-	ours, other := corev1.PodReadinessGate{ConditionType: names.ReadinessGate}, corev1.PodReadinessGate{ConditionType: "example.com/other"}
+	ours, other := corev1.PodReadinessGate{ConditionType: names.ReadinessGate}, corev1.PodReadinessGate{
+		ConditionType: "example.com/other",
+	}
 	admit := func(namespace string, given, want gates) error {
 		pod, err := c.Client.CoreV1().Pods(namespace).Create(t.Context(), &corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{Name: "web"},
@@ -160,7 +166,8 @@ func (c cluster) testInjection(t *testing.T) {
 }
 
 func (c cluster) testNoInjection(t *testing.T) {
-	const kind, api = "kind: MutatingAdmissionPolicy", "--api-versions=admissionregistration.k8s.io/v1/MutatingAdmissionPolicy"
+	const kind = "kind: MutatingAdmissionPolicy"
+	const api = "--api-versions=admissionregistration.k8s.io/v1/MutatingAdmissionPolicy"
 	render := func(args ...string) string {
 		return c.mustHelm(t, append([]string{"template", "./nlbsync", "--set", required}, args...)...)
 	}
@@ -180,7 +187,8 @@ func (c cluster) testSchema(t *testing.T) {
 		"takeover=true":                "takeover",
 		"serviceAccount.roleArn=admin": "roleArn",
 	} {
-		if output, err := c.helm(t, "template", "./nlbsync", "--set", required, "--set", value); err == nil || !strings.Contains(output, field) {
+		if output, err := c.helm(t, "template", "./nlbsync", "--set", required, "--set", value); err == nil ||
+			!strings.Contains(output, field) {
 			t.Errorf("--set %s: %v: %.300s", value, err, output)
 		}
 	}

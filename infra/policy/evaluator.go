@@ -55,7 +55,8 @@ func (e *Evaluator) AllowsRule(ruleARN string, access simcall.Access) bool {
 
 // AllowsAdministrator reports whether a principal whose own policy allows everything may make the access.
 func (e *Evaluator) AllowsAdministrator(arn string, access simcall.Access) bool {
-	return e.decide(Principal{AWS: arn}, []Statement{allow("", anything, anything)}, withContext(access, "aws:PrincipalArn", arn))
+	return e.decide(Principal{AWS: arn}, []Statement{allow("", anything, anything)},
+		withContext(access, "aws:PrincipalArn", arn))
 }
 
 func (e *Evaluator) decide(caller Principal, own []Statement, access simcall.Access) (allowed bool) {

@@ -11,7 +11,8 @@ import (
 var scope = Scope{Partition: "aws-cn", Region: "cn-north-1", Account: "111122223333", Table: "records"}
 
 func withRole(properties string) (*Evaluator, error) {
-	return FromTemplate([]byte(`{"Resources": {"TagsRole": {"Type": "AWS::IAM::Role", "Properties": `+properties+`}}}`), scope)
+	return FromTemplate([]byte(`{"Resources": {"TagsRole": {"Type": "AWS::IAM::Role", "Properties": `+properties+`}}}`),
+		scope)
 }
 
 func inline(statements string) string {
@@ -96,8 +97,9 @@ func TestDenyWinsAndOnlyAllowedCallsCountAsUse(t *testing.T) {
 
 func TestWhatCannotBeEvaluatedIsRefused(t *testing.T) {
 	for want, properties := range map[string]string{
-		"NotAction":       inline(`{"Effect": "Allow", "NotAction": "s:Do", "Resource": "*"}`),
-		"DateLessThan":    inline(`{"Effect": "Allow", "Action": "s:Do", "Resource": "*", "Condition": {"DateLessThan": {"k": "v"}}}`),
+		"NotAction": inline(`{"Effect": "Allow", "NotAction": "s:Do", "Resource": "*"}`),
+		"DateLessThan": inline(`{"Effect": "Allow", "Action": "s:Do", "Resource": "*", "Condition": {"DateLessThan": ` +
+			`{"k": "v"}}}`),
 		"Bucket":          inline(`{"Effect": "Allow", "Action": "s:Do", "Resource": {"Ref": "Bucket"}}`),
 		"Fn::Sub":         inline(`{"Effect": "Allow", "Action": "s:Do", "Resource": {"Fn::Sub": "x"}}`),
 		"inline policies": `{"ManagedPolicyArns": ["arn:aws:iam::aws:policy/AdministratorAccess"]}`,

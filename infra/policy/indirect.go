@@ -11,26 +11,33 @@ type indirectGrant struct {
 
 func (s Scope) indirectGrants(function topology.Name) []indirectGrant {
 	grants := []indirectGrant{
-		{allow("ConsumeOwnQueue", sqs("ReceiveMessage", "DeleteMessage", "GetQueueAttributes"), Values{s.functionQueue(function)}),
+		{allow("ConsumeOwnQueue", sqs("ReceiveMessage", "DeleteMessage", "GetQueueAttributes"), Values{
+			s.functionQueue(function),
+		}),
 			"Lambda's event source mapping polls the queue under the function's role"},
-		{allow("WriteOwnLogs", Values{"logs:CreateLogStream", "logs:PutLogEvents"}, Values{s.ARN("logs", "log-group:"+s.LogGroup(function)+":*")}),
+		{allow("WriteOwnLogs", Values{"logs:CreateLogStream", "logs:PutLogEvents"}, Values{
+			s.ARN("logs", "log-group:"+s.LogGroup(function)+":*"),
+		}),
 			"Lambda ships the function's output under its role"},
 	}
 	const elbService = "elasticloadbalancing.amazonaws.com"
 	switch function {
 	case topology.LoadBalancer:
 		return append(grants,
-			indirectGrant{allow("NeededToCreate", ec2("DescribeAccountAttributes", "DescribeAddresses", "DescribeInternetGateways", "DescribeVpcs"), anything),
+			indirectGrant{allow("NeededToCreate",
+				ec2("DescribeAccountAttributes", "DescribeAddresses", "DescribeInternetGateways", "DescribeVpcs"), anything),
 				"the ELB User Guide lists it as required of whoever calls CreateLoadBalancer"},
 			indirectGrant{allow("NeededToAttachGroups", ec2("GetSecurityGroupsForVpc"), Values{s.vpc()}),
 				"users of other controllers report that CreateLoadBalancer is denied without it"},
 			indirectGrant{allow("CreateServiceLinkedRole", Values{"iam:CreateServiceLinkedRole"},
-				Values{s.arn("iam", "", s.Account, "role/aws-service-role/"+elbService+"/*")}, is("StringEquals", "iam:AWSServiceName", elbService)),
+				Values{s.arn("iam", "", s.Account, "role/aws-service-role/"+elbService+"/*")}, is("StringEquals",
+					"iam:AWSServiceName", elbService)),
 				"an account's first load balancer or target group creates ELB's service-linked role"},
 		)
 	case topology.Targets:
 		return append(grants,
-			indirectGrant{allow("NeededToRegister", ec2("DescribeInstances", "DescribeInternetGateways", "DescribeSubnets"), anything),
+			indirectGrant{allow("NeededToRegister", ec2("DescribeInstances", "DescribeInternetGateways", "DescribeSubnets"),
+				anything),
 				"the ELB User Guide lists it as required of whoever calls RegisterTargets"},
 			indirectGrant{allow("NeededToRegisterIPv6", ec2("DescribeVpcPeeringConnections"), anything),
 				"users of other controllers report that RegisterTargets on an IPv6 group is denied without it"},

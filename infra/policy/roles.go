@@ -95,7 +95,8 @@ func (s Scope) loadBalancer() []Statement {
 		allow("CreateListenersOnOurs", elb("CreateListener"), Values{s.loadBalancers()}, s.ours(), s.bornOurs()),
 		// Without CreateAction, this grant could tag, and so claim, anyone's resource.
 		allow("TagAtCreation", elb("AddTags"), s.elbResources(), s.bornOurs(), noConsent(),
-			is("StringEquals", "elasticloadbalancing:CreateAction", "CreateLoadBalancer", "CreateTargetGroup", "CreateListener")),
+			is("StringEquals", "elasticloadbalancing:CreateAction", "CreateLoadBalancer", "CreateTargetGroup",
+				"CreateListener")),
 		allow("ChangeOurs", elb("DeleteLoadBalancer", "DeleteTargetGroup", "DeleteListener", "ModifyListener",
 			"ModifyTargetGroup", "ModifyLoadBalancerAttributes", "ModifyTargetGroupAttributes", "ModifyListenerAttributes",
 			"ModifyCapacityReservation", "SetSubnets", "SetSecurityGroups", "SetIpAddressType",

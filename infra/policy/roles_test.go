@@ -14,7 +14,8 @@ import (
 
 func TestGrantsMatchTheCallsThatTheCodeCanMake(t *testing.T) {
 	apis := map[string]reflect.Type{
-		"elasticloadbalancing": reflect.TypeFor[cloud.ELB](), "ec2": reflect.TypeFor[cloud.EC2](), "dynamodb": reflect.TypeFor[store.API](),
+		"elasticloadbalancing": reflect.TypeFor[cloud.ELB](), "ec2": reflect.TypeFor[cloud.EC2](),
+		"dynamodb": reflect.TypeFor[store.API](),
 	}
 	callable, granted, excused := map[string]bool{}, map[string]bool{}, Unexercised()
 	for service, api := range apis {

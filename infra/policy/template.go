@@ -98,8 +98,9 @@ func (s Scope) Resolve(raw json.RawMessage) (json.RawMessage, error) {
 		return nil, err
 	}
 	r := resolver{values: map[string]string{
-		"AWS::Partition": s.Partition, "AWS::Region": s.Region, "AWS::AccountId": s.Account, "AWS::URLSuffix": "amazonaws.com",
-		TableID: s.Table, SharedSecurityGroupID + ".GroupId": s.SharedSecurityGroup,
+		"AWS::Partition": s.Partition, "AWS::Region": s.Region, "AWS::AccountId": s.Account,
+		"AWS::URLSuffix": "amazonaws.com",
+		TableID:          s.Table, SharedSecurityGroupID + ".GroupId": s.SharedSecurityGroup,
 		ForwarderRoleID + ".Arn": s.RoleARN(ForwarderRoleID),
 	}}
 	for _, function := range topology.Functions {

@@ -53,7 +53,9 @@ func readTree(dir, prefix string) (files []file, err error) {
 func writeTar(w io.Writer, files []file) error {
 	archive := tar.NewWriter(w)
 	for _, f := range files {
-		header := &tar.Header{Typeflag: tar.TypeReg, Name: f.name, Size: int64(len(f.content)), Mode: int64(f.mode()), ModTime: epoch}
+		header := &tar.Header{
+			Typeflag: tar.TypeReg, Name: f.name, Size: int64(len(f.content)), Mode: int64(f.mode()), ModTime: epoch,
+		}
 		if err := archive.WriteHeader(header); err != nil {
 			return err
 		}

@@ -105,5 +105,7 @@ func (r release) functionZip(ctx context.Context, name topology.Name) (file, err
 	if err != nil {
 		return file{}, err
 	}
-	return pack(fmt.Sprintf("nlbsync-%s_%s_lambda_arm64.zip", name, r.version), writeZip, []file{{"bootstrap", content, true}})
+	return pack(fmt.Sprintf("nlbsync-%s_%s_lambda_arm64.zip", name, r.version), writeZip, []file{
+		{"bootstrap", content, true},
+	})
 }

@@ -65,7 +65,9 @@ func (r release) imageArchive(ctx context.Context) (v1.ImageIndex, file, error) 
 	dir := filepath.Join(r.work, "layout")
 	written, err := layout.Write(dir, empty.Index)
 	if err == nil {
-		err = written.AppendIndex(index, layout.WithAnnotations(map[string]string{"org.opencontainers.image.ref.name": r.version}))
+		err = written.AppendIndex(index, layout.WithAnnotations(map[string]string{
+			"org.opencontainers.image.ref.name": r.version,
+		}))
 	}
 	if err != nil {
 		return nil, file{}, err

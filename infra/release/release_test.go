@@ -98,7 +98,10 @@ func TestDistHoldsEverythingAndIsReproducible(t *testing.T) {
 	}
 
 	const top = "nlbsync_1.2.3_darwin_arm64/"
-	want := map[string]string{top + "LICENSE": "licence", top + "examples/web.yaml": "kind: Service", top + "bin/aws-lambda-rie*": runtimeEmulator + " darwin/arm64"}
+	want := map[string]string{
+		top + "LICENSE": "licence", top + "examples/web.yaml": "kind: Service",
+		top + "bin/aws-lambda-rie*": runtimeEmulator + " darwin/arm64",
+	}
 	for _, command := range []string{"nlbsync", "forwarder", "nlbsync-sandbox"} {
 		want[top+"bin/"+command+"*"] = "/cmd/" + command + " darwin/arm64"
 	}
@@ -106,7 +109,8 @@ func TestDistHoldsEverythingAndIsReproducible(t *testing.T) {
 		want[top+"bin/functions/"+function+"/bootstrap*"] = "/functions/" + function + " darwin/arm64"
 		content := files["nlbsync-"+function+"_1.2.3_lambda_arm64.zip"]
 		entry := must(zip.NewReader(bytes.NewReader(content), int64(len(content)))).File[0]
-		if got := string(must(io.ReadAll(must(entry.Open())))); entry.Name != "bootstrap" || entry.Mode() != 0o755 || got != "/functions/"+function+" linux/arm64" {
+		if got := string(must(io.ReadAll(must(entry.Open())))); entry.Name != "bootstrap" || entry.Mode() != 0o755 ||
+			got != "/functions/"+function+" linux/arm64" {
 			t.Errorf("%s's zip holds %s, %v: %q", function, entry.Name, entry.Mode(), got)
 		}
 	}
@@ -148,7 +152,9 @@ func TestPushedImageIsTheArchivedOne(t *testing.T) {
 	t.Setenv("REGISTRY_PASSWORD", "token")
 	files := results(t, "image", "-push", repository)
 
-	pushed := must(remote.Index(must(name.NewTag(repository+":0.3.0")), remote.WithAuth(&authn.Basic{Username: "AWS", Password: "token"})))
+	pushed := must(remote.Index(must(name.NewTag(repository+":0.3.0")), remote.WithAuth(&authn.Basic{
+		Username: "AWS", Password: "token",
+	})))
 	dir := t.TempDir()
 	for path, content := range untar(bytes.NewReader(files["nlbsync-forwarder_0.3.0_oci.tar"])) {
 		must(0, put(filepath.Join(dir, path), content))
@@ -172,10 +178,12 @@ func TestPushedImageIsTheArchivedOne(t *testing.T) {
 
 func checkImage(t *testing.T, image v1.Image, platform string) {
 	config := must(image.ConfigFile())
-	if config.Config.User != "65532:65532" || !slices.Equal(config.Config.Entrypoint, []string{"/forwarder"}) || config.Platform().String() != platform {
+	if config.Config.User != "65532:65532" || !slices.Equal(config.Config.Entrypoint, []string{"/forwarder"}) ||
+		config.Platform().String() != platform {
 		t.Errorf("%s has the config %+v", platform, config)
 	}
-	if diff := cmp.Diff(map[string]string{"forwarder*": "/cmd/forwarder " + platform}, untar(mutate.Extract(image))); diff != "" {
+	if diff := cmp.Diff(map[string]string{"forwarder*": "/cmd/forwarder " + platform},
+		untar(mutate.Extract(image))); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -15,7 +15,9 @@ import (
 )
 
 func (s *Sandbox) startCluster(ctx context.Context) (err error) {
-	s.Kube, err = kube.Start(ctx, kube.Options{Dir: s.path("kube"), LogDir: s.path("logs"), Controllers: true, Progress: s.options.Progress})
+	s.Kube, err = kube.Start(ctx, kube.Options{
+		Dir: s.path("kube"), LogDir: s.path("logs"), Controllers: true, Progress: s.options.Progress,
+	})
 	if err != nil {
 		return err
 	}
@@ -68,7 +70,8 @@ func (s *Sandbox) AddNode(ctx context.Context) (Node, error) {
 	s.nodes.Store(name, instance.ID)
 	_, err := s.Kube.Client.CoreV1().Nodes().Create(ctx, &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{
-			corev1.LabelHostname: name, corev1.LabelOSStable: "linux", corev1.LabelTopologyZone: zone.Name, corev1.LabelTopologyRegion: s.AWS.Region(),
+			corev1.LabelHostname: name, corev1.LabelOSStable: "linux", corev1.LabelTopologyZone: zone.Name,
+			corev1.LabelTopologyRegion: s.AWS.Region(),
 		}},
 		Spec: corev1.NodeSpec{ProviderID: "aws:///" + zone.Name + "/" + instance.ID},
 		Status: corev1.NodeStatus{

@@ -84,7 +84,8 @@ func isReady(pod *corev1.Pod) bool {
 func (f fixture) runPod(name, spec string) *corev1.Pod {
 	f.t.Helper()
 	f.kubectl(fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: %s, labels: {app: %[1]s}}, spec: {containers: [{
-		name: main, image: none, ports: [{containerPort: 80}], readinessProbe: {httpGet: {port: 81}}, lifecycle: {preStop: {sleep: {seconds: 1}}}}], %s}}`, name, spec), "create -f -")
+		name: main, image: none, ports: [{containerPort: 80}], readinessProbe: {httpGet: {port: 81}},
+		lifecycle: {preStop: {sleep: {seconds: 1}}}}], %s}}`, name, spec), "create -f -")
 	f.eventually(name+" runs", func() bool { return f.pod(name).Status.Phase == corev1.PodRunning })
 	return f.pod(name)
 }
@@ -112,7 +113,8 @@ func TestKubelet(t *testing.T) {
 func podsAnswer(f fixture) {
 	pod := f.runPod("plain", "")
 	v4, v6 := pod.Status.PodIPs[0].IP, pod.Status.PodIPs[1].IP
-	if !isReady(pod) || !netip.MustParsePrefix("10.0.0.0/16").Contains(netip.MustParseAddr(v4)) || !netip.MustParseAddr(v6).Is6() {
+	if !isReady(pod) || !netip.MustParsePrefix("10.0.0.0/16").Contains(netip.MustParseAddr(v4)) ||
+		!netip.MustParseAddr(v6).Is6() {
 		f.t.Errorf("status: %+v", pod.Status)
 	}
 	if !f.answers(v4, 80) || !f.answers(v6, 81) || f.answers(v4, 82) {
@@ -126,7 +128,8 @@ func readinessWaits(f fixture) {
 	if isReady(f.runPod("gated", "readinessGates: [{conditionType: example.com/gate}]")) {
 		f.t.Error("ready behind a closed gate")
 	}
-	f.kubectl("", `patch pod gated --subresource=status -p {"status":{"conditions":[{"type":"example.com/gate","status":"True"}]}}`)
+	f.kubectl("", `patch pod gated --subresource=status -p {"status":{"conditions":[{"type":"example.com/gate",`+
+		`"status":"True"}]}}`)
 	f.eventually("ready", func() bool { return isReady(f.pod("gated")) })
 	f.kubectl("", "annotate pod gated "+kubelet.ReadyAnnotation+"=false")
 	f.eventually("unready", func() bool { return !isReady(f.pod("gated")) })
@@ -166,7 +169,9 @@ func someChecksFail(f fixture) {
 	f.eventually("the pods run", func() bool { return isReady(f.pod("udp")) && isReady(f.pod("declared")) })
 	host, _ := f.nodes.Load(f.pod("udp").Spec.NodeName)
 	node, bare, declared := host.(string), f.pod("udp").Status.PodIP, f.pod("declared").Status.PodIP
-	f.eventually("all answer", func() bool { return f.answers(node, 31010) && f.answers(bare, 80) && f.answers(declared, 80) })
+	f.eventually("all answer", func() bool {
+		return f.answers(node, 31010) && f.answers(bare, 80) && f.answers(declared, 80)
+	})
 	for probe, want := range map[awssim.Probe]bool{
 		{TargetID: declared, Port: 53, Protocol: "TCP"}:                                      false,
 		{TargetID: bare, Port: 53, Protocol: "TCP"}:                                          false,
@@ -185,7 +190,8 @@ func someChecksFail(f fixture) {
 
 func usersNodeRunsPods(f fixture) {
 	f.kubectl(`{apiVersion: v1, kind: Node, metadata: {name: mine, labels: {pool: mine}}}`, "create -f -")
-	if pod := f.runPod("picky", "nodeSelector: {pool: mine}"); pod.Spec.NodeName != "mine" || !f.answers(pod.Status.PodIP, 80) {
+	if pod := f.runPod("picky", "nodeSelector: {pool: mine}"); pod.Spec.NodeName != "mine" ||
+		!f.answers(pod.Status.PodIP, 80) {
 		f.t.Errorf("pod on %q at %q", pod.Spec.NodeName, pod.Status.PodIP)
 	}
 }

@@ -51,16 +51,22 @@ func (s *Sandbox) startAWS() error {
 	delay := s.options.AWSDelay
 	s.AWS = awssim.New(awssim.Options{
 		Quotas: awssim.RaisedQuotas(), Throttle: s.options.Throttle,
-		Delays: awssim.Delays{Provisioning: delay, TargetHealth: delay, MaxDraining: delay, InterfaceLinger: delay, GroupInUseLinger: delay},
+		Delays: awssim.Delays{
+			Provisioning: delay, TargetHealth: delay, MaxDraining: delay, InterfaceLinger: delay, GroupInUseLinger: delay,
+		},
 		Probe: func(probe awssim.Probe) bool {
 			k := s.kubelet.Load()
 			return s.options.AWSOnly || k != nil && k.Answers(probe)
 		},
 	})
 	s.Network = s.AWS.SeedCluster(s.options.Cluster)
-	s.Messaging = msgsim.New(msgsim.Options{Region: s.AWS.Region(), Account: s.AWS.Account(), BaseURL: s.Endpoint, VisibilityTimeout: visibilityTimeout})
+	s.Messaging = msgsim.New(msgsim.Options{
+		Region: s.AWS.Region(), Account: s.AWS.Account(), BaseURL: s.Endpoint, VisibilityTimeout: visibilityTimeout,
+	})
 	s.Stack = s.Messaging.Deploy(s.options.Cluster)
-	s.server = &http.Server{Handler: s.handler(), ReadHeaderTimeout: time.Minute, ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelError)}
+	s.server = &http.Server{
+		Handler: s.handler(), ReadHeaderTimeout: time.Minute, ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelError),
+	}
 	go func() { _ = s.server.Serve(listener) }() // It ends when Stop closes the server.
 	return nil
 }
@@ -163,5 +169,8 @@ func (s *Sandbox) RestoreForwarder() { s.calls.cutOff.Store(false) }
 
 // AWSConfig lets SDK clients call the endpoint as "user".
 func (s *Sandbox) AWSConfig() aws.Config {
-	return aws.Config{Region: s.AWS.Region(), BaseEndpoint: &s.Endpoint, Credentials: credentials.NewStaticCredentialsProvider(userKey, secretKey, "")}
+	return aws.Config{
+		Region: s.AWS.Region(), BaseEndpoint: &s.Endpoint, Credentials: credentials.NewStaticCredentialsProvider(userKey,
+			secretKey, ""),
+	}
 }

@@ -81,7 +81,8 @@ func (s *Sandbox) Env() []string {
 var (
 	plainWord = regexp.MustCompile(`^[A-Za-z0-9_/:.,+@-]+$`)
 	// redirecting matches the variables that would lead a tool past the sandbox's.
-	redirecting = regexp.MustCompile(`^AWS_(PROFILE|DEFAULT_PROFILE|SESSION_TOKEN|IGNORE_CONFIGURED_ENDPOINT_URLS|ENDPOINT_URL_\w+)=`)
+	redirecting = regexp.MustCompile(
+		`^AWS_(PROFILE|DEFAULT_PROFILE|SESSION_TOKEN|IGNORE_CONFIGURED_ENDPOINT_URLS|ENDPOINT_URL_\w+)=`)
 )
 
 // ShellQuote makes text one word for a POSIX shell.
@@ -109,7 +110,8 @@ func (s *Sandbox) writeEnvFiles() error {
 		byID[function.ID] = s.functionEnv(function)
 	}
 	functions, err := json.Marshal(byID)
-	return errors.Join(err, s.linkTools(), s.publish(functionsFile, functions), s.publish(envFile, []byte(script.String())))
+	return errors.Join(err, s.linkTools(), s.publish(functionsFile, functions),
+		s.publish(envFile, []byte(script.String())))
 }
 
 // publish never shows half a file to a script that waits for it.

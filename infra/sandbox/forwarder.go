@@ -42,12 +42,16 @@ func (s *Sandbox) startForwarders(ctx context.Context) error {
 		interval = min(interval, s.options.Sweep)
 	}
 	args := []string{
-		"--cluster=" + s.options.Cluster, "--status-queue-url=" + s.Stack.StatusQueueURL, "--take-over=" + strconv.FormatBool(s.options.TakeOver),
+		"--cluster=" + s.options.Cluster, "--status-queue-url=" + s.Stack.StatusQueueURL,
+		"--take-over=" + strconv.FormatBool(s.options.TakeOver),
 		"--kubeconfig=" + kubeconfig, "--namespace=" + Namespace, "--listen=127.0.0.1:0",
 		"--inventory-interval=" + interval.String(), "--lease-duration=" + leaseDuration.String(),
 	}
 	for i := range s.options.Forwarders {
-		spec := proc.Spec{Path: filepath.Join(s.options.BinDir, "forwarder"), Args: args, Log: s.path("logs", fmt.Sprintf("forwarder-%d.log", i+1))}
+		spec := proc.Spec{
+			Path: filepath.Join(s.options.BinDir, "forwarder"), Args: args,
+			Log: s.path("logs", fmt.Sprintf("forwarder-%d.log", i+1)),
+		}
 		s.forwarders.run(func(ctx context.Context) {
 			for again := true; again; again = pause(ctx, restartDelay) {
 				s.runForwarder(ctx, spec)
@@ -57,7 +61,8 @@ func (s *Sandbox) startForwarders(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, firstInventoryTimeout)
 	defer cancel()
 	if err = s.WaitInventory(ctx); errors.Is(err, context.DeadlineExceeded) {
-		err = fmt.Errorf("%w\n%s\n%s", err, proc.Tail(s.path("logs", "forwarder-1.log")), proc.Tail(s.path("logs", string(topology.Cleanup)+"-1.log")))
+		err = fmt.Errorf("%w\n%s\n%s", err, proc.Tail(s.path("logs", "forwarder-1.log")),
+			proc.Tail(s.path("logs", string(topology.Cleanup)+"-1.log")))
 	}
 	return err
 }

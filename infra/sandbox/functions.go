@@ -17,7 +17,8 @@ import (
 
 func hosted(binDir string, function topology.Name, env variables) lambdahost.Function {
 	return lambdahost.Function{
-		Emulator: filepath.Join(binDir, emulatorName), Bootstrap: bootstrapPath(binDir, function), Env: env.list(), Timeout: functionTimeout,
+		Emulator: filepath.Join(binDir, emulatorName), Bootstrap: bootstrapPath(binDir, function), Env: env.list(),
+		Timeout: functionTimeout,
 	}
 }
 
@@ -105,7 +106,8 @@ func Invoke(ctx context.Context, dir string, function topology.Function, event [
 	}
 	defer os.RemoveAll(scratch)
 	instance := &lambdahost.Instance{
-		Function: hosted(binDir, function.Name, env), Script: filepath.Join(scratch, "launch"), Log: filepath.Join(scratch, "log"),
+		Function: hosted(binDir, function.Name, env), Script: filepath.Join(scratch, "launch"),
+		Log: filepath.Join(scratch, "log"),
 	}
 	defer instance.Stop()
 	reply, err := instance.Invoke(ctx, event)

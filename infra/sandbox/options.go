@@ -126,8 +126,10 @@ func (s *Sandbox) settings() (config.Config, error) {
 	c.Cluster, c.VPC, c.SharedSecurityGroup = o.Cluster, s.Network.VPCID, s.Network.SharedSecurityGroup
 	c.Table, c.Bus, c.QueueURLPrefix = s.Stack.Table, s.Stack.Bus, s.Stack.QueueURLPrefix
 	c.Timing = config.Timing{
-		Poll: config.Duration(time.Second), SlowRetry: config.Duration(3 * time.Second), ReadLag: config.Duration(time.Second),
-		Hold: config.Duration(5*time.Second + 3*o.AWSDelay), MaxDrain: config.Duration(o.AWSDelay), Overlap: config.Duration(3 * time.Second),
+		Poll: config.Duration(time.Second), SlowRetry: config.Duration(3 * time.Second),
+		ReadLag: config.Duration(time.Second),
+		Hold:    config.Duration(5*time.Second + 3*o.AWSDelay), MaxDrain: config.Duration(o.AWSDelay),
+		Overlap:  config.Duration(3 * time.Second),
 		StaleFor: config.Duration(time.Second),
 	}
 	if !o.Throttle {

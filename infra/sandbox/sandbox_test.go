@@ -38,7 +38,8 @@ func TestBadOptionsNameTheirFix(t *testing.T) {
 
 func TestEnvSurvivesAShellAndADirectoryHoldsOneSandbox(t *testing.T) {
 	f := start(t, func(o *Options) {
-		o.Dir, o.AWSOnly, o.Settings = filepath.Join(o.Dir, "it's here"), true, []byte(`{"guardrails": {"defaultTags": {"owner": "o'brien $x"}}}`)
+		o.Dir, o.AWSOnly, o.Settings =
+			filepath.Join(o.Dir, "it's here"), true, []byte(`{"guardrails": {"defaultTags": {"owner": "o'brien $x"}}}`)
 	})
 	output, err := exec.Command("/bin/sh", "-c", `. "$0" && printf %s "$NLBSYNC_CONFIG"`, f.path(envFile)).Output()
 	f.must(err)
@@ -60,7 +61,8 @@ func TestTheAWSCommandIsToldTheEndpoint(t *testing.T) {
 	f, usersBin := start(t, func(o *Options) { o.AWSOnly = true }), t.TempDir()
 	f.must(os.WriteFile(filepath.Join(usersBin, "aws"), []byte("#!/bin/sh\necho \"$@\"\n"), 0o700))
 	// Reading env twice puts the wrapper on PATH twice.
-	output, err := exec.Command("/bin/sh", "-c", `PATH=$1:$PATH; . "$0"; . "$0"; aws sqs list-queues`, f.path(envFile), usersBin).Output()
+	output, err := exec.Command("/bin/sh", "-c", `PATH=$1:$PATH; . "$0"; . "$0"; aws sqs list-queues`, f.path(envFile),
+		usersBin).Output()
 	if want := "--endpoint-url " + f.Endpoint + " sqs list-queues\n"; err != nil || string(output) != want {
 		t.Errorf("got %q and error %v, want %q", output, err, want)
 	}
@@ -80,7 +82,8 @@ func TestOneEndpointServesAndRecordsBothProtocols(t *testing.T) {
 	if len(calls) != 1 || calls[0].Action != "DescribeVpcs" || calls[0].Caller != "user" {
 		t.Errorf("calls: %+v", calls)
 	}
-	if accesses := f.Accesses()["user"]; len(accesses) != 2 || accesses[0].Action != "ec2:DescribeVpcs" || accesses[1].Action != "sqs:ListQueues" {
+	if accesses := f.Accesses()["user"]; len(accesses) != 2 || accesses[0].Action != "ec2:DescribeVpcs" ||
+		accesses[1].Action != "sqs:ListQueues" {
 		t.Errorf("accesses: %+v", accesses)
 	}
 }
@@ -102,7 +105,9 @@ func TestTheLoopClosesAgainAfterEachDisturbance(t *testing.T) {
 	f.eventually("the crash is logged", func() bool { return f.logged("sandbox", "crashed") })
 
 	f.CutOffForwarder()
-	f.eventually("the forwarder complains", func() bool { return f.logged("forwarder-1", "EOF") || f.logged("forwarder-2", "EOF") })
+	f.eventually("the forwarder complains", func() bool {
+		return f.logged("forwarder-1", "EOF") || f.logged("forwarder-2", "EOF")
+	})
 	f.RestoreForwarder()
 	f.must(f.WaitInventory(f.deadline()))
 

@@ -17,7 +17,8 @@ func functionBinaries(props Props, outdir string) (string, error) {
 	if dir := props.PrebuiltFunctions; dir != "" {
 		for _, function := range topology.Functions {
 			if err := checkPrebuilt(gobuild.Function(function.Name, platform, dir)); err != nil {
-				return "", fmt.Errorf("prebuiltFunctions must hold NAME/bootstrap for each function, built for %s: %w", platform, err)
+				return "", fmt.Errorf("prebuiltFunctions must hold NAME/bootstrap for each function, built for %s: %w",
+					platform, err)
 			}
 		}
 		return filepath.Abs(dir)
@@ -39,7 +40,9 @@ func checkPrebuilt(binary gobuild.Binary) error {
 		return fmt.Errorf("%q is not a Linux executable: %w", binary.Output, err)
 	}
 	defer file.Close()
-	if want := map[string]elf.Machine{"arm64": elf.EM_AARCH64, "amd64": elf.EM_X86_64}[binary.Platform.Arch]; file.Machine != want {
+	if want := map[string]elf.Machine{
+		"arm64": elf.EM_AARCH64, "amd64": elf.EM_X86_64,
+	}[binary.Platform.Arch]; file.Machine != want {
 		return fmt.Errorf("%q is for %s: rebuild it, or set architecture to match", binary.Output, file.Machine)
 	}
 	return nil

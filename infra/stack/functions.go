@@ -38,7 +38,8 @@ func explainedWildcards() *[]*cdknag.NagPackSuppression {
 		{`\*`, "ELBv2 and EC2 Describe actions accept no other resource, and only they are granted on it."},
 		{`arn:.*:(loadbalancer\/net|listener\/net|targetgroup|security-group|security-group-rule)\/\*`,
 			"These resources are created at run time. Conditions on the cluster's tag or on the VPC bound each grant."},
-		{`arn:.*:ec2:.*:\*:vpc\/[^*]+`, "One VPC is named. Its account is left open because a shared VPC belongs to another."},
+		{`arn:.*:ec2:.*:\*:vpc\/[^*]+`, "One VPC is named. Its account is left open because a shared VPC belongs " +
+			"to another."},
 		{`arn:.*:log-group:\/nlbsync\/[^*]+:\*`, "Lambda names the streams of the function's own log group."},
 		{`arn:.*:role\/aws-service-role\/elasticloadbalancing\.amazonaws\.com\/\*`, "ELB names its own service-linked role."},
 	} {

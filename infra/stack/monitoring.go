@@ -53,7 +53,9 @@ func (c *Controller) lambdaMetrics(name, statistic string) (metrics []cloudwatch
 
 func (c *Controller) queueMetrics() (ages, deadLetters []cloudwatch.IMetric) {
 	of := func(name, queueName string) cloudwatch.IMetric {
-		return metric("AWS/SQS", name, "Maximum", strings.TrimPrefix(queueName, c.name()+"-"), map[string]*string{"QueueName": &queueName})
+		return metric("AWS/SQS", name, "Maximum", strings.TrimPrefix(queueName, c.name()+"-"), map[string]*string{
+			"QueueName": &queueName,
+		})
 	}
 	for _, q := range c.queues {
 		ages = append(ages, of("ApproximateAgeOfOldestMessage", q.name))
@@ -89,8 +91,10 @@ type alarm struct {
 func (c *Controller) addMonitoring() {
 	ages, deadLetters := c.queueMetrics()
 	for _, a := range []alarm{
-		{name: "DeadLetters", meaning: "A message could not be delivered or processed", metric: worst(deadLetters), threshold: 1, periods: 1},
-		{name: "QueueAge", meaning: "A queue is not being drained", metric: worst(ages), threshold: maxQueueAge.Seconds(), periods: 2},
+		{name: "DeadLetters", meaning: "A message could not be delivered or processed", metric: worst(deadLetters),
+			threshold: 1, periods: 1},
+		{name: "QueueAge", meaning: "A queue is not being drained", metric: worst(ages),
+			threshold: maxQueueAge.Seconds(), periods: 2},
 		{name: "LambdaThrottles", meaning: "Lambda has refused invocations for lack of concurrency",
 			metric: worst(c.lambdaMetrics("Throttles", "Sum")), threshold: 1, periods: 1},
 		{name: "InventorySilence", meaning: "No complete inventory has arrived from the cluster",
@@ -134,9 +138,11 @@ func (c *Controller) addDashboard(ages, deadLetters []cloudwatch.IMetric) {
 		// Dashboards belong to the account, and two regions may each have a cluster of this name.
 		DashboardName: jsii.String(c.name() + "-" + c.scope.Region),
 		Widgets: &[]*[]cloudwatch.IWidget{{
-			graph("Services", c.clusterMetric(topology.MetricServices, "Maximum"), c.clusterMetric(topology.MetricFailingServices, "Maximum")),
+			graph("Services", c.clusterMetric(topology.MetricServices, "Maximum"),
+				c.clusterMetric(topology.MetricFailingServices, "Maximum")),
 			graph("Complete inventories", c.clusterMetric(topology.MetricInventories, "Sum")),
-			graph("Orphans and drift", c.clusterMetric(topology.MetricOrphans, "Maximum"), c.clusterMetric(topology.MetricDriftFound, "Sum")),
+			graph("Orphans and drift", c.clusterMetric(topology.MetricOrphans, "Maximum"),
+				c.clusterMetric(topology.MetricDriftFound, "Sum")),
 		}, {
 			graph("Age of the oldest message (s)", ages...),
 			graph("Dead letters", deadLetters...),

@@ -62,7 +62,9 @@ func expect(t *testing.T, e *policy.Evaluator, expectations ...expectation) {
 
 func TestNoRoleTouchesAnotherClustersOrAnUntaggedResource(t *testing.T) {
 	e := load(t, fullStack).evaluator(t)
-	requests := [][]string{nil, {claim, key + names.TagCluster}, {key + "team"}, {key + names.TagDeletion}, {key + names.TagClusterUID}}
+	requests := [][]string{
+		nil, {claim, key + names.TagCluster}, {key + "team"}, {key + names.TagDeletion}, {key + names.TagClusterUID},
+	}
 	// These make a new resource, or change rules on groups that are not ours by design.
 	exempt := []string{elb + "CreateLoadBalancer", elb + "CreateTargetGroup", "ec2:CreateSecurityGroup",
 		"ec2:AuthorizeSecurityGroupIngress", "ec2:RevokeSecurityGroupIngress", "ec2:ModifySecurityGroupRules"}
@@ -83,7 +85,8 @@ func TestNoRoleTouchesAnotherClustersOrAnUntaggedResource(t *testing.T) {
 			}
 		}
 	}
-	for _, action := range []string{elb + "DeleteLoadBalancer", elb + "AddTags", elb + "RemoveTags", elb + "CreateListener", "ec2:CreateTags"} {
+	for _, action := range []string{elb + "DeleteLoadBalancer", elb + "AddTags", elb + "RemoveTags",
+		elb + "CreateListener", "ec2:CreateTags"} {
 		same(t, action+" was tried", slices.Contains(tried, action), true)
 	}
 }
@@ -94,7 +97,9 @@ func TestEachWriteHasItsOwner(t *testing.T) {
 		expectation{"", access(elb+"CreateLoadBalancer", nlb)},
 		expectation{"", access(elb+"CreateLoadBalancer", nlb, claim+"-2")},
 		expectation{"", access(elb+"CreateLoadBalancer", scope.ARN("elasticloadbalancing", "loadbalancer/app/web/*"), claim)},
-		expectation{"loadbalancer", access(elb+"AddTags", nlb, claim, key+names.TagCluster, elb+"CreateAction=CreateLoadBalancer")},
+		expectation{
+			"loadbalancer", access(elb+"AddTags", nlb, claim, key+names.TagCluster, elb+"CreateAction=CreateLoadBalancer"),
+		},
 		expectation{"loadbalancer", access(elb+"CreateListener", nlb, ours, claim)},
 		expectation{"loadbalancer", access(elb+"DeleteLoadBalancer", nlb, ours)},
 		expectation{"loadbalancer", access(elb+"ModifyListener", listener, ours)},
@@ -111,7 +116,9 @@ func TestEachWriteHasItsOwner(t *testing.T) {
 
 func TestOwnerTagsCannotBeChanged(t *testing.T) {
 	e := load(t, defaultStack).evaluator(t)
-	for action, resource := range map[string]string{elb + "AddTags": nlb, elb + "RemoveTags": listener, "ec2:CreateTags": group, "ec2:DeleteTags": group} {
+	for action, resource := range map[string]string{
+		elb + "AddTags": nlb, elb + "RemoveTags": listener, "ec2:CreateTags": group, "ec2:DeleteTags": group,
+	} {
 		expect(t, e,
 			expectation{"tags", access(action, resource, ours, key+"team", key+names.TagClusterUID)},
 			expectation{"", access(action, resource, ours, key+"team", key+names.TagCluster, claim)},
@@ -141,7 +148,9 @@ func TestIngressRulesStayInsideTheVPCAndTheCluster(t *testing.T) {
 		expectation{"", access("ec2:AuthorizeSecurityGroupIngress", sharedGroup, inVPC, ours)},
 		expectation{"", access("ec2:ModifySecurityGroupRules", sharedGroup, inVPC, ours)},
 		expectation{"securitygroups", access("ec2:RevokeSecurityGroupIngress", sharedGroup, inVPC, ours)},
-		expectation{"securitygroups", access("ec2:CreateTags", groupRule, claim, "ec2:CreateAction=AuthorizeSecurityGroupIngress")},
+		expectation{
+			"securitygroups", access("ec2:CreateTags", groupRule, claim, "ec2:CreateAction=AuthorizeSecurityGroupIngress"),
+		},
 		expectation{"", access("ec2:CreateTags", groupRule, claim)},
 		expectation{"securitygroups", access("ec2:ModifySecurityGroupRules", groupRule, ours)},
 		expectation{"", access("ec2:ModifySecurityGroupRules", groupRule, theirs)},

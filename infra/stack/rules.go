@@ -83,9 +83,12 @@ func (c *Controller) addRule(r rule, target queue) awsevents.CfnRule {
 }
 
 var auditedWrites = []string{
-	"DeleteLoadBalancer", "ModifyLoadBalancerAttributes", "ModifyCapacityReservation", "SetSubnets", "SetSecurityGroups", "SetIpAddressType",
-	"CreateListener", "ModifyListener", "DeleteListener", "ModifyListenerAttributes", "AddListenerCertificates", "RemoveListenerCertificates",
-	"ModifyTargetGroup", "ModifyTargetGroupAttributes", "DeleteTargetGroup", "RegisterTargets", "DeregisterTargets", "AddTags", "RemoveTags",
+	"DeleteLoadBalancer", "ModifyLoadBalancerAttributes", "ModifyCapacityReservation", "SetSubnets", "SetSecurityGroups",
+	"SetIpAddressType",
+	"CreateListener", "ModifyListener", "DeleteListener", "ModifyListenerAttributes", "AddListenerCertificates",
+	"RemoveListenerCertificates",
+	"ModifyTargetGroup", "ModifyTargetGroupAttributes", "DeleteTargetGroup", "RegisterTargets", "DeregisterTargets",
+	"AddTags", "RemoveTags",
 	"AuthorizeSecurityGroupIngress", "RevokeSecurityGroupIngress", "ModifySecurityGroupRules", "DeleteSecurityGroup",
 }
 
@@ -99,7 +102,9 @@ func auditPattern(ownRoles []string) *pattern {
 		Detail: object{
 			"errorCode": []any{absent},
 			// An IAM user has no session issuer, and anything-but never matches a missing field.
-			"userIdentity": object{"sessionContext": object{"sessionIssuer": object{"arn": []any{object{"anything-but": ownRoles}, absent}}}},
+			"userIdentity": object{
+				"sessionContext": object{"sessionIssuer": object{"arn": []any{object{"anything-but": ownRoles}, absent}}},
+			},
 			"$or": []object{
 				{"eventName": auditedWrites},
 				// EC2 tags instances and volumes with the same two calls, far more often.

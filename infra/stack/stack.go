@@ -64,7 +64,8 @@ func New(parent constructs.Construct, id string, props Props) (*Controller, erro
 	c.addSharedSecurityGroup()
 	stack := awscdk.Stack_Of(parent)
 	c.scope = policy.Scope{
-		Partition: *stack.Partition(), Region: *stack.Region(), Account: *stack.Account(), Cluster: props.Cluster, VPC: props.VPC,
+		Partition: *stack.Partition(), Region: *stack.Region(), Account: *stack.Account(), Cluster: props.Cluster,
+		VPC:                 props.VPC,
 		SharedSecurityGroup: *c.SharedSecurityGroup.AttrGroupId(), Table: *c.Table.TableName(),
 	}
 	configJSON, err := props.FunctionJSON(settings.Generated{
@@ -78,7 +79,9 @@ func New(parent constructs.Construct, id string, props Props) (*Controller, erro
 		Name: jsii.String(settings.ConfigParameter(props.Cluster)), Type: jsii.String("String"), Value: &configJSON,
 		Description: jsii.String("The functions' settings, for the nlbsync command. Editing this copy changes nothing."),
 	})
-	c.Bus = awsevents.NewCfnEventBus(c.Construct, jsii.String("Bus"), &awsevents.CfnEventBusProps{Name: jsii.String(c.name())})
+	c.Bus = awsevents.NewCfnEventBus(c.Construct, jsii.String("Bus"), &awsevents.CfnEventBusProps{
+		Name: jsii.String(c.name()),
+	})
 	c.addFunctionRoles()
 	c.addFunctions(binaries, configJSON)
 	c.addForwarder()
@@ -128,9 +131,11 @@ func (c *Controller) addTable() {
 	// The name is generated, so that a retained table never blocks a new installation.
 	c.Table = awsdynamodb.NewTable(c.Construct, jsii.String("Table"), &awsdynamodb.TableProps{
 		PartitionKey: key(topology.PartitionKey), SortKey: key(topology.SortKey),
-		TimeToLiveAttribute:              jsii.String(topology.TTLAttribute),
-		BillingMode:                      awsdynamodb.BillingMode_PAY_PER_REQUEST,
-		PointInTimeRecoverySpecification: &awsdynamodb.PointInTimeRecoverySpecification{PointInTimeRecoveryEnabled: jsii.Bool(true)},
+		TimeToLiveAttribute: jsii.String(topology.TTLAttribute),
+		BillingMode:         awsdynamodb.BillingMode_PAY_PER_REQUEST,
+		PointInTimeRecoverySpecification: &awsdynamodb.PointInTimeRecoverySpecification{
+			PointInTimeRecoveryEnabled: jsii.Bool(true),
+		},
 		// A first deployment that rolls back takes its empty table with it.
 		RemovalPolicy: awscdk.RemovalPolicy_RETAIN_ON_UPDATE_OR_DELETE,
 	})
@@ -138,16 +143,17 @@ func (c *Controller) addTable() {
 
 func (c *Controller) addSharedSecurityGroup() {
 	all, why := jsii.String("-1"), jsii.String("Traffic and health checks to targets")
-	c.SharedSecurityGroup = awsec2.NewCfnSecurityGroup(c.Construct, jsii.String("SharedSecurityGroup"), &awsec2.CfnSecurityGroupProps{
-		// Changing the description would replace a group that every NLB carries.
-		GroupDescription: jsii.String("nlbsync: carried by every NLB of cluster " + c.props.Cluster),
-		VpcId:            &c.props.VPC,
-		SecurityGroupEgress: []*awsec2.CfnSecurityGroup_EgressProperty{
-			{IpProtocol: all, CidrIp: jsii.String("0.0.0.0/0"), Description: why},
-			{IpProtocol: all, CidrIpv6: jsii.String("::/0"), Description: why},
-		},
-		Tags: &[]*awscdk.CfnTag{{Key: jsii.String(names.TagCluster), Value: &c.props.Cluster}},
-	})
+	c.SharedSecurityGroup = awsec2.NewCfnSecurityGroup(c.Construct, jsii.String("SharedSecurityGroup"),
+		&awsec2.CfnSecurityGroupProps{
+			// Changing the description would replace a group that every NLB carries.
+			GroupDescription: jsii.String("nlbsync: carried by every NLB of cluster " + c.props.Cluster),
+			VpcId:            &c.props.VPC,
+			SecurityGroupEgress: []*awsec2.CfnSecurityGroup_EgressProperty{
+				{IpProtocol: all, CidrIp: jsii.String("0.0.0.0/0"), Description: why},
+				{IpProtocol: all, CidrIpv6: jsii.String("::/0"), Description: why},
+			},
+			Tags: &[]*awscdk.CfnTag{{Key: jsii.String(names.TagCluster), Value: &c.props.Cluster}},
+		})
 }
 
 // untyped turns one of our structs into the plain JSON object that jsii can carry.

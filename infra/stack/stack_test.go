@@ -47,10 +47,13 @@ func TestFunctionsFollowTheTopology(t *testing.T) {
 	same(t, "functions", len(functions), len(topology.Functions))
 	for _, f := range topology.Functions {
 		same(t, f.ID, functions[f.ID], function{"provided.al2023", "Allow", []string{"arm64"}, 60, f.MemoryMiB, nil})
-		same(t, f.ID+"'s role", decode[struct{ Role getAtt }](t, in.Resources[f.ID].Properties).Role.Path[0], policy.RoleID(f))
+		same(t, f.ID+"'s role", decode[struct{ Role getAtt }](t, in.Resources[f.ID].Properties).Role.Path[0],
+			policy.RoleID(f))
 		m := mappings[f.ID]
 		same(t, f.ID+"'s queue", in.queueName(t, m.EventSourceArn), topology.Queue("prod", f.Name))
-		same(t, f.ID+"'s batch and concurrency", []int{m.BatchSize, m.ScalingConfig.MaximumConcurrency}, []int{f.BatchSize, f.Concurrency})
+		same(t, f.ID+"'s batch and concurrency", []int{m.BatchSize, m.ScalingConfig.MaximumConcurrency}, []int{
+			f.BatchSize, f.Concurrency,
+		})
 		same(t, f.ID+"'s responses", m.FunctionResponseTypes, []string{"ReportBatchItemFailures"})
 	}
 	chosen := ofType[function](t, load(t, fullStack), "AWS::Lambda::Function")
@@ -76,7 +79,8 @@ func TestFunctionsAndCLIGetTheSameConfig(t *testing.T) {
 	}](t, in, "AWS::SSM::Parameter") {
 		copies[parameter.Name] = parameter.Value
 	}
-	for _, holder := range []string{"LoadBalancer", "Targets", "SecurityGroups", "Tags", "Cleanup", "/nlbsync/prod/config"} {
+	for _, holder := range []string{"LoadBalancer", "Targets", "SecurityGroups", "Tags", "Cleanup",
+		"/nlbsync/prod/config"} {
 		got, err := config.Parse(resolve[string](t, copies[holder]))
 		if err != nil {
 			t.Fatal(err)
@@ -127,7 +131,8 @@ func TestRulesReachTheirOwnQueuesOnly(t *testing.T) {
 	var routes []string
 	for _, r := range ofType[ruleProps](t, in, "AWS::Events::Rule") {
 		target, dead := in.queueName(t, r.Targets[0].Arn), in.queueName(t, r.Targets[0].DeadLetterConfig.Arn)
-		routes = append(routes, fmt.Sprint(r.EventBusName, r.ScheduleExpression, r.EventPattern.Source, r.EventPattern.DetailType, " ", target))
+		routes = append(routes,
+			fmt.Sprint(r.EventBusName, r.ScheduleExpression, r.EventPattern.Source, r.EventPattern.DetailType, " ", target))
 		arn := scope.ARN("events", "rule/"+strings.TrimPrefix(r.EventBusName+"/"+r.Name, "/"))
 		for _, q := range ofType[struct{ QueueName string }](t, in, "AWS::SQS::Queue") {
 			got := evaluator.AllowsRule(arn, simcall.Access{Action: "sqs:SendMessage", Resource: scope.ARN("sqs", q.QueueName)})
@@ -209,7 +214,8 @@ func TestAlarmsNotifyAndHaveRunbookEntries(t *testing.T) {
 
 func TestForwarderIdentity(t *testing.T) {
 	trust := func(in template) policy.Statement {
-		role := resolve[struct{ AssumeRolePolicyDocument policy.Document }](t, in.Resources[policy.ForwarderRoleID].Properties)
+		role := resolve[struct{ AssumeRolePolicyDocument policy.Document }](t,
+			in.Resources[policy.ForwarderRoleID].Properties)
 		same(t, "trust statements", len(role.AssumeRolePolicyDocument.Statement), 1)
 		return role.AssumeRolePolicyDocument.Statement[0]
 	}
@@ -219,7 +225,8 @@ func TestForwarderIdentity(t *testing.T) {
 		"aws:RequestTag/kubernetes-namespace":       {"nlbsync-system"},
 		"aws:RequestTag/kubernetes-service-account": {"nlbsync-forwarder"},
 	}})
-	same(t, "IRSA's provider", trust(irsa).Principal.Federated, "arn:aws-us-gov:iam::111122223333:oidc-provider/oidc.example.com/id/1")
+	same(t, "IRSA's provider", trust(irsa).Principal.Federated,
+		"arn:aws-us-gov:iam::111122223333:oidc-provider/oidc.example.com/id/1")
 	same(t, "IRSA's conditions", trust(irsa).Condition, policy.Conditions{"StringEquals": {
 		"oidc.example.com/id/1:aud": {"sts.amazonaws.com"},
 		"oidc.example.com/id/1:sub": {"system:serviceaccount:nlbsync-system:nlbsync-forwarder"},
@@ -229,7 +236,8 @@ func TestForwarderIdentity(t *testing.T) {
 		irsa bool
 	}{{podIdentity, false}, {irsa, true}} {
 		same(t, "has an association", len(ofType[struct{}](t, test.in, "AWS::EKS::PodIdentityAssociation")) == 1, !test.irsa)
-		same(t, "helm gets the role", strings.Contains(string(test.in.Outputs["HelmInstall"].Value), "serviceAccount.roleArn="), test.irsa)
+		same(t, "helm gets the role",
+			strings.Contains(string(test.in.Outputs["HelmInstall"].Value), "serviceAccount.roleArn="), test.irsa)
 	}
 }
 

@@ -115,7 +115,8 @@ func (z *authorization) createELB(resource string, list []elbtypes.Tag) conditio
 	z.tagOnCreate("AddTags", arn, tags)
 	if s.opts.ServiceLinkedRoleAbsent {
 		const principal = "elasticloadbalancing.amazonaws.com"
-		role := "arn:" + s.partition + ":iam::" + s.opts.Account + ":role/aws-service-role/" + principal + "/AWSServiceRoleForElasticLoadBalancing"
+		role := "arn:" + s.partition + ":iam::" + s.opts.Account + ":role/aws-service-role/" + principal +
+			"/AWSServiceRoleForElasticLoadBalancing"
 		z.decide("iam:CreateServiceLinkedRole", role).set("iam:AWSServiceName", principal)
 	}
 	return keys
@@ -135,10 +136,12 @@ func (z *authorization) elbWrite(in any) {
 		z.createELB(targetGroupKind+val(in.Name), in.Tags)
 	case *elb.CreateListenerInput:
 		arn, tags := val(in.LoadBalancerArn), elbTagMap(in.Tags)
-		z.onELB(arn).requesting(tags).set(key+"ListenerProtocol", string(in.Protocol)).set(key+"SecurityPolicy", val(in.SslPolicy))
+		z.onELB(arn).requesting(tags).set(key+"ListenerProtocol", string(in.Protocol)).set(key+"SecurityPolicy",
+			val(in.SslPolicy))
 		z.tagOnCreate("AddTags", strings.Replace(arn, ":"+balancerKind, ":"+listenerKind, 1)+"/*", tags)
 	case *elb.ModifyListenerInput:
-		z.onELB(val(in.ListenerArn)).set(key+"ListenerProtocol", string(in.Protocol)).set(key+"SecurityPolicy", val(in.SslPolicy))
+		z.onELB(val(in.ListenerArn)).set(key+"ListenerProtocol", string(in.Protocol)).set(key+"SecurityPolicy",
+			val(in.SslPolicy))
 	case *elb.SetSubnetsInput:
 		z.onELB(val(in.LoadBalancerArn)).set(key+"Subnet", subnetsNamed(in.Subnets, in.SubnetMappings)...)
 	case *elb.SetSecurityGroupsInput:
@@ -169,7 +172,8 @@ func (z *authorization) onEC2(id string) conditionKeys {
 	if c == &s.vpcs.catalog {
 		return keys.set("ec2:VpcID", id)
 	}
-	if i := slices.IndexFunc(m.links, func(l link) bool { return l.filter == "vpc-id" }); i >= 0 && c != &s.instances.catalog {
+	if i := slices.IndexFunc(m.links, func(l link) bool { return l.filter == "vpc-id" }); i >= 0 &&
+		c != &s.instances.catalog {
 		keys.set("ec2:Vpc", s.arn("ec2", "vpc/"+m.links[i].value))
 	}
 	return keys

@@ -53,19 +53,25 @@ func TestELBAccess(t *testing.T) {
 	w := newWorld(t, awssim.Options{ServiceLinkedRoleAbsent: true})
 	var lb, group, listener *string
 	first := w.accessOf(func() { lb = w.lb(func(in *lbInput) { in.Tags = tags("owner", "us") }) })
-	w.is([]string{first[0].Resource, first[1].Action, first[2].Action}, []string{elbARN + "loadbalancer/net/r001/*", elbAction + "AddTags", "iam:CreateServiceLinkedRole"})
+	w.is([]string{first[0].Resource, first[1].Action, first[2].Action}, []string{
+		elbARN + "loadbalancer/net/r001/*", elbAction + "AddTags", "iam:CreateServiceLinkedRole",
+	})
 
 	w.is(w.accessOf(func() { group = w.group(func(in *groupInput) { in.Tags = tags("owner", "us") }) }), []simcall.Access{
 		decision(elbAction+"CreateTargetGroup", elbARN+"targetgroup/r002/*", requested, "us", tagKeys, "owner"),
-		decision(elbAction+"AddTags", elbARN+"targetgroup/r002/*", requested, "us", tagKeys, "owner", elbAction+"CreateAction", "CreateTargetGroup"),
+		decision(elbAction+"AddTags", elbARN+"targetgroup/r002/*", requested, "us", tagKeys, "owner",
+			elbAction+"CreateAction", "CreateTargetGroup"),
 		decision("ec2:DescribeInternetGateways", "*"), decision("ec2:DescribeVpcs", "*"),
 	})
 	w.is(w.accessOf(func() { listener = w.listen(lb, "TCP", 80, group) }),
 		[]simcall.Access{decision(elbAction+"CreateListener", *lb, held, "us", elbAction+"ListenerProtocol", "TCP")})
-	w.is(w.accessOf(func() { w.reroute(listener, forward([]*string{group})) }), []simcall.Access{decision(elbAction+"ModifyListener", *listener)})
+	w.is(w.accessOf(func() { w.reroute(listener, forward([]*string{group})) }), []simcall.Access{
+		decision(elbAction+"ModifyListener", *listener),
+	})
 	w.is(w.accessOf(func() { w.register(group, targets("10.0.64.9")...) }), []simcall.Access{
 		decision(elbAction+"RegisterTargets", *group, held, "us"), decision("ec2:DescribeInstances", "*"),
-		decision("ec2:DescribeInternetGateways", "*"), decision("ec2:DescribeSubnets", "*"), decision("ec2:DescribeVpcs", "*"),
+		decision("ec2:DescribeInternetGateways", "*"), decision("ec2:DescribeSubnets",
+			"*"), decision("ec2:DescribeVpcs", "*"),
 	})
 	w.is(w.accessOf(func() { w.addTags(tags("owner", "them"), *lb) }),
 		[]simcall.Access{decision(elbAction+"AddTags", *lb, held, "us", requested, "them", tagKeys, "owner")})
@@ -90,24 +96,31 @@ func TestEC2Access(t *testing.T) {
 	vpc := ec2ARN + "vpc/" + w.VPCID
 	w.is(w.accessOf(func() {
 		sg = *must(w.ec2.CreateSecurityGroup(ctx, &ec2.CreateSecurityGroupInput{
-			GroupName: new("web"), Description: new("web"), VpcId: &w.VPCID, TagSpecifications: tagged("security-group", "owner", "us"),
+			GroupName: new("web"), Description: new("web"), VpcId: &w.VPCID, TagSpecifications: tagged("security-group",
+				"owner", "us"),
 		})).GroupId
 	}), []simcall.Access{
 		decision("ec2:CreateSecurityGroup", ec2ARN+"security-group/*", requested, "us", tagKeys, "owner"),
-		decision("ec2:CreateSecurityGroup", vpc, "aws:ResourceTag/Name", "demo", "ec2:ResourceTag/Name", "demo", "ec2:VpcID", w.VPCID),
-		decision("ec2:CreateTags", ec2ARN+"security-group/*", requested, "us", tagKeys, "owner", "ec2:CreateAction", "CreateSecurityGroup"),
+		decision("ec2:CreateSecurityGroup", vpc, "aws:ResourceTag/Name", "demo", "ec2:ResourceTag/Name", "demo",
+			"ec2:VpcID", w.VPCID),
+		decision("ec2:CreateTags", ec2ARN+"security-group/*", requested, "us", tagKeys, "owner", "ec2:CreateAction",
+			"CreateSecurityGroup"),
 	})
 	group, rule := ec2ARN+"security-group/"+sg, allow("tcp", 80, "::/0")
 	w.is(w.accessOf(func() {
 		must(w.ec2.AuthorizeSecurityGroupIngress(ctx, &ec2.AuthorizeSecurityGroupIngressInput{
-			GroupId: &sg, IpPermissions: []ec2types.IpPermission{rule}, TagSpecifications: tagged("security-group-rule", "owner", "us"),
+			GroupId: &sg, IpPermissions: []ec2types.IpPermission{rule}, TagSpecifications: tagged("security-group-rule",
+				"owner", "us"),
 		}))
 	}), []simcall.Access{
 		decision("ec2:AuthorizeSecurityGroupIngress", group, held, "us", "ec2:Vpc", vpc),
 		decision("ec2:AuthorizeSecurityGroupIngress", ec2ARN+"security-group-rule/*", requested, "us", tagKeys, "owner"),
-		decision("ec2:CreateTags", ec2ARN+"security-group-rule/*", requested, "us", tagKeys, "owner", "ec2:CreateAction", "AuthorizeSecurityGroupIngress"),
+		decision("ec2:CreateTags", ec2ARN+"security-group-rule/*", requested, "us", tagKeys, "owner", "ec2:CreateAction",
+			"AuthorizeSecurityGroupIngress"),
 	})
-	w.is(w.accessOf(func() { w.revoke(sg, rule) }), []simcall.Access{decision("ec2:RevokeSecurityGroupIngress", group, held, "us", "ec2:Vpc", vpc)})
+	w.is(w.accessOf(func() { w.revoke(sg, rule) }), []simcall.Access{
+		decision("ec2:RevokeSecurityGroupIngress", group, held, "us", "ec2:Vpc", vpc),
+	})
 	w.is(w.accessOf(func() {
 		must(w.ec2.DeleteTags(ctx, &ec2.DeleteTagsInput{Resources: []string{sg}, Tags: []ec2types.Tag{{Key: new("k")}}}))
 	}),

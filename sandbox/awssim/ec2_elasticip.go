@@ -21,9 +21,13 @@ func (s *Sim) allocateAddress(in *ec2.AllocateAddressInput) (*ec2.AllocateAddres
 	// 198.18.0.0/15 is reserved for benchmarks, so these addresses are nobody's.
 	s.publicAddresses++
 	n := s.publicAddresses
-	ip := &elasticIP{meta: s.elasticIPs.newMeta(tags), address: netip.AddrFrom4([4]byte{198, 18 + byte(n>>16&1), byte(n >> 8), byte(n)}).String()}
+	ip := &elasticIP{
+		meta:    s.elasticIPs.newMeta(tags),
+		address: netip.AddrFrom4([4]byte{198, 18 + byte(n>>16&1), byte(n >> 8), byte(n)}).String(),
+	}
 	s.elasticIPs.add(ip, link{"public-ip", ip.address}, link{"domain", "vpc"})
-	return &ec2.AllocateAddressOutput{AllocationId: new(ip.id), PublicIp: new(ip.address), Domain: ec2types.DomainTypeVpc}, nil
+	return &ec2.AllocateAddressOutput{AllocationId: new(ip.id), PublicIp: new(ip.address), Domain: ec2types.DomainTypeVpc},
+		nil
 }
 
 func (s *Sim) releaseAddress(in *ec2.ReleaseAddressInput) (*ec2.ReleaseAddressOutput, error) {
@@ -43,16 +47,17 @@ func (s *Sim) describeAddresses(in *ec2.DescribeAddressesInput) (*ec2.DescribeAd
 	if err != nil {
 		return nil, refuse("InvalidAddress.NotFound", "One of the addresses %q was not found", in.PublicIps)
 	}
-	addresses, _, err := describe(s.elasticIPs, query{ids: in.AllocationIds, filters: filters}, func(ip *elasticIP) ec2types.Address {
-		out := ec2types.Address{
-			AllocationId: new(ip.id), PublicIp: new(ip.address), Domain: ec2types.DomainTypeVpc,
-			NetworkBorderGroup: new(s.opts.Region), Tags: ip.ec2Tags(),
-		}
-		if n := ip.holder; n != nil {
-			out.AssociationId, out.NetworkInterfaceId = new("eipassoc-"+idSuffix(n.id)), new(n.id)
-			out.PrivateIpAddress = new(n.v4[0].String())
-		}
-		return out
-	})
+	addresses, _, err := describe(s.elasticIPs, query{ids: in.AllocationIds, filters: filters},
+		func(ip *elasticIP) ec2types.Address {
+			out := ec2types.Address{
+				AllocationId: new(ip.id), PublicIp: new(ip.address), Domain: ec2types.DomainTypeVpc,
+				NetworkBorderGroup: new(s.opts.Region), Tags: ip.ec2Tags(),
+			}
+			if n := ip.holder; n != nil {
+				out.AssociationId, out.NetworkInterfaceId = new("eipassoc-"+idSuffix(n.id)), new(n.id)
+				out.PrivateIpAddress = new(n.v4[0].String())
+			}
+			return out
+		})
 	return &ec2.DescribeAddressesOutput{Addresses: addresses}, err
 }

@@ -12,7 +12,9 @@ type endpointService struct {
 	acceptanceRequired bool
 }
 
-func (s *Sim) createVpcEndpointServiceConfiguration(in *ec2.CreateVpcEndpointServiceConfigurationInput) (*ec2.CreateVpcEndpointServiceConfigurationOutput, error) {
+func (s *Sim) createVpcEndpointServiceConfiguration(
+	in *ec2.CreateVpcEndpointServiceConfigurationInput,
+) (*ec2.CreateVpcEndpointServiceConfigurationOutput, error) {
 	if len(in.NetworkLoadBalancerArns) == 0 {
 		return nil, missing("NetworkLoadBalancerArn")
 	}
@@ -33,14 +35,18 @@ func (s *Sim) createVpcEndpointServiceConfiguration(in *ec2.CreateVpcEndpointSer
 	}
 	svc.meta = s.endpointServices.newMeta(tags)
 	svc.name = "com.amazonaws.vpce." + s.opts.Region + "." + svc.id
-	s.endpointServices.add(svc, link{"service-name", svc.name}, link{"service-state", string(ec2types.ServiceStateAvailable)})
+	s.endpointServices.add(svc, link{"service-name", svc.name}, link{
+		"service-state", string(ec2types.ServiceStateAvailable),
+	})
 	for _, lb := range svc.balancers {
 		lb.endpointService = svc
 	}
 	return &ec2.CreateVpcEndpointServiceConfigurationOutput{ServiceConfiguration: new(svc.view())}, nil
 }
 
-func (s *Sim) deleteVpcEndpointServiceConfigurations(in *ec2.DeleteVpcEndpointServiceConfigurationsInput) (*ec2.DeleteVpcEndpointServiceConfigurationsOutput, error) {
+func (s *Sim) deleteVpcEndpointServiceConfigurations(
+	in *ec2.DeleteVpcEndpointServiceConfigurationsInput,
+) (*ec2.DeleteVpcEndpointServiceConfigurationsOutput, error) {
 	if len(in.ServiceIds) == 0 {
 		return nil, missing("ServiceId")
 	}
@@ -48,9 +54,10 @@ func (s *Sim) deleteVpcEndpointServiceConfigurations(in *ec2.DeleteVpcEndpointSe
 	for _, id := range in.ServiceIds {
 		svc, err := s.endpointServices.find(id)
 		if err != nil {
-			out.Unsuccessful = append(out.Unsuccessful, ec2types.UnsuccessfulItem{ResourceId: &id, Error: &ec2types.UnsuccessfulItemError{
-				Code: new("InvalidVpcEndpointService.NotFound"), Message: new("The endpoint service does not exist"),
-			}})
+			out.Unsuccessful = append(out.Unsuccessful,
+				ec2types.UnsuccessfulItem{ResourceId: &id, Error: &ec2types.UnsuccessfulItemError{
+					Code: new("InvalidVpcEndpointService.NotFound"), Message: new("The endpoint service does not exist"),
+				}})
 			continue
 		}
 		for _, lb := range svc.balancers {
@@ -61,14 +68,18 @@ func (s *Sim) deleteVpcEndpointServiceConfigurations(in *ec2.DeleteVpcEndpointSe
 	return out, nil
 }
 
-func (s *Sim) describeVpcEndpointServiceConfigurations(in *ec2.DescribeVpcEndpointServiceConfigurationsInput) (*ec2.DescribeVpcEndpointServiceConfigurationsOutput, error) {
-	found, next, err := describe(s.endpointServices, query{in.ServiceIds, in.Filters, in.MaxResults, in.NextToken}, (*endpointService).view)
+func (s *Sim) describeVpcEndpointServiceConfigurations(
+	in *ec2.DescribeVpcEndpointServiceConfigurationsInput,
+) (*ec2.DescribeVpcEndpointServiceConfigurationsOutput, error) {
+	found, next, err := describe(s.endpointServices, query{in.ServiceIds, in.Filters, in.MaxResults, in.NextToken},
+		(*endpointService).view)
 	return &ec2.DescribeVpcEndpointServiceConfigurationsOutput{ServiceConfigurations: found, NextToken: next}, err
 }
 
 func (svc *endpointService) view() ec2types.ServiceConfiguration {
 	return ec2types.ServiceConfiguration{
 		ServiceId: new(svc.id), ServiceName: new(svc.name), ServiceState: ec2types.ServiceStateAvailable,
-		AcceptanceRequired: new(svc.acceptanceRequired), NetworkLoadBalancerArns: each(svc.balancers, idOf), Tags: svc.ec2Tags(),
+		AcceptanceRequired: new(svc.acceptanceRequired), NetworkLoadBalancerArns: each(svc.balancers, idOf),
+		Tags: svc.ec2Tags(),
 	}
 }

@@ -32,11 +32,17 @@ type instance struct {
 	operated bool
 }
 
-func (s *Sim) addInstance(spec interfaceSpec, machine ec2types.InstanceType, reservation string, tags map[string]string) *instance {
+func (s *Sim) addInstance(
+	spec interfaceSpec, machine ec2types.InstanceType, reservation string, tags map[string]string,
+) *instance {
 	n, sub := s.addInterface(spec), spec.subnet
-	i := &instance{s.instances.newMeta(tags), sub, n, cmp.Or(machine, ec2types.InstanceTypeM5Large), reservation, running, s.now, false}
+	i := &instance{
+		s.instances.newMeta(tags), sub, n, cmp.Or(machine, ec2types.InstanceTypeM5Large), reservation, running, s.now, false,
+	}
 	s.instances.add(i, link{"vpc-id", sub.vpc.id}, link{"subnet-id", sub.id}, link{"availability-zone", sub.zone.id},
-		link{"instance-state-name", string(running)}, link{"instance-type", string(i.machine)}, link{"reservation-id", reservation},
+		link{"instance-state-name", string(running)}, link{"instance-type", string(i.machine)}, link{
+			"reservation-id", reservation,
+		},
 		link{"private-ip-address", n.v4[0].String()}, link{"private-dns-name", s.privateDNSName(n.v4[0])})
 	i.relink("instance.group-id", each(n.groups, idOf)...)
 	n.instance, n.primaryIPv6 = i, true
@@ -78,7 +84,8 @@ func (s *Sim) launch(in *ec2.RunInstancesInput) (reservation string, err error) 
 	case len(in.NetworkInterfaces) > 0:
 		return "", refuse("UnsupportedOperation", "The simulator takes SubnetId and SecurityGroupIds, not NetworkInterfaces")
 	}
-	spec, err := s.specifyInterfaces(least, val(in.SubnetId), in.SecurityGroupIds, in.PrivateIpAddress, val(in.Ipv6AddressCount) > 0)
+	spec, err := s.specifyInterfaces(least, val(in.SubnetId), in.SecurityGroupIds, in.PrivateIpAddress,
+		val(in.Ipv6AddressCount) > 0)
 	if err != nil {
 		return "", err
 	}
@@ -149,7 +156,9 @@ func (s *Sim) terminateInstances(in *ec2.TerminateInstancesInput) (*ec2.Terminat
 	return &ec2.TerminateInstancesOutput{TerminatingInstances: changes}, err
 }
 
-func (s *Sim) modifyInstanceAttribute(in *ec2.ModifyInstanceAttributeInput) (*ec2.ModifyInstanceAttributeOutput, error) {
+func (s *Sim) modifyInstanceAttribute(
+	in *ec2.ModifyInstanceAttributeInput,
+) (*ec2.ModifyInstanceAttributeOutput, error) {
 	i, err := s.instances.find(val(in.InstanceId))
 	if err != nil {
 		return nil, err
@@ -178,7 +187,9 @@ func (s *Sim) describeInstances(in *ec2.DescribeInstancesInput) (*ec2.DescribeIn
 	for _, i := range page {
 		if _, listed := positions[i.reservation]; !listed {
 			positions[i.reservation] = len(out.Reservations)
-			out.Reservations = append(out.Reservations, ec2types.Reservation{ReservationId: new(i.reservation), OwnerId: new(s.opts.Account)})
+			out.Reservations = append(out.Reservations, ec2types.Reservation{
+				ReservationId: new(i.reservation), OwnerId: new(s.opts.Account),
+			})
 		}
 		r := &out.Reservations[positions[i.reservation]]
 		r.Instances = append(r.Instances, s.viewInstance(i))
@@ -206,9 +217,11 @@ func (s *Sim) viewInstance(i *instance) ec2types.Instance {
 	}
 	out.NetworkInterfaces = []ec2types.InstanceNetworkInterface{{
 		NetworkInterfaceId: new(n.id), InterfaceType: new(string(n.kind)), Status: n.status(), OwnerId: new(s.opts.Account),
-		VpcId: new(i.subnet.vpc.id), SubnetId: new(i.subnet.id), Groups: n.groupIdentifiers(), PrivateIpAddress: new(n.v4[0].String()),
+		VpcId: new(i.subnet.vpc.id), SubnetId: new(i.subnet.id), Groups: n.groupIdentifiers(), PrivateIpAddress: new(
+			n.v4[0].String()),
 		Attachment: &ec2types.InstanceNetworkInterfaceAttachment{
-			AttachmentId: new("eni-attach-" + idSuffix(n.id)), DeviceIndex: new(int32(0)), Status: ec2types.AttachmentStatusAttached,
+			AttachmentId: new("eni-attach-" + idSuffix(n.id)), DeviceIndex: new(int32(0)),
+			Status: ec2types.AttachmentStatusAttached,
 		},
 		PrivateIpAddresses: each(n.v4, func(addr netip.Addr) ec2types.InstancePrivateIpAddress {
 			return ec2types.InstancePrivateIpAddress{PrivateIpAddress: new(addr.String()), Primary: new(addr == n.v4[0])}

@@ -117,7 +117,8 @@ func (s *Sim) interfaceGroups(v *vpc, ids []string) ([]*securityGroup, error) {
 		return []*securityGroup{v.groupsByName[defaultGroupName]}, nil
 	}
 	if limit := s.opts.Quotas.SecurityGroupsPerInterface; len(ids) > limit {
-		return nil, refuse("SecurityGroupsPerInterfaceLimitExceeded", "An interface may have at most %d security groups", limit)
+		return nil, refuse("SecurityGroupsPerInterfaceLimitExceeded", "An interface may have at most %d security groups",
+			limit)
 	}
 	var groups []*securityGroup
 	for _, id := range ids {
@@ -142,7 +143,9 @@ func (sub *subnet) parseFreeAddress(text string) (netip.Addr, error) {
 }
 
 // specifyInterfaces checks that count such interfaces can be made.
-func (s *Sim) specifyInterfaces(count int, subnetID string, groupIDs []string, address *string, ipv6 bool) (spec interfaceSpec, err error) {
+func (s *Sim) specifyInterfaces(
+	count int, subnetID string, groupIDs []string, address *string, ipv6 bool,
+) (spec interfaceSpec, err error) {
 	if spec.subnet, err = s.subnets.find(subnetID); err != nil {
 		return spec, err
 	}
@@ -188,7 +191,9 @@ func (n *netInterface) managed() bool {
 	return n.kind == ec2types.NetworkInterfaceTypeNetworkLoadBalancer
 }
 
-func (s *Sim) assignPrivateIpAddresses(in *ec2.AssignPrivateIpAddressesInput) (*ec2.AssignPrivateIpAddressesOutput, error) {
+func (s *Sim) assignPrivateIpAddresses(
+	in *ec2.AssignPrivateIpAddressesInput,
+) (*ec2.AssignPrivateIpAddressesOutput, error) {
 	n, err := s.interfaces.find(val(in.NetworkInterfaceId))
 	if err != nil {
 		return nil, err
@@ -227,7 +232,9 @@ func (s *Sim) assignPrivateIpAddresses(in *ec2.AssignPrivateIpAddressesInput) (*
 	return &ec2.AssignPrivateIpAddressesOutput{NetworkInterfaceId: new(n.id), AssignedPrivateIpAddresses: assigned}, nil
 }
 
-func (s *Sim) describeNetworkInterfaces(in *ec2.DescribeNetworkInterfacesInput) (*ec2.DescribeNetworkInterfacesOutput, error) {
+func (s *Sim) describeNetworkInterfaces(
+	in *ec2.DescribeNetworkInterfacesInput,
+) (*ec2.DescribeNetworkInterfacesOutput, error) {
 	hidden := func(n *netInterface) bool {
 		return n.instance != nil && n.instance.operated && !val(in.IncludeManagedResources)
 	}
@@ -252,14 +259,17 @@ func (s *Sim) viewInterface(n *netInterface) ec2types.NetworkInterface {
 			return ec2types.NetworkInterfacePrivateIpAddress{PrivateIpAddress: new(addr.String()), Primary: new(addr == n.v4[0])}
 		}),
 		Ipv6Addresses: each(n.v6, func(addr netip.Addr) ec2types.NetworkInterfaceIpv6Address {
-			return ec2types.NetworkInterfaceIpv6Address{Ipv6Address: new(addr.String()), IsPrimaryIpv6: new(n.primaryIPv6 && addr == n.v6[0])}
+			return ec2types.NetworkInterfaceIpv6Address{
+				Ipv6Address: new(addr.String()), IsPrimaryIpv6: new(n.primaryIPv6 && addr == n.v6[0]),
+			}
 		}),
 	}
 	out.Ipv4Prefixes, out.Ipv6Prefixes = n.viewPrefixes()
 	if n.instance != nil {
 		out.Attachment = &ec2types.NetworkInterfaceAttachment{
-			AttachmentId: new("eni-attach-" + idSuffix(n.id)), InstanceId: new(n.instance.id), InstanceOwnerId: new(s.opts.Account),
-			DeviceIndex: new(int32(0)), Status: ec2types.AttachmentStatusAttached, DeleteOnTermination: new(true),
+			AttachmentId: new("eni-attach-" + idSuffix(n.id)), InstanceId: new(n.instance.id),
+			InstanceOwnerId: new(s.opts.Account),
+			DeviceIndex:     new(int32(0)), Status: ec2types.AttachmentStatusAttached, DeleteOnTermination: new(true),
 		}
 	}
 	if ip := n.elasticIP; ip != nil {

@@ -65,7 +65,9 @@ type shortForm struct {
 	from, to                        *int32
 }
 
-func (s *Sim) parsePermissions(g *securityGroup, list []ec2types.IpPermission, short shortForm) ([]requestedRule, error) {
+func (s *Sim) parsePermissions(
+	g *securityGroup, list []ec2types.IpPermission, short shortForm,
+) ([]requestedRule, error) {
 	if short != (shortForm{}) {
 		if len(list) > 0 {
 			return nil, refuse("InvalidParameterCombination", "IpPermissions cannot be combined with the single-rule parameters")
@@ -73,7 +75,10 @@ func (s *Sim) parsePermissions(g *securityGroup, list []ec2types.IpPermission, s
 		if short.sourceGroupName != nil {
 			return nil, errNoDefaultVPC()
 		}
-		list = []ec2types.IpPermission{{IpProtocol: short.protocol, FromPort: short.from, ToPort: short.to, IpRanges: []ec2types.IpRange{{CidrIp: short.cidr}}}}
+		list = []ec2types.IpPermission{
+			{IpProtocol: short.protocol, FromPort: short.from, ToPort: short.to,
+				IpRanges: []ec2types.IpRange{{CidrIp: short.cidr}}},
+		}
 	}
 	if len(list) == 0 {
 		return nil, missing("ipPermissions")
@@ -131,7 +136,9 @@ var protocolNames = map[string]string{"1": "icmp", "6": "tcp", "17": "udp", "58"
 
 func parsePorts(in ec2types.IpPermission) (permission, error) {
 	protocol := strings.ToLower(val(in.IpProtocol))
-	p := permission{protocol: cmp.Or(protocolNames[protocol], protocol), from: valOr(in.FromPort, -1), to: valOr(in.ToPort, -1)}
+	p := permission{
+		protocol: cmp.Or(protocolNames[protocol], protocol), from: valOr(in.FromPort, -1), to: valOr(in.ToPort, -1),
+	}
 	switch p.protocol {
 	case "tcp", "udp":
 		if p.from < 0 || p.to > 65535 || p.from > p.to {

@@ -26,13 +26,19 @@ func (s *Sim) addPrefixList(list *prefixList) {
 
 func (s *Sim) seedPrefixLists() {
 	s.addPrefixList(&prefixList{
-		meta: meta{id: CloudFrontPrefixList, tags: map[string]string{}}, name: "com.amazonaws.global.cloudfront.origin-facing",
+		meta:  meta{id: CloudFrontPrefixList, tags: map[string]string{}},
+		name:  "com.amazonaws.global.cloudfront.origin-facing",
 		owner: awsOwner, weight: 55, entries: []netip.Prefix{netip.MustParsePrefix("192.0.2.0/24")},
 	})
 }
 
-func (s *Sim) createManagedPrefixList(in *ec2.CreateManagedPrefixListInput) (*ec2.CreateManagedPrefixListOutput, error) {
-	list := &prefixList{name: val(in.PrefixListName), owner: s.opts.Account, ipv6: val(in.AddressFamily) == "IPv6", weight: val(in.MaxEntries)}
+func (s *Sim) createManagedPrefixList(
+	in *ec2.CreateManagedPrefixListInput,
+) (*ec2.CreateManagedPrefixListOutput, error) {
+	list := &prefixList{
+		name: val(in.PrefixListName), owner: s.opts.Account, ipv6: val(in.AddressFamily) == "IPv6",
+		weight: val(in.MaxEntries),
+	}
 	switch {
 	case list.name == "":
 		return nil, missing("PrefixListName")
@@ -57,15 +63,19 @@ func (s *Sim) createManagedPrefixList(in *ec2.CreateManagedPrefixListInput) (*ec
 	return &ec2.CreateManagedPrefixListOutput{PrefixList: new(s.viewPrefixList(list))}, nil
 }
 
-func (s *Sim) describeManagedPrefixLists(in *ec2.DescribeManagedPrefixListsInput) (*ec2.DescribeManagedPrefixListsOutput, error) {
-	lists, next, err := describe(s.prefixLists, query{in.PrefixListIds, in.Filters, in.MaxResults, in.NextToken}, s.viewPrefixList)
+func (s *Sim) describeManagedPrefixLists(
+	in *ec2.DescribeManagedPrefixListsInput,
+) (*ec2.DescribeManagedPrefixListsOutput, error) {
+	lists, next, err := describe(s.prefixLists, query{in.PrefixListIds, in.Filters, in.MaxResults, in.NextToken},
+		s.viewPrefixList)
 	return &ec2.DescribeManagedPrefixListsOutput{PrefixLists: lists, NextToken: next}, err
 }
 
 func (s *Sim) viewPrefixList(list *prefixList) ec2types.ManagedPrefixList {
 	out := ec2types.ManagedPrefixList{
 		PrefixListId: new(list.id), PrefixListArn: new(s.arn("ec2", "prefix-list/"+list.id)), PrefixListName: new(list.name),
-		OwnerId: new(list.owner), AddressFamily: new("IPv4"), State: ec2types.PrefixListStateCreateComplete, Tags: list.ec2Tags(),
+		OwnerId: new(list.owner), AddressFamily: new("IPv4"), State: ec2types.PrefixListStateCreateComplete,
+		Tags: list.ec2Tags(),
 	}
 	if list.ipv6 {
 		out.AddressFamily = new("IPv6")

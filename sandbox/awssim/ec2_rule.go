@@ -53,18 +53,23 @@ func (s *Sim) admissible(g *securityGroup, requested []requestedRule) (int, erro
 		}
 		v4, v6 := r.weight()
 		if total4, total6 = total4+v4, total6+v6; max(total4, total6) > s.opts.Quotas.RulesPerSecurityGroup {
-			return i, refuse("RulesPerSecurityGroupLimitExceeded", "The maximum number of rules per security group has been reached.")
+			return i, refuse("RulesPerSecurityGroupLimitExceeded", "The maximum number of rules per security group has "+
+				"been reached.")
 		}
 	}
 	return len(requested), nil
 }
 
-func (s *Sim) authorizeSecurityGroupIngress(in *ec2.AuthorizeSecurityGroupIngressInput) (*ec2.AuthorizeSecurityGroupIngressOutput, error) {
+func (s *Sim) authorizeSecurityGroupIngress(
+	in *ec2.AuthorizeSecurityGroupIngressInput,
+) (*ec2.AuthorizeSecurityGroupIngressOutput, error) {
 	g, err := s.addressedGroup(in.GroupId, in.GroupName)
 	if err != nil {
 		return nil, err
 	}
-	requested, err := s.parsePermissions(g, in.IpPermissions, shortForm{in.IpProtocol, in.CidrIp, in.SourceSecurityGroupName, in.FromPort, in.ToPort})
+	requested, err := s.parsePermissions(g, in.IpPermissions, shortForm{
+		in.IpProtocol, in.CidrIp, in.SourceSecurityGroupName, in.FromPort, in.ToPort,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -82,7 +87,9 @@ func (s *Sim) authorizeSecurityGroupIngress(in *ec2.AuthorizeSecurityGroupIngres
 	return &ec2.AuthorizeSecurityGroupIngressOutput{Return: new(true), SecurityGroupRules: added}, err
 }
 
-func (s *Sim) revokeSecurityGroupIngress(in *ec2.RevokeSecurityGroupIngressInput) (*ec2.RevokeSecurityGroupIngressOutput, error) {
+func (s *Sim) revokeSecurityGroupIngress(
+	in *ec2.RevokeSecurityGroupIngressInput,
+) (*ec2.RevokeSecurityGroupIngressOutput, error) {
 	g, err := s.addressedGroup(in.GroupId, in.GroupName)
 	if err != nil {
 		return nil, err
@@ -202,8 +209,11 @@ func (s *Sim) rulesByPermission(g *securityGroup, list []ec2types.IpPermission, 
 	return rules, nil
 }
 
-func (s *Sim) describeSecurityGroupRules(in *ec2.DescribeSecurityGroupRulesInput) (*ec2.DescribeSecurityGroupRulesOutput, error) {
-	rules, next, err := describe(s.rules, query{in.SecurityGroupRuleIds, in.Filters, in.MaxResults, in.NextToken}, s.viewRule)
+func (s *Sim) describeSecurityGroupRules(
+	in *ec2.DescribeSecurityGroupRulesInput,
+) (*ec2.DescribeSecurityGroupRulesOutput, error) {
+	rules, next, err := describe(s.rules, query{in.SecurityGroupRuleIds, in.Filters, in.MaxResults, in.NextToken},
+		s.viewRule)
 	return &ec2.DescribeSecurityGroupRulesOutput{SecurityGroupRules: rules, NextToken: next}, err
 }
 

@@ -25,8 +25,11 @@ type securityGroup struct {
 
 // checkGroupText applies the alphabet of group names and of group and rule descriptions.
 func checkGroupText(field, text string) error {
-	if len(text) > 255 || strings.ContainsFunc(text, func(r rune) bool { return !isASCIIAlphanumeric(r) && !strings.ContainsRune(groupPunctuation, r) }) {
-		return badValue("Invalid %s %q. Valid values are strings of less than 256 characters from the set a-zA-Z0-9%s", field, text, groupPunctuation)
+	if len(text) > 255 || strings.ContainsFunc(text, func(r rune) bool {
+		return !isASCIIAlphanumeric(r) && !strings.ContainsRune(groupPunctuation, r)
+	}) {
+		return badValue("Invalid %s %q. Valid values are strings of less than 256 characters from the set a-zA-Z0-9%s", field,
+			text, groupPunctuation)
 	}
 	return nil
 }
@@ -36,7 +39,8 @@ func (s *Sim) addSecurityGroup(v *vpc, name, description string, tags map[string
 	s.securityGroups.add(g, link{"vpc-id", v.id}, link{"group-name", name}, link{"description", description})
 	v.groupsByName[strings.ToLower(name)] = g
 	allowOut := func(anywhere netip.Addr) {
-		s.addRule(g, permission{egress: true, protocol: allProtocols, from: -1, to: -1, cidr: netip.PrefixFrom(anywhere, 0)}, "", nil)
+		s.addRule(g, permission{egress: true, protocol: allProtocols, from: -1, to: -1, cidr: netip.PrefixFrom(anywhere, 0)},
+			"", nil)
 	}
 	allowOut(netip.IPv4Unspecified())
 	if v.hasBlock(func(p netip.Prefix) bool { return p.Addr().Is6() }) {
@@ -76,7 +80,8 @@ func (s *Sim) createSecurityGroup(in *ec2.CreateSecurityGroupInput) (*ec2.Create
 		return nil, errNoDefaultVPC()
 	}
 	tags, err := s.securityGroups.creationTags(in.TagSpecifications)
-	if err := cmp.Or(err, checkGroupText("security group name", name), checkGroupText("security group description", description)); err != nil {
+	if err := cmp.Or(err, checkGroupText("security group name", name),
+		checkGroupText("security group description", description)); err != nil {
 		return nil, err
 	}
 	v, err := s.vpcs.find(*in.VpcId)
@@ -90,7 +95,8 @@ func (s *Sim) createSecurityGroup(in *ec2.CreateSecurityGroupInput) (*ec2.Create
 		return nil, refuse("SecurityGroupLimitExceeded", "The maximum number of security groups has been reached.")
 	}
 	g := s.addSecurityGroup(v, name, description, tags)
-	return &ec2.CreateSecurityGroupOutput{GroupId: new(g.id), SecurityGroupArn: new(s.arn("ec2", "security-group/"+g.id)), Tags: g.ec2Tags()}, nil
+	return &ec2.CreateSecurityGroupOutput{GroupId: new(g.id), SecurityGroupArn: new(s.arn("ec2", "security-group/"+g.id)),
+		Tags: g.ec2Tags()}, nil
 }
 
 func (s *Sim) deleteSecurityGroup(in *ec2.DeleteSecurityGroupInput) (*ec2.DeleteSecurityGroupOutput, error) {
@@ -101,7 +107,8 @@ func (s *Sim) deleteSecurityGroup(in *ec2.DeleteSecurityGroupInput) (*ec2.Delete
 	if g.name == defaultGroupName {
 		return nil, refuse("CannotDelete", "the specified group: %q name: \"default\" cannot be deleted by a user", g.id)
 	}
-	if len(s.interfaces.index["group-id"][g.id]) > 0 || len(without(s.securityGroups.having(referenceFilter, g.id), g)) > 0 {
+	if len(s.interfaces.index["group-id"][g.id]) > 0 ||
+		len(without(s.securityGroups.having(referenceFilter, g.id), g)) > 0 {
 		return nil, refuse("DependencyViolation", "resource %s has a dependent object", g.id)
 	}
 	for _, r := range g.rules {
@@ -116,13 +123,14 @@ func (s *Sim) describeSecurityGroups(in *ec2.DescribeSecurityGroupsInput) (*ec2.
 	if len(in.GroupNames) > 0 {
 		return nil, errNoDefaultVPC()
 	}
-	groups, next, err := describe(s.securityGroups, query{in.GroupIds, in.Filters, in.MaxResults, in.NextToken}, func(g *securityGroup) ec2types.SecurityGroup {
-		return ec2types.SecurityGroup{
-			GroupId: new(g.id), GroupName: new(g.name), Description: new(g.description), VpcId: new(g.vpc.id),
-			OwnerId: new(s.opts.Account), SecurityGroupArn: new(s.arn("ec2", "security-group/"+g.id)), Tags: g.ec2Tags(),
-			IpPermissions: s.viewPermissions(g, false), IpPermissionsEgress: s.viewPermissions(g, true),
-		}
-	})
+	groups, next, err := describe(s.securityGroups, query{in.GroupIds, in.Filters, in.MaxResults, in.NextToken},
+		func(g *securityGroup) ec2types.SecurityGroup {
+			return ec2types.SecurityGroup{
+				GroupId: new(g.id), GroupName: new(g.name), Description: new(g.description), VpcId: new(g.vpc.id),
+				OwnerId: new(s.opts.Account), SecurityGroupArn: new(s.arn("ec2", "security-group/"+g.id)), Tags: g.ec2Tags(),
+				IpPermissions: s.viewPermissions(g, false), IpPermissionsEgress: s.viewPermissions(g, true),
+			}
+		})
 	return &ec2.DescribeSecurityGroupsOutput{SecurityGroups: groups, NextToken: next}, err
 }
 
@@ -146,9 +154,13 @@ func (s *Sim) viewPermissions(g *securityGroup, egress bool) []ec2types.IpPermis
 		case v6 != nil:
 			p.Ipv6Ranges = append(p.Ipv6Ranges, ec2types.Ipv6Range{CidrIpv6: v6, Description: description})
 		case r.prefixList != nil:
-			p.PrefixListIds = append(p.PrefixListIds, ec2types.PrefixListId{PrefixListId: new(r.prefixList.id), Description: description})
+			p.PrefixListIds = append(p.PrefixListIds, ec2types.PrefixListId{
+				PrefixListId: new(r.prefixList.id), Description: description,
+			})
 		default:
-			p.UserIdGroupPairs = append(p.UserIdGroupPairs, ec2types.UserIdGroupPair{GroupId: new(r.groupID), UserId: new(s.opts.Account), Description: description})
+			p.UserIdGroupPairs = append(p.UserIdGroupPairs, ec2types.UserIdGroupPair{
+				GroupId: new(r.groupID), UserId: new(s.opts.Account), Description: description,
+			})
 		}
 	}
 	return out

@@ -34,21 +34,24 @@ func (s *Sim) seedZones() {
 	add(region+"-lz-1a", short+"-lz1-az1", localZone)
 }
 
-func (s *Sim) describeAvailabilityZones(in *ec2.DescribeAvailabilityZonesInput) (*ec2.DescribeAvailabilityZonesOutput, error) {
+func (s *Sim) describeAvailabilityZones(
+	in *ec2.DescribeAvailabilityZonesInput,
+) (*ec2.DescribeAvailabilityZonesOutput, error) {
 	filters, err := s.zones.alsoBy("zone-id", in.ZoneIds, in.Filters)
 	if err != nil {
 		return nil, err
 	}
-	zones, _, err := describe(s.zones, query{ids: in.ZoneNames, filters: filters}, func(z *zone) ec2types.AvailabilityZone {
-		optIn := ec2types.AvailabilityZoneOptInStatusOptInNotRequired
-		if z.kind == localZone {
-			optIn = ec2types.AvailabilityZoneOptInStatusOptedIn
-		}
-		return ec2types.AvailabilityZone{
-			ZoneName: new(z.id), ZoneId: new(z.zoneID), ZoneType: new(z.kind), RegionName: new(s.opts.Region),
-			State: ec2types.AvailabilityZoneStateAvailable, OptInStatus: optIn,
-		}
-	})
+	zones, _, err := describe(s.zones, query{ids: in.ZoneNames, filters: filters},
+		func(z *zone) ec2types.AvailabilityZone {
+			optIn := ec2types.AvailabilityZoneOptInStatusOptInNotRequired
+			if z.kind == localZone {
+				optIn = ec2types.AvailabilityZoneOptInStatusOptedIn
+			}
+			return ec2types.AvailabilityZone{
+				ZoneName: new(z.id), ZoneId: new(z.zoneID), ZoneType: new(z.kind), RegionName: new(s.opts.Region),
+				State: ec2types.AvailabilityZoneStateAvailable, OptInStatus: optIn,
+			}
+		})
 	return &ec2.DescribeAvailabilityZonesOutput{AvailabilityZones: zones}, err
 }
 
@@ -112,7 +115,9 @@ func (sub *subnet) needFree(count int, ipv6 bool) error {
 }
 
 func (s *Sim) addSubnet(v *vpc, z *zone, v4, v6 netip.Prefix, tags map[string]string) *subnet {
-	sub := &subnet{meta: s.subnets.newMeta(tags), vpc: v, zone: z, v4: addressPool{prefix: v4}, v6: addressPool{prefix: v6}}
+	sub := &subnet{
+		meta: s.subnets.newMeta(tags), vpc: v, zone: z, v4: addressPool{prefix: v4}, v6: addressPool{prefix: v6},
+	}
 	v.subnets = append(v.subnets, sub)
 	s.subnets.add(sub, link{"vpc-id", v.id}, link{"availability-zone", z.id}, link{"availability-zone-id", z.zoneID},
 		link{"cidr-block", v4.String()}, link{"state", "available"})
@@ -179,7 +184,8 @@ func (s *Sim) describeSubnets(in *ec2.DescribeSubnetsInput) (*ec2.DescribeSubnet
 
 func (s *Sim) viewSubnet(sub *subnet) ec2types.Subnet {
 	out := ec2types.Subnet{
-		SubnetId: new(sub.id), SubnetArn: new(s.arn("ec2", "subnet/"+sub.id)), VpcId: new(sub.vpc.id), OwnerId: new(s.opts.Account),
+		SubnetId: new(sub.id), SubnetArn: new(s.arn("ec2", "subnet/"+sub.id)), VpcId: new(sub.vpc.id),
+		OwnerId:          new(s.opts.Account),
 		AvailabilityZone: new(sub.zone.id), AvailabilityZoneId: new(sub.zone.zoneID), State: ec2types.SubnetStateAvailable,
 		CidrBlock: new(sub.v4.prefix.String()), AvailableIpAddressCount: new(int32(sub.v4.free())),
 		DefaultForAz: new(false), MapPublicIpOnLaunch: new(false), Ipv6Native: new(false), Tags: sub.ec2Tags(),

@@ -61,7 +61,8 @@ func (s *Sim) makeTables() {
 		"security-group-rule-id", "group-id")
 	s.prefixLists = newTable[*prefixList](s, "prefix-list", "pl", "InvalidPrefixListID.NotFound", 100,
 		"prefix-list-id", "prefix-list-name", "owner-id")
-	s.endpointServices = newTable[*endpointService](s, "vpc-endpoint-service", "vpce-svc", "InvalidVpcEndpointServiceId.NotFound", 1000,
+	s.endpointServices = newTable[*endpointService](s, "vpc-endpoint-service", "vpce-svc",
+		"InvalidVpcEndpointServiceId.NotFound", 1000,
 		"service-id", "service-name", "service-state")
 }
 
@@ -103,7 +104,8 @@ func (c *catalog) absent(id string) error {
 	case id == "":
 		return missing(c.filters[0])
 	case !strings.HasPrefix(id, c.prefix):
-		return refuse(strings.Replace(c.notFound, "NotFound", "Malformed", 1), "Invalid id: %q (expecting \"%s-...\")", id, c.prefix)
+		return refuse(strings.Replace(c.notFound, "NotFound", "Malformed", 1), "Invalid id: %q (expecting \"%s-...\")",
+			id, c.prefix)
 	}
 	return refuse(c.notFound, "The %s '%s' does not exist", strings.ReplaceAll(c.kind, "-", " "), printable(id))
 }
@@ -281,13 +283,15 @@ func (c *catalog) conditions(filters []ec2types.Filter) ([]condition, error) {
 	for _, f := range filters {
 		name := val(f.Name)
 		if !isTagFilter(name) && !slices.Contains(c.filters, name) {
-			return nil, badValue("The filter %q is invalid; the simulator knows %s, tag-key and tag:KEY", name, strings.Join(c.filters, ", "))
+			return nil, badValue("The filter %q is invalid; the simulator knows %s, tag-key and tag:KEY", name,
+				strings.Join(c.filters, ", "))
 		}
 		if len(f.Values) == 0 {
 			return nil, badValue("The filter %q needs at least one value", name)
 		}
 		if total += len(f.Values); total > maxFilterValues {
-			return nil, refuse("FilterLimitExceeded", "The maximum number of filter values specified on a single call is %d", maxFilterValues)
+			return nil, refuse("FilterLimitExceeded", "The maximum number of filter values specified on a single call is %d",
+				maxFilterValues)
 		}
 		var sets condition
 		for _, value := range f.Values {

@@ -18,7 +18,9 @@ func ec2TagMap(tags []ec2types.Tag) map[string]string {
 }
 
 func (m *meta) ec2Tags() []ec2types.Tag {
-	return each(sortedKeys(m.tags), func(key string) ec2types.Tag { return ec2types.Tag{Key: &key, Value: new(m.tags[key])} })
+	return each(sortedKeys(m.tags), func(key string) ec2types.Tag {
+		return ec2types.Tag{Key: &key, Value: new(m.tags[key])}
+	})
 }
 
 func parseEC2Tags(list []ec2types.Tag) (map[string]string, error) {
@@ -66,7 +68,8 @@ func (c *catalog) creationTags(specs []ec2types.TagSpecification, alsoCreated ..
 func (s *Sim) catalogOf(id string) *catalog {
 	for _, c := range []*catalog{
 		&s.vpcs.catalog, &s.subnets.catalog, &s.routeTables.catalog, &s.instances.catalog, &s.interfaces.catalog,
-		&s.elasticIPs.catalog, &s.securityGroups.catalog, &s.rules.catalog, &s.prefixLists.catalog, &s.endpointServices.catalog,
+		&s.elasticIPs.catalog, &s.securityGroups.catalog, &s.rules.catalog, &s.prefixLists.catalog,
+		&s.endpointServices.catalog,
 	} {
 		if strings.HasPrefix(id, c.prefix+"-") {
 			return c

@@ -40,7 +40,9 @@ func TestMalformedRules(t *testing.T) {
 		rule ec2types.IpPermission
 		want string
 	}{
-		"path MTU discovery":      {ec2types.IpPermission{IpProtocol: new("icmp"), FromPort: new(int32(3)), ToPort: new(int32(4)), IpRanges: anywhere}, ok},
+		"path MTU discovery": {ec2types.IpPermission{
+			IpProtocol: new("icmp"), FromPort: new(int32(3)), ToPort: new(int32(4)), IpRanges: anywhere,
+		}, ok},
 		"ICMP without a type":     {ec2types.IpPermission{IpProtocol: new("icmp"), IpRanges: anywhere}, badValue},
 		"TCP without ports":       {ec2types.IpPermission{IpProtocol: new("tcp"), IpRanges: anywhere}, badValue},
 		"port out of range":       {allow("tcp", 65536, "0.0.0.0/0"), badValue},
@@ -66,7 +68,10 @@ func TestOneUnmatchedRuleFailsAWholeRevoke(t *testing.T) {
 	w.is(w.revoke(sg, allow("tcp", 80, "10.1.0.0/16", "10.2.0.0/16")), "InvalidPermission.NotFound")
 	id := w.rulesOf(sg)[0].ID
 	for group, ids := range map[string][]string{sg: {id, "sgr-0"}, w.NodeSecurityGroup: {id}} {
-		w.is(code(w.ec2.RevokeSecurityGroupIngress(ctx, &ec2.RevokeSecurityGroupIngressInput{GroupId: &group, SecurityGroupRuleIds: ids})), "InvalidSecurityGroupRuleId.NotFound")
+		w.is(
+			code(w.ec2.RevokeSecurityGroupIngress(ctx,
+				&ec2.RevokeSecurityGroupIngressInput{GroupId: &group, SecurityGroupRuleIds: ids})),
+			"InvalidSecurityGroupRuleId.NotFound")
 	}
 	w.is(len(w.rulesOf(sg)), 1)
 }
@@ -74,7 +79,8 @@ func TestOneUnmatchedRuleFailsAWholeRevoke(t *testing.T) {
 func TestSixtyRulesPerFamily(t *testing.T) {
 	w := plainWorld(t)
 	sg := w.securityGroup()
-	w.is(w.authorize(sg, allow("tcp", 80, numbered(60, func(i int) string { return fmt.Sprintf("10.%d.0.0/16", i) })...)), ok)
+	w.is(w.authorize(sg, allow("tcp", 80, numbered(60, func(i int) string { return fmt.Sprintf("10.%d.0.0/16", i) })...)),
+		ok)
 	w.is(w.authorize(sg, allow("tcp", 81, "10.0.0.0/8")), tooManyRules)
 	w.is(w.authorize(sg, allow("tcp", 81, w.NodeSecurityGroup)), tooManyRules)
 	w.is(w.authorize(sg, allow("tcp", 81, "::/0")), ok)
@@ -83,8 +89,11 @@ func TestSixtyRulesPerFamily(t *testing.T) {
 func TestPrefixListsCountAsTheirSize(t *testing.T) {
 	w := plainWorld(t)
 	sg := w.securityGroup()
-	list := must(w.ec2.CreateManagedPrefixList(ctx, &ec2.CreateManagedPrefixListInput{PrefixListName: new("office"), AddressFamily: new("IPv4"), MaxEntries: new(int32(4))}))
-	w.is(w.authorize(sg, allow("tcp", 80, awssim.CloudFrontPrefixList, *list.PrefixList.PrefixListId, w.NodeSecurityGroup)), ok)
+	list := must(w.ec2.CreateManagedPrefixList(ctx, &ec2.CreateManagedPrefixListInput{
+		PrefixListName: new("office"), AddressFamily: new("IPv4"), MaxEntries: new(int32(4)),
+	}))
+	w.is(w.authorize(sg,
+		allow("tcp", 80, awssim.CloudFrontPrefixList, *list.PrefixList.PrefixListId, w.NodeSecurityGroup)), ok)
 	w.is(w.authorize(sg, allow("tcp", 80, "10.0.0.0/8")), tooManyRules)
 }
 
@@ -92,21 +101,26 @@ func TestRulesAreTaggedFoundAndRevokedByID(t *testing.T) {
 	w := plainWorld(t)
 	sg := w.securityGroup()
 	find := func(filters []ec2types.Filter) []ec2types.SecurityGroupRule {
-		return must(w.ec2.DescribeSecurityGroupRules(ctx, &ec2.DescribeSecurityGroupRulesInput{Filters: filters})).SecurityGroupRules
+		return must(
+			w.ec2.DescribeSecurityGroupRules(ctx, &ec2.DescribeSecurityGroupRulesInput{Filters: filters})).SecurityGroupRules
 	}
 	egress := find(filter("group-id", sg))
 	w.is([]any{len(egress), *egress[0].IsEgress}, []any{2, true})
 	id := must(w.ec2.AuthorizeSecurityGroupIngress(ctx, &ec2.AuthorizeSecurityGroupIngressInput{
-		GroupId: &sg, IpPermissions: []ec2types.IpPermission{allow("tcp", 80, "::/0")}, TagSpecifications: tagged("security-group-rule", "owner", "us"),
+		GroupId: &sg, IpPermissions: []ec2types.IpPermission{allow("tcp", 80, "::/0")}, TagSpecifications: tagged(
+			"security-group-rule", "owner", "us"),
 	})).SecurityGroupRules[0].SecurityGroupRuleId
 	w.is(find(filter("tag:owner", "us"))[0].SecurityGroupRuleId, id)
-	must(w.ec2.RevokeSecurityGroupIngress(ctx, &ec2.RevokeSecurityGroupIngressInput{GroupId: &sg, SecurityGroupRuleIds: []string{*id}}))
+	must(w.ec2.RevokeSecurityGroupIngress(ctx, &ec2.RevokeSecurityGroupIngressInput{
+		GroupId: &sg, SecurityGroupRuleIds: []string{*id},
+	}))
 	w.is(len(find(filter("tag-key", "owner"))), 0)
 }
 
 func TestSecurityGroupNames(t *testing.T) {
 	w := plainWorld(t)
-	for _, c := range [][2]string{{"web", ok}, {"web", "InvalidGroup.Duplicate"}, {"WEB", "InvalidGroup.Duplicate"}, {"sg-web", badValue}, {"wéb", badValue}} {
+	for _, c := range [][2]string{{"web", ok}, {"web", "InvalidGroup.Duplicate"}, {"WEB", "InvalidGroup.Duplicate"},
+		{"sg-web", badValue}, {"wéb", badValue}} {
 		w.is([2]string{c[0], code(w.createSecurityGroup(c[0]))}, c)
 	}
 }
@@ -117,11 +131,14 @@ func TestAttachedOrReferencedGroupCannotBeDeleted(t *testing.T) {
 	node := w.sim.LaunchInstance(w.Zones[0].PrivateSubnet, sg)
 	w.is(w.deleteSecurityGroup(sg), "DependencyViolation")
 	attach := func(groups ...string) string {
-		return code(w.ec2.ModifyInstanceAttribute(ctx, &ec2.ModifyInstanceAttributeInput{InstanceId: &node.ID, Groups: groups}))
+		return code(w.ec2.ModifyInstanceAttribute(ctx, &ec2.ModifyInstanceAttributeInput{
+			InstanceId: &node.ID, Groups: groups,
+		}))
 	}
 	w.is(attach(numbered(6, func(int) string { return w.securityGroup() })...), "SecurityGroupsPerInterfaceLimitExceeded")
 	w.is(attach(w.NodeSecurityGroup), ok)
-	w.is([]string{w.authorize(sg, allow("tcp", 1, sg)), w.authorize(w.NodeSecurityGroup, allow("tcp", 1, sg), allow("tcp", 2, sg))}, []string{ok, ok})
+	w.is([]string{w.authorize(sg, allow("tcp", 1, sg)), w.authorize(w.NodeSecurityGroup, allow("tcp", 1, sg),
+		allow("tcp", 2, sg))}, []string{ok, ok})
 	for _, port := range []int32{1, 2} {
 		w.is(w.deleteSecurityGroup(sg), "DependencyViolation")
 		w.is(w.revoke(w.NodeSecurityGroup, allow("tcp", port, sg)), ok)
@@ -155,11 +172,16 @@ func TestEC2Tags(t *testing.T) {
 	}
 	left := func(deleted ...ec2types.Tag) int {
 		must(w.ec2.DeleteTags(ctx, &ec2.DeleteTagsInput{Resources: ids, Tags: deleted}))
-		return len(must(w.ec2.DescribeSecurityGroups(ctx, &ec2.DescribeSecurityGroupsInput{GroupIds: ids})).SecurityGroups[0].Tags)
+		return len(
+			must(w.ec2.DescribeSecurityGroups(ctx, &ec2.DescribeSecurityGroupsInput{GroupIds: ids})).SecurityGroups[0].Tags)
 	}
 	many := numbered(50, func(i int) ec2types.Tag { return ec2types.Tag{Key: new(fmt.Sprint(i)), Value: new("a,b")} })
-	w.is([]string{create(many...), create(many[:49]...), create(ec2types.Tag{Key: new("aws:x")})}, []string{"TagLimitExceeded", ok, badValue})
-	w.is([]int{left(ec2types.Tag{Key: new("0"), Value: new("")}), left(ec2types.Tag{Key: new("0")}), left()}, []int{50, 49, 0})
+	w.is([]string{create(many...), create(many[:49]...), create(ec2types.Tag{Key: new("aws:x")})}, []string{
+		"TagLimitExceeded", ok, badValue,
+	})
+	w.is([]int{left(ec2types.Tag{Key: new("0"), Value: new("")}), left(ec2types.Tag{Key: new("0")}), left()}, []int{
+		50, 49, 0,
+	})
 }
 
 func TestVPCBlocksAndSubnets(t *testing.T) {
@@ -169,17 +191,22 @@ func TestVPCBlocksAndSubnets(t *testing.T) {
 	}
 	w.is(code(associate("10.0.1.0/24")), "CidrConflict")
 	block := must(associate("10.1.0.0/16")).CidrBlockAssociation.AssociationId
-	for _, c := range [][2]string{{"10.1.0.0/24", ok}, {"10.1.0.0/25", "InvalidSubnet.Conflict"}, {"10.2.0.0/24", "InvalidSubnet.Range"}, {"10.1.1.0/29", "InvalidSubnet.Range"}} {
+	for _, c := range [][2]string{{"10.1.0.0/24", ok}, {"10.1.0.0/25", "InvalidSubnet.Conflict"}, {"10.2.0.0/24",
+		"InvalidSubnet.Range"}, {"10.1.1.0/29", "InvalidSubnet.Range"}} {
 		w.is([2]string{c[0], code(w.ec2.CreateSubnet(ctx, &ec2.CreateSubnetInput{VpcId: &w.VPCID, CidrBlock: &c[0]}))}, c)
 	}
-	w.is(code(w.ec2.DisassociateVpcCidrBlock(ctx, &ec2.DisassociateVpcCidrBlockInput{AssociationId: block})), "InvalidCidrBlock.InUse")
+	w.is(code(w.ec2.DisassociateVpcCidrBlock(ctx, &ec2.DisassociateVpcCidrBlockInput{AssociationId: block})),
+		"InvalidCidrBlock.InUse")
 }
 
 func TestOnlyPublicSubnetsRouteToAnInternetGateway(t *testing.T) {
 	w := plainWorld(t)
 	for subnet, want := range map[string]bool{w.Zones[1].PublicSubnet: true, w.Zones[1].PrivateSubnet: false} {
-		table := must(w.ec2.DescribeRouteTables(ctx, &ec2.DescribeRouteTablesInput{Filters: filter("association.subnet-id", subnet)})).RouteTables[0]
-		w.is(slices.ContainsFunc(table.Routes, func(r ec2types.Route) bool { return r.GatewayId != nil && strings.HasPrefix(*r.GatewayId, "igw-") }), want)
+		table := must(w.ec2.DescribeRouteTables(ctx,
+			&ec2.DescribeRouteTablesInput{Filters: filter("association.subnet-id", subnet)})).RouteTables[0]
+		w.is(slices.ContainsFunc(table.Routes, func(r ec2types.Route) bool {
+			return r.GatewayId != nil && strings.HasPrefix(*r.GatewayId, "igw-")
+		}), want)
 	}
 }
 
@@ -208,6 +235,7 @@ func TestPodAddressesFillASubnetAndAreReused(t *testing.T) {
 
 func TestDryRunChangesNothing(t *testing.T) {
 	w := plainWorld(t)
-	w.is(code(w.ec2.DeleteSecurityGroup(ctx, &ec2.DeleteSecurityGroupInput{GroupId: &w.NodeSecurityGroup, DryRun: new(true)})), "DryRunOperation")
+	w.is(code(w.ec2.DeleteSecurityGroup(ctx,
+		&ec2.DeleteSecurityGroupInput{GroupId: &w.NodeSecurityGroup, DryRun: new(true)})), "DryRunOperation")
 	w.is(w.deleteSecurityGroup(w.NodeSecurityGroup), ok)
 }

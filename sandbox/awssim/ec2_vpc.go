@@ -81,7 +81,9 @@ func (s *Sim) nextIPv6Block() netip.Prefix {
 }
 
 func (s *Sim) addVPC(primary netip.Prefix, ipv6 bool, tags map[string]string) *vpc {
-	v := &vpc{meta: s.vpcs.newMeta(tags), addresses: map[netip.Addr]*netInterface{}, groupsByName: map[string]*securityGroup{}}
+	v := &vpc{
+		meta: s.vpcs.newMeta(tags), addresses: map[netip.Addr]*netInterface{}, groupsByName: map[string]*securityGroup{},
+	}
 	s.vpcs.add(v, link{"cidr", primary.String()}, link{"cidr-block", primary.String()},
 		link{"state", "available"}, link{"is-default", "false"}, link{"isDefault", "false"})
 	s.addBlock(v, primary)
@@ -127,7 +129,9 @@ func (s *Sim) viewVPC(v *vpc) ec2types.Vpc {
 }
 
 // view returns the association in the shape of its address family.
-func (b *cidrBlock) view(code ec2types.VpcCidrBlockStateCode) (*ec2types.VpcCidrBlockAssociation, *ec2types.VpcIpv6CidrBlockAssociation) {
+func (b *cidrBlock) view(
+	code ec2types.VpcCidrBlockStateCode,
+) (*ec2types.VpcCidrBlockAssociation, *ec2types.VpcIpv6CidrBlockAssociation) {
 	id, cidr, state := new(b.id), new(b.prefix.String()), &ec2types.VpcCidrBlockState{State: code}
 	if b.prefix.Addr().Is4() {
 		return &ec2types.VpcCidrBlockAssociation{AssociationId: id, CidrBlock: cidr, CidrBlockState: state}, nil
@@ -153,11 +157,14 @@ func (s *Sim) associateVpcCidrBlock(in *ec2.AssociateVpcCidrBlockInput) (*ec2.As
 	return &ec2.AssociateVpcCidrBlockOutput{VpcId: new(v.id), CidrBlockAssociation: v4, Ipv6CidrBlockAssociation: v6}, nil
 }
 
-func (s *Sim) disassociateVpcCidrBlock(in *ec2.DisassociateVpcCidrBlockInput) (*ec2.DisassociateVpcCidrBlockOutput, error) {
+func (s *Sim) disassociateVpcCidrBlock(
+	in *ec2.DisassociateVpcCidrBlockInput,
+) (*ec2.DisassociateVpcCidrBlockOutput, error) {
 	id := val(in.AssociationId)
 	owners := s.vpcs.having("association", id)
 	if len(owners) == 0 {
-		return nil, refuse("InvalidVpcCidrBlockAssociationID.NotFound", "The vpc CIDR block association ID %q does not exist", id)
+		return nil, refuse("InvalidVpcCidrBlockAssociationID.NotFound", "The vpc CIDR block association ID %q does not exist",
+			id)
 	}
 	v := owners[0]
 	block := v.blocks[slices.IndexFunc(v.blocks, func(b *cidrBlock) bool { return b.id == id })]
@@ -170,7 +177,8 @@ func (s *Sim) disassociateVpcCidrBlock(in *ec2.DisassociateVpcCidrBlockInput) (*
 	block.state = ec2types.VpcCidrBlockStateCodeDisassociated
 	v.unlink(func(l link) bool { return l.value == id })
 	v4, v6 := block.view(ec2types.VpcCidrBlockStateCodeDisassociating)
-	return &ec2.DisassociateVpcCidrBlockOutput{VpcId: new(v.id), CidrBlockAssociation: v4, Ipv6CidrBlockAssociation: v6}, nil
+	return &ec2.DisassociateVpcCidrBlockOutput{VpcId: new(v.id), CidrBlockAssociation: v4, Ipv6CidrBlockAssociation: v6},
+		nil
 }
 
 // routeTable is its VPC's main table when it names no subnet.
@@ -188,15 +196,19 @@ func (s *Sim) addRouteTable(v *vpc, gateway, nat string, subnets []*subnet) {
 }
 
 func (s *Sim) describeRouteTables(in *ec2.DescribeRouteTablesInput) (*ec2.DescribeRouteTablesOutput, error) {
-	tables, next, err := describe(s.routeTables, query{in.RouteTableIds, in.Filters, in.MaxResults, in.NextToken}, s.viewRouteTable)
+	tables, next, err := describe(s.routeTables, query{in.RouteTableIds, in.Filters, in.MaxResults, in.NextToken},
+		s.viewRouteTable)
 	return &ec2.DescribeRouteTablesOutput{RouteTables: tables, NextToken: next}, err
 }
 
 func (s *Sim) viewRouteTable(t *routeTable) ec2types.RouteTable {
-	out := ec2types.RouteTable{RouteTableId: new(t.id), VpcId: new(t.vpc.id), OwnerId: new(s.opts.Account), Tags: t.ec2Tags()}
+	out := ec2types.RouteTable{
+		RouteTableId: new(t.id), VpcId: new(t.vpc.id), OwnerId: new(s.opts.Account), Tags: t.ec2Tags(),
+	}
 	associate := func(id string, subnetID *string) {
 		out.Associations = append(out.Associations, ec2types.RouteTableAssociation{
-			RouteTableAssociationId: new("rtbassoc-" + idSuffix(id)), RouteTableId: new(t.id), SubnetId: subnetID, Main: new(subnetID == nil),
+			RouteTableAssociationId: new("rtbassoc-" + idSuffix(id)), RouteTableId: new(t.id), SubnetId: subnetID, Main: new(
+				subnetID == nil),
 			AssociationState: &ec2types.RouteTableAssociationState{State: ec2types.RouteTableAssociationStateCodeAssociated},
 		})
 	}
@@ -216,7 +228,8 @@ func (s *Sim) viewRouteTable(t *routeTable) ec2types.RouteTable {
 	}
 	if t.gateway != "" || t.nat != "" {
 		out.Routes = append(out.Routes, ec2types.Route{
-			DestinationCidrBlock: new("0.0.0.0/0"), GatewayId: optional(t.gateway), NatGatewayId: optional(t.nat), State: ec2types.RouteStateActive,
+			DestinationCidrBlock: new("0.0.0.0/0"), GatewayId: optional(t.gateway), NatGatewayId: optional(
+				t.nat), State: ec2types.RouteStateActive,
 		})
 	}
 	return out

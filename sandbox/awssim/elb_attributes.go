@@ -148,18 +148,26 @@ func changedAttributes[T sdkAttribute](rules attributeRules, current attributes,
 }
 
 func viewAttributes[T sdkAttribute](s *Sim, a attributes) []T {
-	return each(shuffled(s, sortedKeys(a), itself), func(key string) T { return T(elbtypes.ListenerAttribute{Key: &key, Value: new(a[key])}) })
+	return each(shuffled(s, sortedKeys(a), itself), func(key string) T {
+		return T(elbtypes.ListenerAttribute{Key: &key, Value: new(a[key])})
+	})
 }
 
-func (s *Sim) describeLoadBalancerAttributes(in *elb.DescribeLoadBalancerAttributesInput) (*elb.DescribeLoadBalancerAttributesOutput, error) {
+func (s *Sim) describeLoadBalancerAttributes(
+	in *elb.DescribeLoadBalancerAttributesInput,
+) (*elb.DescribeLoadBalancerAttributesOutput, error) {
 	lb, err := s.findBalancer(val(in.LoadBalancerArn))
 	if err != nil {
 		return nil, err
 	}
-	return &elb.DescribeLoadBalancerAttributesOutput{Attributes: viewAttributes[elbtypes.LoadBalancerAttribute](s, lb.attributes)}, nil
+	return &elb.DescribeLoadBalancerAttributesOutput{
+		Attributes: viewAttributes[elbtypes.LoadBalancerAttribute](s, lb.attributes),
+	}, nil
 }
 
-func (s *Sim) modifyLoadBalancerAttributes(in *elb.ModifyLoadBalancerAttributesInput) (*elb.ModifyLoadBalancerAttributesOutput, error) {
+func (s *Sim) modifyLoadBalancerAttributes(
+	in *elb.ModifyLoadBalancerAttributesInput,
+) (*elb.ModifyLoadBalancerAttributesOutput, error) {
 	lb, err := s.findBalancer(val(in.LoadBalancerArn))
 	if err != nil {
 		return nil, err
@@ -171,25 +179,33 @@ func (s *Sim) modifyLoadBalancerAttributes(in *elb.ModifyLoadBalancerAttributesI
 	case next.on(accessLogs) && next[accessLogsBucket] == "":
 		return nil, invalid("The value of '%s' cannot be empty while access logs are enabled", accessLogsBucket)
 	case !lb.dualStack && slices.ContainsFunc(in.Attributes, namesGateway):
-		return nil, invalid("Load balancer attribute key '%s' is not supported on load balancers with IP address type 'ipv4'", denyGatewayIPv6)
+		return nil, invalid("Load balancer attribute key '%s' is not supported on load balancers with IP address type 'ipv4'",
+			denyGatewayIPv6)
 	case next.number(secondaryIPs) < lb.attributes.number(secondaryIPs):
 		return nil, misconfigured("The value of '%s' cannot be decreased", secondaryIPs)
 	}
 	lb.attributes = next
-	return &elb.ModifyLoadBalancerAttributesOutput{Attributes: viewAttributes[elbtypes.LoadBalancerAttribute](s, next)}, nil
+	return &elb.ModifyLoadBalancerAttributesOutput{Attributes: viewAttributes[elbtypes.LoadBalancerAttribute](s, next)},
+		nil
 }
 
 func namesGateway(a elbtypes.LoadBalancerAttribute) bool { return val(a.Key) == denyGatewayIPv6 }
 
-func (s *Sim) describeTargetGroupAttributes(in *elb.DescribeTargetGroupAttributesInput) (*elb.DescribeTargetGroupAttributesOutput, error) {
+func (s *Sim) describeTargetGroupAttributes(
+	in *elb.DescribeTargetGroupAttributesInput,
+) (*elb.DescribeTargetGroupAttributesOutput, error) {
 	g, err := s.findTargetGroup(val(in.TargetGroupArn))
 	if err != nil {
 		return nil, err
 	}
-	return &elb.DescribeTargetGroupAttributesOutput{Attributes: viewAttributes[elbtypes.TargetGroupAttribute](s, g.attributes)}, nil
+	return &elb.DescribeTargetGroupAttributesOutput{
+		Attributes: viewAttributes[elbtypes.TargetGroupAttribute](s, g.attributes),
+	}, nil
 }
 
-func (s *Sim) modifyTargetGroupAttributes(in *elb.ModifyTargetGroupAttributesInput) (*elb.ModifyTargetGroupAttributesOutput, error) {
+func (s *Sim) modifyTargetGroupAttributes(
+	in *elb.ModifyTargetGroupAttributesInput,
+) (*elb.ModifyTargetGroupAttributesOutput, error) {
 	g, err := s.findTargetGroup(val(in.TargetGroupArn))
 	if err != nil {
 		return nil, err
@@ -228,10 +244,13 @@ func (g *targetGroup) checkAttributes(next attributes) error {
 // failsOverLate reports whether a zone would use unhealthy targets before it left DNS.
 func (a attributes) failsOverLate(unit string) bool {
 	dns := "target_group_health.dns_failover.minimum_healthy_targets." + unit
-	return a[dns] != "off" && a.number(dns) < a.number("target_group_health.unhealthy_state_routing.minimum_healthy_targets."+unit)
+	return a[dns] != "off" &&
+		a.number(dns) < a.number("target_group_health.unhealthy_state_routing.minimum_healthy_targets."+unit)
 }
 
-func (s *Sim) describeListenerAttributes(in *elb.DescribeListenerAttributesInput) (*elb.DescribeListenerAttributesOutput, error) {
+func (s *Sim) describeListenerAttributes(
+	in *elb.DescribeListenerAttributesInput,
+) (*elb.DescribeListenerAttributesOutput, error) {
 	l, err := s.findListener(val(in.ListenerArn))
 	if err != nil {
 		return nil, err
@@ -239,10 +258,13 @@ func (s *Sim) describeListenerAttributes(in *elb.DescribeListenerAttributesInput
 	if l.protocol == protoTLS {
 		return nil, invalid("Listener attributes are not supported for TLS listeners")
 	}
-	return &elb.DescribeListenerAttributesOutput{Attributes: viewAttributes[elbtypes.ListenerAttribute](s, l.attributes)}, nil
+	return &elb.DescribeListenerAttributesOutput{Attributes: viewAttributes[elbtypes.ListenerAttribute](s, l.attributes)},
+		nil
 }
 
-func (s *Sim) modifyListenerAttributes(in *elb.ModifyListenerAttributesInput) (*elb.ModifyListenerAttributesOutput, error) {
+func (s *Sim) modifyListenerAttributes(
+	in *elb.ModifyListenerAttributesInput,
+) (*elb.ModifyListenerAttributesOutput, error) {
 	l, err := s.findListener(val(in.ListenerArn))
 	if err != nil {
 		return nil, err

@@ -65,12 +65,14 @@ func (s *Sim) createLoadBalancer(in *elb.CreateLoadBalancerInput) (*elb.CreateLo
 		return nil, err
 	}
 	if existing := s.balancersByName[lb.name]; existing != nil {
-		duplicate := refuse("DuplicateLoadBalancerName", "A load balancer with the same name '%s' exists, but with different settings", lb.name)
+		duplicate := refuse("DuplicateLoadBalancerName", "A load balancer with the same name '%s' exists, but with "+
+			"different settings", lb.name)
 		err := s.repeatCreate(&existing.meta, existing.sameAs(lb, mappings), tags, duplicate)
 		return &elb.CreateLoadBalancerOutput{LoadBalancers: []elbtypes.LoadBalancer{s.viewBalancer(existing)}}, err
 	}
 	if len(s.balancers) >= s.opts.Quotas.LoadBalancers {
-		return nil, refuse("TooManyLoadBalancers", "The quota of %d Network Load Balancers has been reached", s.opts.Quotas.LoadBalancers)
+		return nil, refuse("TooManyLoadBalancers", "The quota of %d Network Load Balancers has been reached",
+			s.opts.Quotas.LoadBalancers)
 	}
 	if err := s.checkNewNodes(lb, mappings); err != nil {
 		return nil, err
@@ -122,7 +124,8 @@ func (s *Sim) balancerGroups(v *vpc, ids []string) ([]*securityGroup, error) {
 func (s *Sim) setSecurityGroups(in *elb.SetSecurityGroupsInput) (*elb.SetSecurityGroupsOutput, error) {
 	enforce := in.EnforceSecurityGroupInboundRulesOnPrivateLinkTraffic
 	lb, err := s.findBalancer(val(in.LoadBalancerArn))
-	if err := cmp.Or(err, checkEnum("EnforceSecurityGroupInboundRulesOnPrivateLinkTraffic", enforce, enforce.Values()...)); err != nil {
+	if err := cmp.Or(err,
+		checkEnum("EnforceSecurityGroupInboundRulesOnPrivateLinkTraffic", enforce, enforce.Values()...)); err != nil {
 		return nil, err
 	}
 	if len(lb.groups) == 0 {
@@ -139,9 +142,10 @@ func (s *Sim) setSecurityGroups(in *elb.SetSecurityGroupsInput) (*elb.SetSecurit
 	for _, n := range lb.nodes {
 		n.iface.setGroups(groups)
 	}
+	enforced := elbtypes.EnforceSecurityGroupInboundRulesOnPrivateLinkTrafficEnum(lb.privateLink)
 	return &elb.SetSecurityGroupsOutput{
 		SecurityGroupIds: each(groups, idOf),
-		EnforceSecurityGroupInboundRulesOnPrivateLinkTraffic: elbtypes.EnforceSecurityGroupInboundRulesOnPrivateLinkTrafficEnum(lb.privateLink),
+		EnforceSecurityGroupInboundRulesOnPrivateLinkTraffic: enforced,
 	}, nil
 }
 
@@ -154,9 +158,11 @@ func (s *Sim) deleteLoadBalancer(in *elb.DeleteLoadBalancerInput) (*elb.DeleteLo
 		}
 		return &elb.DeleteLoadBalancerOutput{}, nil
 	case lb.attributes.on(deletionProtection):
-		return nil, refuse("OperationNotPermitted", "Load balancer '%s' cannot be deleted because deletion protection is enabled", lb.id)
+		return nil, refuse("OperationNotPermitted", "Load balancer '%s' cannot be deleted because deletion protection is "+
+			"enabled", lb.id)
 	case lb.endpointService != nil:
-		return nil, refuse("ResourceInUse", "Load balancer '%s' cannot be deleted because it is currently associated with another service", lb.id)
+		return nil, refuse("ResourceInUse", "Load balancer '%s' cannot be deleted because it is currently associated with "+
+			"another service", lb.id)
 	}
 	for _, l := range sortedValues(lb.listeners) {
 		s.removeListener(l)
@@ -200,10 +206,12 @@ func (s *Sim) balancerState(lb *balancer) elbtypes.LoadBalancerStateEnum {
 
 func (s *Sim) viewBalancer(lb *balancer) elbtypes.LoadBalancer {
 	out := elbtypes.LoadBalancer{
-		LoadBalancerArn: new(lb.id), LoadBalancerName: new(lb.name), Type: elbtypes.LoadBalancerTypeEnumNetwork, Scheme: lb.scheme(),
+		LoadBalancerArn: new(lb.id), LoadBalancerName: new(lb.name), Type: elbtypes.LoadBalancerTypeEnumNetwork,
+		Scheme:  lb.scheme(),
 		DNSName: new(lb.dnsName), CanonicalHostedZoneId: new("Z26RNL4JYFTOTI"), CreatedTime: wireTime(lb.createdAt),
-		State: &elbtypes.LoadBalancerState{Code: s.balancerState(lb)}, VpcId: new(lb.vpc.id), AvailabilityZones: s.viewNodes(lb),
-		IpAddressType: lb.addressType(), EnablePrefixForIpv6SourceNat: lb.sourceNATSetting(),
+		State: &elbtypes.LoadBalancerState{Code: s.balancerState(lb)}, VpcId: new(lb.vpc.id),
+		AvailabilityZones: s.viewNodes(lb),
+		IpAddressType:     lb.addressType(), EnablePrefixForIpv6SourceNat: lb.sourceNATSetting(),
 		EnforceSecurityGroupInboundRulesOnPrivateLinkTraffic: optional(lb.privateLink),
 	}
 	if len(lb.groups) > 0 {

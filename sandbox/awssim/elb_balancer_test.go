@@ -16,10 +16,12 @@ import (
 func TestNames(t *testing.T) {
 	w := plainWorld(t)
 	for name, want := range map[string]string{
-		strings.Repeat("a", 32): ok, "a--b": ok, strings.Repeat("a", 33): invalid, "-a": invalid, "a-": invalid, "a_b": invalid, "é": invalid, "internal-a": ok,
+		strings.Repeat("a", 32): ok, "a--b": ok, strings.Repeat("a", 33): invalid, "-a": invalid, "a-": invalid,
+		"a_b": invalid, "é": invalid, "internal-a": ok,
 	} {
 		w.is(code(w.elb.CreateTargetGroup(ctx, w.groupInput(func(in *groupInput) { in.Name = &name }))), want)
-		w.is(code(w.elb.CreateLoadBalancer(ctx, w.lbInput(func(in *lbInput) { in.Name = &name }))), pick(name == "internal-a", invalid, want))
+		w.is(code(w.elb.CreateLoadBalancer(ctx, w.lbInput(func(in *lbInput) { in.Name = &name }))),
+			pick(name == "internal-a", invalid, want))
 	}
 }
 
@@ -29,7 +31,9 @@ func TestRepeatedCreateLoadBalancerSucceedsOnlyWithEqualSettings(t *testing.T) {
 	arn := w.lb(named)
 	w.is(w.lb(named), arn)
 	w.is(strings.Contains(*arn, ":loadbalancer/net/web/"), true)
-	for _, change := range []func(*lbInput){internal, dualStack, guardedBy(w.SharedSecurityGroup), func(in *lbInput) { in.Subnets = in.Subnets[:1] }} {
+	for _, change := range []func(*lbInput){internal, dualStack, guardedBy(w.SharedSecurityGroup), func(in *lbInput) {
+		in.Subnets = in.Subnets[:1]
+	}} {
 		w.is(code(w.elb.CreateLoadBalancer(ctx, w.lbInput(named, change))), "DuplicateLoadBalancerName")
 	}
 	w.is(len(w.sim.Snapshot().LoadBalancers), 1)
@@ -101,10 +105,14 @@ func (w *world) setSubnets(lb *string, subnets ...string) string {
 func TestEndpointServiceBlocksDeletionAndZoneRemoval(t *testing.T) {
 	w := plainWorld(t)
 	lb := w.lb()
-	service := must(w.ec2.CreateVpcEndpointServiceConfiguration(ctx, &ec2.CreateVpcEndpointServiceConfigurationInput{NetworkLoadBalancerArns: []string{*lb}}))
+	service := must(w.ec2.CreateVpcEndpointServiceConfiguration(ctx, &ec2.CreateVpcEndpointServiceConfigurationInput{
+		NetworkLoadBalancerArns: []string{*lb},
+	}))
 	w.is(w.deleteLB(lb), "ResourceInUse")
 	w.is(w.setSubnets(lb, w.Zones[0].PublicSubnet), misconfigured)
-	must(w.ec2.DeleteVpcEndpointServiceConfigurations(ctx, &ec2.DeleteVpcEndpointServiceConfigurationsInput{ServiceIds: []string{*service.ServiceConfiguration.ServiceId}}))
+	must(w.ec2.DeleteVpcEndpointServiceConfigurations(ctx, &ec2.DeleteVpcEndpointServiceConfigurationsInput{
+		ServiceIds: []string{*service.ServiceConfiguration.ServiceId},
+	}))
 	w.is(w.deleteLB(lb), ok)
 }
 
@@ -114,9 +122,13 @@ func TestInterfacesOutliveTheLoadBalancerAndHoldItsGroups(t *testing.T) {
 	lb := w.lb(guardedBy(sg))
 	w.is(w.deleteLB(lb), ok)
 	_, path, _ := strings.Cut(*lb, "loadbalancer/")
-	lingering := must(w.ec2.DescribeNetworkInterfaces(ctx, &ec2.DescribeNetworkInterfacesInput{Filters: filter("description", "ELB "+path)})).NetworkInterfaces
+	lingering := must(w.ec2.DescribeNetworkInterfaces(ctx,
+		&ec2.DescribeNetworkInterfacesInput{Filters: filter("description", "ELB "+path)})).NetworkInterfaces
 	w.is(len(lingering), 2)
-	w.is(code(w.ec2.DeleteNetworkInterface(ctx, &ec2.DeleteNetworkInterfaceInput{NetworkInterfaceId: lingering[0].NetworkInterfaceId})), "InvalidNetworkInterface.InUse")
+	w.is(
+		code(w.ec2.DeleteNetworkInterface(ctx,
+			&ec2.DeleteNetworkInterfaceInput{NetworkInterfaceId: lingering[0].NetworkInterfaceId})),
+		"InvalidNetworkInterface.InUse")
 	w.is(w.deleteSecurityGroup(sg), "DependencyViolation")
 	w.advance(time.Minute)
 	w.is(w.deleteSecurityGroup(sg), ok)
@@ -141,30 +153,41 @@ func TestPlacementRules(t *testing.T) {
 		edits edits
 		want  string
 	}{
-		"no subnet":                   {edits{mapped()}, invalid},
-		"not a network type":          {edits{func(in *lbInput) { in.Type = "" }}, invalid},
-		"two subnets in a zone":       {edits{mapped(m{SubnetId: a}, m{SubnetId: &w.Zones[0].PrivateSubnet})}, misconfigured},
-		"subnets and mappings":        {edits{func(in *lbInput) { in.SubnetMappings = []m{{SubnetId: a}} }}, misconfigured},
-		"two VPCs":                    {edits{mapped(m{SubnetId: b}, m{SubnetId: foreign})}, misconfigured},
-		"absent subnet":               {edits{mapped(m{SubnetId: new("subnet-0")})}, "SubnetNotFound"},
-		"seven free addresses":        {edits{mapped(m{SubnetId: tiny})}, "InvalidSubnet"},
-		"Local Zone":                  {edits{mapped(m{SubnetId: w.subnet("10.0.201.0/24", "us-east-1-lz-1a")})}, "AvailabilityZoneNotSupported"},
-		"absent Elastic IP":           {edits{mapped(m{SubnetId: a, AllocationId: new("eipalloc-0")})}, "AllocationIdNotFound"},
-		"taken Elastic IP":            {edits{mapped(m{SubnetId: a, AllocationId: taken})}, "ResourceInUse"},
-		"one Elastic IP twice":        {edits{mapped(m{SubnetId: a, AllocationId: free}, m{SubnetId: b, AllocationId: free})}, "ResourceInUse"},
+		"no subnet":             {edits{mapped()}, invalid},
+		"not a network type":    {edits{func(in *lbInput) { in.Type = "" }}, invalid},
+		"two subnets in a zone": {edits{mapped(m{SubnetId: a}, m{SubnetId: &w.Zones[0].PrivateSubnet})}, misconfigured},
+		"subnets and mappings":  {edits{func(in *lbInput) { in.SubnetMappings = []m{{SubnetId: a}} }}, misconfigured},
+		"two VPCs":              {edits{mapped(m{SubnetId: b}, m{SubnetId: foreign})}, misconfigured},
+		"absent subnet":         {edits{mapped(m{SubnetId: new("subnet-0")})}, "SubnetNotFound"},
+		"seven free addresses":  {edits{mapped(m{SubnetId: tiny})}, "InvalidSubnet"},
+		"Local Zone": {edits{mapped(m{SubnetId: w.subnet("10.0.201.0/24", "us-east-1-lz-1a")})},
+			"AvailabilityZoneNotSupported"},
+		"absent Elastic IP": {edits{mapped(m{SubnetId: a, AllocationId: new("eipalloc-0")})},
+			"AllocationIdNotFound"},
+		"taken Elastic IP": {edits{mapped(m{SubnetId: a, AllocationId: taken})}, "ResourceInUse"},
+		"one Elastic IP twice": {edits{mapped(m{SubnetId: a, AllocationId: free}, m{SubnetId: b, AllocationId: free})},
+			"ResourceInUse"},
 		"Elastic IP when internal":    {edits{internal, mapped(m{SubnetId: a, AllocationId: free})}, misconfigured},
 		"private address when public": {edits{mapped(m{SubnetId: a, PrivateIPv4Address: new("10.0.1.2")})}, misconfigured},
-		"private address taken":       {edits{internal, mapped(m{SubnetId: a, PrivateIPv4Address: new("10.0.1.1")})}, misconfigured},
-		"private address reserved":    {edits{internal, mapped(m{SubnetId: a, PrivateIPv4Address: new("10.0.0.3")})}, misconfigured},
-		"private address elsewhere":   {edits{internal, mapped(m{SubnetId: b, PrivateIPv4Address: new("10.0.1.2")})}, misconfigured},
-		"IPv6 address on IPv4":        {edits{mapped(m{SubnetId: a, IPv6Address: new("2600:1f18:1::99")})}, misconfigured},
-		"IPv6 address on dual stack":  {edits{dualStack, mapped(m{SubnetId: a, IPv6Address: new("2600:1f18:1::99")})}, ok},
-		"dual stack without IPv6":     {edits{dualStack, mapped(m{SubnetId: foreign})}, "InvalidSubnet"},
-		"source NAT on IPv4":          {edits{nat}, misconfigured},
-		"source NAT prefix of /80":    {edits{dualStack, nat, mapped(m{SubnetId: a, SourceNatIpv6Prefix: new("2600:1f18:1:0:9::/80")})}, ok},
-		"source NAT prefix of /64":    {edits{dualStack, nat, mapped(m{SubnetId: a, SourceNatIpv6Prefix: new("2600:1f18:1::/64")})}, misconfigured},
-		"absent security group":       {edits{guardedBy("sg-0")}, "InvalidSecurityGroup"},
-		"six security groups":         {edits{guardedBy(numbered(6, func(int) string { return w.securityGroup() })...)}, misconfigured},
+		"private address taken": {edits{internal, mapped(m{SubnetId: a, PrivateIPv4Address: new("10.0.1.1")})},
+			misconfigured},
+		"private address reserved": {edits{internal, mapped(m{SubnetId: a, PrivateIPv4Address: new("10.0.0.3")})},
+			misconfigured},
+		"private address elsewhere": {edits{internal, mapped(m{SubnetId: b, PrivateIPv4Address: new("10.0.1.2")})},
+			misconfigured},
+		"IPv6 address on IPv4":       {edits{mapped(m{SubnetId: a, IPv6Address: new("2600:1f18:1::99")})}, misconfigured},
+		"IPv6 address on dual stack": {edits{dualStack, mapped(m{SubnetId: a, IPv6Address: new("2600:1f18:1::99")})}, ok},
+		"dual stack without IPv6":    {edits{dualStack, mapped(m{SubnetId: foreign})}, "InvalidSubnet"},
+		"source NAT on IPv4":         {edits{nat}, misconfigured},
+		"source NAT prefix of /80": {edits{
+			dualStack, nat, mapped(m{SubnetId: a, SourceNatIpv6Prefix: new("2600:1f18:1:0:9::/80")}),
+		}, ok},
+		"source NAT prefix of /64": {edits{
+			dualStack, nat, mapped(m{SubnetId: a, SourceNatIpv6Prefix: new("2600:1f18:1::/64")}),
+		}, misconfigured},
+		"absent security group": {edits{guardedBy("sg-0")}, "InvalidSecurityGroup"},
+		"six security groups": {edits{guardedBy(numbered(6, func(int) string { return w.securityGroup() })...)},
+			misconfigured},
 	} {
 		if got := code(w.elb.CreateLoadBalancer(ctx, w.lbInput(c.edits...))); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
@@ -187,7 +210,9 @@ func TestSetSubnetsAddsAndRemovesZonesButSwapsInTwoSteps(t *testing.T) {
 func TestAddressOfAnEnabledSubnetCannotChange(t *testing.T) {
 	w := plainWorld(t)
 	remap := func(lb *string, m types.SubnetMapping) string {
-		return code(w.elb.SetSubnets(ctx, &elb.SetSubnetsInput{LoadBalancerArn: lb, SubnetMappings: []types.SubnetMapping{m}}))
+		return code(w.elb.SetSubnets(ctx, &elb.SetSubnetsInput{
+			LoadBalancerArn: lb, SubnetMappings: []types.SubnetMapping{m},
+		}))
 	}
 	ip := must(w.ec2.AllocateAddress(ctx, nil))
 	elastic := types.SubnetMapping{SubnetId: &w.Zones[0].PublicSubnet, AllocationId: ip.AllocationId}
@@ -215,7 +240,9 @@ func TestAddressTypeChangesOnlyIfListenersStillFit(t *testing.T) {
 	w.listen(udp, "UDP", 53, w.group(speaking("UDP")))
 	w.is(set(udp, "dualstack"), misconfigured)
 
-	out := must(w.elb.SetSubnets(ctx, &elb.SetSubnetsInput{LoadBalancerArn: lb, Subnets: []string{w.Zones[0].PublicSubnet}, EnablePrefixForIpv6SourceNat: "on"}))
+	out := must(w.elb.SetSubnets(ctx, &elb.SetSubnetsInput{
+		LoadBalancerArn: lb, Subnets: []string{w.Zones[0].PublicSubnet}, EnablePrefixForIpv6SourceNat: "on",
+	}))
 	w.is(out.AvailabilityZones[0].SourceNatIpv6Prefixes, []string{"2600:1f18:1:0:1::/80"})
 }
 
@@ -223,7 +250,8 @@ func TestSecurityGroupsCanBeChangedButNotGainedOrLost(t *testing.T) {
 	w := plainWorld(t)
 	set := func(lb *string, groups ...string) string {
 		return code(w.elb.SetSecurityGroups(ctx, &elb.SetSecurityGroupsInput{
-			LoadBalancerArn: lb, SecurityGroups: append([]string{}, groups...), EnforceSecurityGroupInboundRulesOnPrivateLinkTraffic: "off",
+			LoadBalancerArn: lb, SecurityGroups: append([]string{},
+				groups...), EnforceSecurityGroupInboundRulesOnPrivateLinkTraffic: "off",
 		}))
 	}
 	first, second := w.securityGroup(), w.securityGroup()
@@ -264,9 +292,12 @@ func TestCapacityReservation(t *testing.T) {
 	lb, tls := w.lb(), w.lb()
 	w.is([]string{reserve(lb, 9000), reserve(lb, 9500)}, []string{ok, "CapacityReservationPending"})
 	w.advance(time.Minute)
-	zone := must(w.elb.DescribeCapacityReservation(ctx, &elb.DescribeCapacityReservationInput{LoadBalancerArn: lb})).CapacityReservationState[0]
+	zone := must(w.elb.DescribeCapacityReservation(ctx,
+		&elb.DescribeCapacityReservationInput{LoadBalancerArn: lb})).CapacityReservationState[0]
 	w.is(zone.EffectiveCapacityUnits, new(4500.0))
-	w.is([]string{reserve(lb, 8000), reserve(lb, 7000), reserve(lb, 6000)}, []string{ok, ok, "CapacityDecreaseRequestLimitExceeded"})
+	w.is([]string{reserve(lb, 8000), reserve(lb, 7000), reserve(lb, 6000)}, []string{
+		ok, ok, "CapacityDecreaseRequestLimitExceeded",
+	})
 	w.advance(24 * time.Hour)
 	w.is(reserve(lb, 6000), ok)
 

@@ -20,7 +20,9 @@ func errCapacityWithTLS() error {
 	return misconfigured("Capacity reservation is not supported on Network Load Balancers with TLS listeners")
 }
 
-func (s *Sim) modifyCapacityReservation(in *elb.ModifyCapacityReservationInput) (*elb.ModifyCapacityReservationOutput, error) {
+func (s *Sim) modifyCapacityReservation(
+	in *elb.ModifyCapacityReservationInput,
+) (*elb.ModifyCapacityReservationOutput, error) {
 	lb, err := s.findBalancer(val(in.LoadBalancerArn))
 	if err != nil {
 		return nil, err
@@ -29,7 +31,9 @@ func (s *Sim) modifyCapacityReservation(in *elb.ModifyCapacityReservationInput) 
 	switch {
 	case units < 0 || val(in.ResetCapacityReservation) == (val(in.MinimumLoadBalancerCapacity).CapacityUnits != nil):
 		return nil, invalid("Specify either a number of CapacityUnits or ResetCapacityReservation")
-	case units > 0 && slices.ContainsFunc(sortedValues(lb.listeners), func(l *listener) bool { return l.protocol == protoTLS }):
+	case units > 0 && slices.ContainsFunc(sortedValues(lb.listeners), func(l *listener) bool {
+		return l.protocol == protoTLS
+	}):
 		return nil, errCapacityWithTLS()
 	case s.opts.Unsure.CapacityNeedsActive && s.now.Before(lb.activeAt):
 		return nil, misconfigured("Capacity cannot be reserved while the load balancer is provisioning")
@@ -47,7 +51,9 @@ func (s *Sim) modifyCapacityReservation(in *elb.ModifyCapacityReservationInput) 
 	return new(elb.ModifyCapacityReservationOutput(s.viewCapacity(lb))), nil
 }
 
-func (s *Sim) describeCapacityReservation(in *elb.DescribeCapacityReservationInput) (*elb.DescribeCapacityReservationOutput, error) {
+func (s *Sim) describeCapacityReservation(
+	in *elb.DescribeCapacityReservationInput,
+) (*elb.DescribeCapacityReservationOutput, error) {
 	lb, err := s.findBalancer(val(in.LoadBalancerArn))
 	if err != nil {
 		return nil, err
@@ -70,7 +76,9 @@ func (s *Sim) viewCapacity(lb *balancer) elb.DescribeCapacityReservationOutput {
 	}
 	out.CapacityReservationState = each(sortedKeys(lb.nodes), func(zone string) elbtypes.ZonalCapacityReservationState {
 		state := elbtypes.ZonalCapacityReservationState{
-			AvailabilityZone: &zone, State: &elbtypes.CapacityReservationStatus{Code: elbtypes.CapacityReservationStateEnumPending},
+			AvailabilityZone: &zone, State: &elbtypes.CapacityReservationStatus{
+				Code: elbtypes.CapacityReservationStateEnumPending,
+			},
 		}
 		if !s.now.Before(c.readyAt) {
 			state.State.Code = elbtypes.CapacityReservationStateEnumProvisioned

@@ -11,7 +11,8 @@ func (s *Sim) ZonesInDNS(loadBalancerARN string) (zones []string) {
 			return
 		}
 		zones = sortedKeys(lb.nodes)
-		if sound := slices.DeleteFunc(slices.Clone(zones), func(zone string) bool { return s.failsOver(lb, zone) }); len(sound) > 0 {
+		if sound := slices.DeleteFunc(slices.Clone(zones),
+			func(zone string) bool { return s.failsOver(lb, zone) }); len(sound) > 0 {
 			zones = sound
 		}
 	})
@@ -40,7 +41,8 @@ func (s *Sim) isBelowDNSThreshold(g *targetGroup, zone string) bool {
 			}
 		}
 	}
-	return passing < g.attributes.number(threshold+"count") || passing*100 < g.attributes.number(threshold+"percentage")*registered
+	return passing < g.attributes.number(threshold+"count") ||
+		passing*100 < g.attributes.number(threshold+"percentage")*registered
 }
 
 func (g *targetGroup) spansZones(lb *balancer) bool {

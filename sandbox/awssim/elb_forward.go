@@ -26,7 +26,8 @@ func (s *Sim) parseActions(actions []elbtypes.Action) (forwards []forward, stick
 	}
 	action := actions[0]
 	if len(actions) > 1 || action.Type != elbtypes.ActionTypeEnumForward {
-		return nil, false, refuse("InvalidLoadBalancerAction", "Network Load Balancers take exactly one action, of type forward")
+		return nil, false, refuse("InvalidLoadBalancerAction", "Network Load Balancers take exactly one action, of "+
+			"type forward")
 	}
 	config := val(action.ForwardConfig)
 	tuples := config.TargetGroups
@@ -34,7 +35,8 @@ func (s *Sim) parseActions(actions []elbtypes.Action) (forwards []forward, stick
 	case arn != nil && len(tuples) == 0:
 		tuples = []elbtypes.TargetGroupTuple{{TargetGroupArn: arn}}
 	case arn != nil && (len(tuples) > 1 || val(tuples[0].TargetGroupArn) != *arn):
-		return nil, false, invalid("With both TargetGroupArn and ForwardConfig, ForwardConfig must name only that target group")
+		return nil, false, invalid("With both TargetGroupArn and ForwardConfig, ForwardConfig must name only that " +
+			"target group")
 	case len(tuples) == 0 || len(tuples) > s.groupsPerAction():
 		return nil, false, invalid("A forward action must name 1 to %d target groups", s.groupsPerAction())
 	}
@@ -83,9 +85,11 @@ func (s *Sim) checkListener(lb *balancer, self *listener, c listenerConfig) erro
 func (s *Sim) checkForward(lb *balancer, c listenerConfig, g *targetGroup) error {
 	switch first := c.forwards[0].group; {
 	case g.balancer != nil && g.balancer != lb:
-		return refuse("TargetGroupAssociationLimit", "The following target groups cannot be associated with more than one load balancer: %s", g.id)
+		return refuse("TargetGroupAssociationLimit", "The following target groups cannot be associated with more than one "+
+			"load balancer: %s", g.id)
 	case !slices.Contains(groupProtocolsFor[c.protocol], g.protocol):
-		return refuse("IncompatibleProtocols", "A %s listener cannot forward to the %s target group '%s'", c.protocol, g.protocol, g.id)
+		return refuse("IncompatibleProtocols", "A %s listener cannot forward to the %s target group '%s'", c.protocol,
+			g.protocol, g.id)
 	case g.vpc != lb.vpc && !s.opts.Unsure.CrossVPCGroupsAllowed:
 		return misconfigured("Target group '%s' is in a different VPC than the load balancer", g.id)
 	case g.ipv6 != first.ipv6:
@@ -104,7 +108,8 @@ func (c listenerConfig) checkStickyGroup() error {
 		return misconfigured("Stickiness is not supported on TLS listeners")
 	}
 	if len(c.forwards) > 1 && !c.sticky {
-		return misconfigured("You must enable group stickiness on an action with several target groups when one has stickiness enabled")
+		return misconfigured("You must enable group stickiness on an action with several target groups when one has " +
+			"stickiness enabled")
 	}
 	return nil
 }

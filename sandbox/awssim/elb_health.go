@@ -22,9 +22,13 @@ var (
 	firstChecks   = health{"initial", "Elb.InitialHealthChecking", "Initial health checks in progress"}
 	draining      = health{"draining", "Target.DeregistrationInProgress", "Target deregistration is in progress"}
 	notRegistered = health{"unused", "Target.NotRegistered", "Target is not registered to the target group"}
-	groupUnused   = health{"unused", "Target.NotInUse", "Target group is not configured to receive traffic from the load balancer"}
-	zoneUnused    = health{"unused", "Target.NotInUse", "Target is in an Availability Zone that is not enabled for the load balancer"}
-	notRunning    = health{"unused", "Target.InvalidState", "Target is in the stopped or terminated state"}
+	groupUnused   = health{
+		"unused", "Target.NotInUse", "Target group is not configured to receive traffic from the load balancer",
+	}
+	zoneUnused = health{
+		"unused", "Target.NotInUse", "Target is in an Availability Zone that is not enabled for the load balancer",
+	}
+	notRunning = health{"unused", "Target.InvalidState", "Target is in the stopped or terminated state"}
 )
 
 func (s *Sim) healthOf(g *targetGroup, t *target) health {
@@ -85,7 +89,9 @@ func (s *Sim) describeTargetHealth(in *elb.DescribeTargetHealthInput) (*elb.Desc
 			h = healthy
 		}
 		out := elbtypes.TargetHealthDescription{
-			Target:          &elbtypes.TargetDescription{Id: new(t.id), Port: new(t.port), QuicServerId: optional(t.quicServerID)},
+			Target: &elbtypes.TargetDescription{
+				Id: new(t.id), Port: new(t.port), QuicServerId: optional(t.quicServerID),
+			},
 			HealthCheckPort: new(strconv.Itoa(int(g.check.portFor(t.targetKey)))),
 			TargetHealth:    &elbtypes.TargetHealth{State: h.state, Reason: h.reason, Description: optional(h.description)},
 		}

@@ -20,7 +20,10 @@ type HealthCheck struct {
 }
 
 func defaultCheck(traffic, requested protocol) HealthCheck {
-	c := HealthCheck{Protocol: string(protoTCP), Port: trafficPort, IntervalSeconds: 30, TimeoutSeconds: 10, HealthyThreshold: 5, UnhealthyThreshold: 2}
+	c := HealthCheck{
+		Protocol: string(protoTCP), Port: trafficPort, IntervalSeconds: 30, TimeoutSeconds: 10, HealthyThreshold: 5,
+		UnhealthyThreshold: 2,
+	}
 	if isHTTP(traffic) {
 		c.Protocol, c.TimeoutSeconds, c.Matcher = string(protoHTTP), 5, "200"
 	} else if requested == protoHTTP {
@@ -69,15 +72,20 @@ func (s *Sim) checkHealthCheck(c HealthCheck) error {
 		return err
 	case c.Port != trafficPort && !between(1, 65535)(c.Port):
 		return invalid("HealthCheckPort must be %s or a port number, not %q", trafficPort, c.Port)
-	case c.TimeoutSeconds > c.IntervalSeconds, c.TimeoutSeconds == c.IntervalSeconds && s.opts.Unsure.TimeoutMustBeBelowInterval:
-		return invalid("Health check timeout '%d' must be smaller than the interval '%d'", c.TimeoutSeconds, c.IntervalSeconds)
+	case c.TimeoutSeconds > c.IntervalSeconds, c.TimeoutSeconds == c.IntervalSeconds &&
+		s.opts.Unsure.TimeoutMustBeBelowInterval:
+		return invalid("Health check timeout '%d' must be smaller than the interval '%d'", c.TimeoutSeconds,
+			c.IntervalSeconds)
 	}
 	return nil
 }
 
 func checkPath(path string) error {
-	if !strings.HasPrefix(path, "/") || len(path) > 1024 || strings.ContainsFunc(path, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return invalid("HealthCheckPath %q must begin with '/' and have at most 1024 printable ASCII characters, without spaces", path)
+	if !strings.HasPrefix(path, "/") || len(path) > 1024 || strings.ContainsFunc(path, func(r rune) bool {
+		return r <= ' ' || r > '~'
+	}) {
+		return invalid("HealthCheckPath %q must begin with '/' and have at most 1024 printable ASCII characters, "+
+			"without spaces", path)
 	}
 	return nil
 }

@@ -35,7 +35,8 @@ func (c listenerConfig) names(g *targetGroup) bool {
 }
 
 func (c listenerConfig) equal(o listenerConfig) bool {
-	return c.port == o.port && c.protocol == o.protocol && c.tls == o.tls && c.sticky == o.sticky && slices.Equal(c.forwards, o.forwards)
+	return c.port == o.port && c.protocol == o.protocol && c.tls == o.tls && c.sticky == o.sticky &&
+		slices.Equal(c.forwards, o.forwards)
 }
 
 // changedListener applies a request to c; fields left out stay.
@@ -65,8 +66,9 @@ func (s *Sim) createListener(in *elb.CreateListenerInput) (*elb.CreateListenerOu
 	tags, errTags := parseELBTags(in.Tags)
 	lb, errBalancer := s.findBalancer(val(in.LoadBalancerArn))
 	c, err := s.changedListener(listenerConfig{}, &elb.ModifyListenerInput{
-		Port: in.Port, Protocol: in.Protocol, DefaultActions: in.DefaultActions, MutualAuthentication: in.MutualAuthentication,
-		Certificates: in.Certificates, SslPolicy: in.SslPolicy, AlpnPolicy: in.AlpnPolicy,
+		Port: in.Port, Protocol: in.Protocol, DefaultActions: in.DefaultActions,
+		MutualAuthentication: in.MutualAuthentication,
+		Certificates:         in.Certificates, SslPolicy: in.SslPolicy, AlpnPolicy: in.AlpnPolicy,
 	})
 	if err := cmp.Or(errTags, errBalancer, err); err != nil {
 		return nil, err
@@ -81,7 +83,9 @@ func (s *Sim) createListener(in *elb.CreateListenerInput) (*elb.CreateListenerOu
 	if err := s.checkListener(lb, nil, c); err != nil {
 		return nil, err
 	}
-	l := &listener{meta: s.newMeta(s.arn(elbService.iamPrefix, listenerKind+lb.path()+"/"+s.randomHex()), tags), balancer: lb}
+	l := &listener{
+		meta: s.newMeta(s.arn(elbService.iamPrefix, listenerKind+lb.path()+"/"+s.randomHex()), tags), balancer: lb,
+	}
 	s.listeners[l.id] = l
 	s.configure(l, c)
 	return &elb.CreateListenerOutput{Listeners: []elbtypes.Listener{s.viewListener(l)}}, nil

@@ -19,7 +19,8 @@ func TestOneListenerPerPortAndRepeatsAreIdempotent(t *testing.T) {
 	w.is(w.tryListen(lb, "UDP", 53, group), "DuplicateListener")
 	w.is(w.tryListen(lb, "TCP", 53, w.group()), "DuplicateListener")
 	other := w.listen(lb, "TCP", 54, group)
-	w.is(code(w.elb.ModifyListener(ctx, &elb.ModifyListenerInput{ListenerArn: other, Port: new(int32(53))})), "DuplicateListener")
+	w.is(code(w.elb.ModifyListener(ctx, &elb.ModifyListenerInput{ListenerArn: other, Port: new(int32(53))})),
+		"DuplicateListener")
 }
 
 func TestFiftyListenersMayShareOneGroup(t *testing.T) {
@@ -47,7 +48,8 @@ func TestGroupInUseCannotBeDeletedUntilAfterItsLastListener(t *testing.T) {
 func TestListenerAndGroupProtocolsMustMatch(t *testing.T) {
 	w := plainWorld(t)
 	compatible := map[types.ProtocolEnum][]types.ProtocolEnum{
-		"TCP": {"TCP", "TCP_UDP"}, "TLS": {"TCP", "TLS"}, "UDP": {"UDP", "TCP_UDP"}, "TCP_UDP": {"TCP_UDP"}, "QUIC": {"QUIC", "TCP_QUIC"}, "TCP_QUIC": {"TCP_QUIC"},
+		"TCP": {"TCP", "TCP_UDP"}, "TLS": {"TCP", "TLS"}, "UDP": {"UDP", "TCP_UDP"}, "TCP_UDP": {"TCP_UDP"}, "QUIC": {"QUIC",
+			"TCP_QUIC"}, "TCP_QUIC": {"TCP_QUIC"},
 	}
 	for listener, groups := range compatible {
 		for group := range compatible {
@@ -67,18 +69,23 @@ func TestTLSListenerRules(t *testing.T) {
 		edit func(*listenerInput)
 		want string
 	}{
-		"no certificate":        {func(in *listenerInput) { in.Certificates = nil }, invalid},
-		"two certificates":      {func(in *listenerInput) { in.Certificates = certificates(certificate, certificate+"2") }, invalid},
+		"no certificate": {func(in *listenerInput) { in.Certificates = nil }, invalid},
+		"two certificates": {func(in *listenerInput) { in.Certificates = certificates(certificate, certificate+"2") },
+			invalid},
 		"malformed certificate": {func(in *listenerInput) { in.Certificates = certificates("example.com") }, invalid},
-		"absent certificate":    {func(in *listenerInput) { in.Certificates = certificates(certificate + "-gone") }, "CertificateNotFound"},
+		"absent certificate": {func(in *listenerInput) { in.Certificates = certificates(certificate + "-gone") },
+			"CertificateNotFound"},
 		"IAM certificate": {func(in *listenerInput) {
 			in.Certificates = certificates("arn:aws:iam::123456789012:server-certificate/a")
 		}, ok},
-		"certificate on TCP":    {func(in *listenerInput) { in.Protocol = "TCP" }, invalid},
-		"unknown policy":        {func(in *listenerInput) { in.SslPolicy = new("ELBSecurityPolicy-1999") }, "SSLPolicyNotFound"},
-		"unknown ALPN policy":   {func(in *listenerInput) { in.AlpnPolicy = []string{"h2"} }, "ALPNPolicyNotFound"},
-		"mixed group protocols": {func(in *listenerInput) { in.DefaultActions = forward([]*string{w.group(), w.group(speaking("TLS"))}) }, misconfigured},
-		"group stickiness":      {func(in *listenerInput) { in.DefaultActions = stuck(in.DefaultActions) }, misconfigured},
+		"certificate on TCP": {func(in *listenerInput) { in.Protocol = "TCP" }, invalid},
+		"unknown policy": {func(in *listenerInput) { in.SslPolicy = new("ELBSecurityPolicy-1999") },
+			"SSLPolicyNotFound"},
+		"unknown ALPN policy": {func(in *listenerInput) { in.AlpnPolicy = []string{"h2"} }, "ALPNPolicyNotFound"},
+		"mixed group protocols": {func(in *listenerInput) {
+			in.DefaultActions = forward([]*string{w.group(), w.group(speaking("TLS"))})
+		}, misconfigured},
+		"group stickiness": {func(in *listenerInput) { in.DefaultActions = stuck(in.DefaultActions) }, misconfigured},
 	} {
 		in := listenerOn(w.lb(), "TLS", 443, w.group())
 		c.edit(in)
@@ -97,26 +104,40 @@ func TestListenerCertificates(t *testing.T) {
 	w := plainWorld(t)
 	listener := w.listen(w.lb(), "TLS", 443, w.group())
 	add := func(arns ...string) string {
-		return code(w.elb.AddListenerCertificates(ctx, &elb.AddListenerCertificatesInput{ListenerArn: listener, Certificates: certificates(arns...)}))
+		return code(w.elb.AddListenerCertificates(ctx, &elb.AddListenerCertificatesInput{
+			ListenerArn: listener, Certificates: certificates(arns...),
+		}))
 	}
 	remove := func(arn string) string {
-		return code(w.elb.RemoveListenerCertificates(ctx, &elb.RemoveListenerCertificatesInput{ListenerArn: listener, Certificates: certificates(arn)}))
+		return code(w.elb.RemoveListenerCertificates(ctx, &elb.RemoveListenerCertificatesInput{
+			ListenerArn: listener, Certificates: certificates(arn),
+		}))
 	}
 	w.is(add(certificate+"a", certificate+"b"), invalid)
 	w.is(remove(certificate), "OperationNotPermitted")
 	for i := range 25 {
 		w.is(add(fmt.Sprint(certificate, i)), ok)
 	}
-	w.is([]string{add(certificate + "0"), add(certificate + "a"), remove(certificate + "0"), add(certificate)}, []string{ok, "TooManyCertificates", ok, ok})
-	w.is(len(must(w.elb.DescribeListenerCertificates(ctx, &elb.DescribeListenerCertificatesInput{ListenerArn: listener})).Certificates), 26)
+	w.is([]string{add(certificate + "0"), add(certificate + "a"), remove(certificate + "0"), add(certificate)}, []string{
+		ok, "TooManyCertificates", ok, ok,
+	})
+	w.is(
+		len(must(w.elb.DescribeListenerCertificates(ctx,
+			&elb.DescribeListenerCertificatesInput{ListenerArn: listener})).Certificates), 26)
 }
 
 func TestModifyListenerKeepsOmittedFieldsAndMovesGroups(t *testing.T) {
 	w := plainWorld(t)
 	lb, before, after := w.lb(), w.group(), w.group()
 	listener := w.listen(lb, "TLS", 443, before)
-	moved := must(w.elb.ModifyListener(ctx, &elb.ModifyListenerInput{ListenerArn: listener, DefaultActions: []types.Action{{Type: "forward", TargetGroupArn: after}}})).Listeners[0]
-	w.is([]any{*moved.Port, *moved.SslPolicy, *moved.Certificates[0].CertificateArn}, []any{int32(443), "ELBSecurityPolicy-2016-08", certificate})
+	moved := must(
+		w.elb.ModifyListener(ctx,
+			&elb.ModifyListenerInput{
+				ListenerArn: listener, DefaultActions: []types.Action{{Type: "forward", TargetGroupArn: after}},
+			})).Listeners[0]
+	w.is([]any{*moved.Port, *moved.SslPolicy, *moved.Certificates[0].CertificateArn}, []any{
+		int32(443), "ELBSecurityPolicy-2016-08", certificate,
+	})
 	attached := must(w.elb.DescribeTargetGroups(ctx, &elb.DescribeTargetGroupsInput{LoadBalancerArn: lb})).TargetGroups
 	w.is([]any{len(attached), attached[0].TargetGroupArn, attached[0].LoadBalancerArns}, []any{1, after, []string{*lb}})
 	w.is(w.tryListen(w.lb(), "TCP", 80, before), ok)
@@ -161,7 +182,8 @@ func TestQUICRules(t *testing.T) {
 	listener := w.listen(lb, "QUIC", 443, group)
 	w.is(w.tryListen(lb, "QUIC", 444, quic()), misconfigured)
 	w.is(w.tryListen(lb, "UDP", 53, udp), misconfigured)
-	w.is(code(w.elb.ModifyListener(ctx, &elb.ModifyListenerInput{ListenerArn: listener, Port: new(int32(444))})), misconfigured)
+	w.is(code(w.elb.ModifyListener(ctx, &elb.ModifyListenerInput{ListenerArn: listener, Port: new(int32(444))})),
+		misconfigured)
 	w.is(w.register(group, targets("10.0.64.9")...), invalid)
 	identified := types.TargetDescription{Id: new("10.0.64.9"), QuicServerId: new("0x0123456789abcdef")}
 	w.is([]string{w.register(group, identified), w.register(udp, identified)}, []string{ok, invalid})
@@ -178,10 +200,14 @@ func TestOnlyTCPListenersHaveAnIdleTimeout(t *testing.T) {
 	lb := w.lb()
 	set := func(listener *string, seconds string) string {
 		return code(w.elb.ModifyListenerAttributes(ctx, &elb.ModifyListenerAttributesInput{
-			ListenerArn: listener, Attributes: []types.ListenerAttribute{{Key: new("tcp.idle_timeout.seconds"), Value: &seconds}},
+			ListenerArn: listener, Attributes: []types.ListenerAttribute{
+				{Key: new("tcp.idle_timeout.seconds"), Value: &seconds},
+			},
 		}))
 	}
 	tcp, tls := w.listen(lb, "TCP", 80, w.group()), w.listen(lb, "TLS", 443, w.group())
-	w.is(must(w.elb.DescribeListenerAttributes(ctx, &elb.DescribeListenerAttributesInput{ListenerArn: tcp})).Attributes[0].Value, new("350"))
+	w.is(
+		must(w.elb.DescribeListenerAttributes(ctx,
+			&elb.DescribeListenerAttributesInput{ListenerArn: tcp})).Attributes[0].Value, new("350"))
 	w.is([]string{set(tcp, "59"), set(tcp, "6000"), set(tls, "400")}, []string{invalid, ok, invalid})
 }

@@ -64,7 +64,9 @@ func TestSourceNATIsFixedWhileThereIsAUDPListener(t *testing.T) {
 		}))
 	}
 	listener := w.listen(lb, "UDP", 53, w.group(speaking("UDP"), ofIPv6))
-	w.is([]string{set("on", new(first)), set("on", new(second)), set("off", nil)}, []string{ok, misconfigured, misconfigured})
+	w.is([]string{set("on", new(first)), set("on", new(second)), set("off", nil)}, []string{
+		ok, misconfigured, misconfigured,
+	})
 	must(w.elb.DeleteListener(ctx, &elb.DeleteListenerInput{ListenerArn: listener}))
 	w.is([]string{set("on", new(second)), set("off", nil)}, []string{ok, ok})
 }
@@ -74,7 +76,9 @@ func TestAnIPv6InstanceTargetNeedsAPrimaryAddress(t *testing.T) {
 	group, instance := w.group(ofInstances, ofIPv6), w.sim.LaunchInstance(w.Zones[0].PrivateSubnet, w.NodeSecurityGroup)
 	for _, primary := range []bool{false, true} {
 		w.sim.SetPrimaryIPv6(instance.ID, primary)
-		found := must(w.ec2.DescribeNetworkInterfaces(ctx, &ec2.DescribeNetworkInterfacesInput{Filters: filter("attachment.instance-id", instance.ID)}))
+		found := must(w.ec2.DescribeNetworkInterfaces(ctx, &ec2.DescribeNetworkInterfacesInput{
+			Filters: filter("attachment.instance-id", instance.ID),
+		}))
 		w.is(*found.NetworkInterfaces[0].Ipv6Addresses[0].IsPrimaryIpv6, primary)
 		w.is(w.register(group, targets(instance.ID)...), pick(primary, ok, "InvalidTarget"))
 	}

@@ -15,7 +15,9 @@ import (
 type addressing struct{ dualStack, sourceNAT bool }
 
 // with applies the settings of a request; those left out stay.
-func (a addressing) with(kind elbtypes.IpAddressType, nat elbtypes.EnablePrefixForIpv6SourceNatEnum) (addressing, error) {
+func (a addressing) with(
+	kind elbtypes.IpAddressType, nat elbtypes.EnablePrefixForIpv6SourceNatEnum,
+) (addressing, error) {
 	if kind != "" {
 		a.dualStack = kind == elbtypes.IpAddressTypeDualstack
 	}
@@ -60,7 +62,9 @@ type node struct {
 	assignedNAT netip.Prefix
 }
 
-func (s *Sim) parseMappings(lb *balancer, a addressing, subnets []string, list []elbtypes.SubnetMapping) ([]mapping, error) {
+func (s *Sim) parseMappings(
+	lb *balancer, a addressing, subnets []string, list []elbtypes.SubnetMapping,
+) ([]mapping, error) {
 	if len(subnets) > 0 && len(list) > 0 {
 		return nil, misconfigured("You can specify either subnets or subnet mappings, not both")
 	}
@@ -99,7 +103,8 @@ func (s *Sim) parseMapping(lb *balancer, a addressing, in elbtypes.SubnetMapping
 	}
 	switch {
 	case m.subnet.zone.kind == localZone:
-		return m, refuse("AvailabilityZoneNotSupported", "Network Load Balancers are not supported in the Local Zone %s", m.subnet.zone.id)
+		return m, refuse("AvailabilityZoneNotSupported", "Network Load Balancers are not supported in the Local Zone %s",
+			m.subnet.zone.id)
 	case in.AllocationId != nil && lb.internal:
 		return m, misconfigured("Elastic IPs are not supported for internal load balancers")
 	case in.PrivateIPv4Address != nil && !lb.internal:
@@ -167,13 +172,15 @@ func (s *Sim) checkNewNodes(lb *balancer, mappings []mapping) error {
 		case s.now.Before(lb.leaving[sub.zone.id]):
 			return misconfigured("The Availability Zone %s is still being removed from the load balancer", sub.zone.id)
 		case sub.v4.free() < needed:
-			return refuse("InvalidSubnet", "Not enough IP space available in %s. ELB requires at least %d free IP addresses in each subnet.", sub.id, needed)
+			return refuse("InvalidSubnet", "Not enough IP space available in %s. ELB requires at least %d free IP addresses "+
+				"in each subnet.", sub.id, needed)
 		case m.elasticIP != nil && m.elasticIP.holder != nil:
 			return refuse("ResourceInUse", "The allocation ID %s is not available for use", m.elasticIP.id)
 		case m.private.IsValid() && !sub.available(m.private), m.ipv6.IsValid() && !sub.available(m.ipv6):
 			return misconfigured("The address chosen in %s is already in use", sub.id)
 		case interfaces > s.opts.Quotas.InterfacesPerVPC:
-			return refuse("TooManyLoadBalancers", "The quota of %d load balancer interfaces in %s has been reached", s.opts.Quotas.InterfacesPerVPC, lb.vpc.id)
+			return refuse("TooManyLoadBalancers", "The quota of %d load balancer interfaces in %s has been reached",
+				s.opts.Quotas.InterfacesPerVPC, lb.vpc.id)
 		}
 	}
 	return nil
@@ -197,7 +204,8 @@ func (n *node) checkKept(m mapping) error {
 func (lb *balancer) checkNATKept(n *node, m mapping) error {
 	hasUDP := slices.ContainsFunc(sortedValues(lb.listeners), func(l *listener) bool { return isUDP(l.protocol) })
 	if hasUDP && lb.sourceNAT && m.natPrefix.IsValid() && m.natPrefix != cmp.Or(n.natPrefix, n.assignedNAT) {
-		return misconfigured("The source NAT prefix of %s cannot be changed while the load balancer has a UDP listener", n.subnet.id)
+		return misconfigured("The source NAT prefix of %s cannot be changed while the load balancer has a UDP listener",
+			n.subnet.id)
 	}
 	return nil
 }
@@ -275,7 +283,8 @@ func (s *Sim) setSubnets(in *elb.SetSubnetsInput) (*elb.SetSubnetsOutput, error)
 		}
 	}
 	if len(removed) > 0 && lb.endpointService != nil {
-		return nil, misconfigured("A zone cannot be removed while the load balancer serves the endpoint service %s", lb.endpointService.id)
+		return nil, misconfigured("A zone cannot be removed while the load balancer serves the endpoint service %s",
+			lb.endpointService.id)
 	}
 	if err := cmp.Or(s.checkNewNodes(lb, mappings), s.checkListenersFit(lb, a)); err != nil {
 		return nil, err
@@ -285,7 +294,8 @@ func (s *Sim) setSubnets(in *elb.SetSubnetsInput) (*elb.SetSubnetsOutput, error)
 	}
 	lb.addressing = a
 	s.placeNodes(lb, mappings)
-	return &elb.SetSubnetsOutput{AvailabilityZones: s.viewNodes(lb), IpAddressType: a.addressType(), EnablePrefixForIpv6SourceNat: a.sourceNATSetting()}, nil
+	return &elb.SetSubnetsOutput{AvailabilityZones: s.viewNodes(lb), IpAddressType: a.addressType(),
+		EnablePrefixForIpv6SourceNat: a.sourceNATSetting()}, nil
 }
 
 func (s *Sim) setIpAddressType(in *elb.SetIpAddressTypeInput) (*elb.SetIpAddressTypeOutput, error) {
@@ -313,10 +323,13 @@ func (s *Sim) setIpAddressType(in *elb.SetIpAddressTypeInput) (*elb.SetIpAddress
 func (s *Sim) viewNodes(lb *balancer) []elbtypes.AvailabilityZone {
 	return each(shuffled(s, sortedKeys(lb.nodes), itself), func(zone string) elbtypes.AvailabilityZone {
 		state := lb.nodes[zone].state()
-		out := elbtypes.AvailabilityZone{ZoneName: &zone, SubnetId: &state.SubnetID, LoadBalancerAddresses: []elbtypes.LoadBalancerAddress{}}
+		out := elbtypes.AvailabilityZone{
+			ZoneName: &zone, SubnetId: &state.SubnetID, LoadBalancerAddresses: []elbtypes.LoadBalancerAddress{},
+		}
 		// Only addresses that the caller chose are listed.
 		address := elbtypes.LoadBalancerAddress{
-			AllocationId: optional(state.AllocationID), PrivateIPv4Address: optional(state.PrivateIPv4), IPv6Address: optional(state.IPv6),
+			AllocationId: optional(state.AllocationID), PrivateIPv4Address: optional(state.PrivateIPv4),
+			IPv6Address: optional(state.IPv6),
 		}
 		if ip := lb.nodes[zone].elasticIP; ip != nil {
 			address.IpAddress = new(ip.address)

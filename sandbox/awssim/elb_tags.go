@@ -29,7 +29,8 @@ func mergedCount(existing, added map[string]string) int {
 }
 
 func forbiddenInTag(r rune) bool {
-	return !isASCIIAlphanumeric(r) && !strings.ContainsRune("_.:/=+-@", r) && !unicode.In(r, unicode.L, unicode.Z, unicode.N)
+	return !isASCIIAlphanumeric(r) && !strings.ContainsRune("_.:/=+-@", r) &&
+		!unicode.In(r, unicode.L, unicode.Z, unicode.N)
 }
 
 func checkTagText(part, text string, least, most int) error {
@@ -60,7 +61,8 @@ func parseELBTags(list []elbtypes.Tag) (map[string]string, error) {
 		return nil, invalid("Tags must have at least one member")
 	}
 	for _, tag := range list {
-		if err := cmp.Or(checkTagText("key", val(tag.Key), 1, 127), checkTagText("value", val(tag.Value), 0, 255)); err != nil {
+		if err := cmp.Or(checkTagText("key", val(tag.Key), 1, 127),
+			checkTagText("value", val(tag.Value), 0, 255)); err != nil {
 			return nil, err
 		}
 	}

@@ -15,7 +15,9 @@ func TestAddTagsMergesIntoOneResource(t *testing.T) {
 	w.is(w.addTags(tags("env", "prod", "empty", ""), *lb), ok)
 	w.is(w.tagsOf(lb), map[string]string{"team": "a", "env": "prod", "empty": ""})
 	w.is(len(w.tagsOf(listener)), 0)
-	must(w.elb.RemoveTags(ctx, &elb.RemoveTagsInput{ResourceArns: []string{*lb}, TagKeys: []string{"team", "empty", "absent"}}))
+	must(w.elb.RemoveTags(ctx, &elb.RemoveTagsInput{
+		ResourceArns: []string{*lb}, TagKeys: []string{"team", "empty", "absent"},
+	}))
 	w.is(w.tagsOf(lb), map[string]string{"env": "prod"})
 }
 
@@ -37,8 +39,12 @@ func TestTagTextRules(t *testing.T) {
 
 func TestFiftyTagsPerResource(t *testing.T) {
 	w := plainWorld(t)
-	group := w.group(func(in *groupInput) { in.Tags = tags(numbered(100, func(i int) string { return fmt.Sprint(i) })...) })
-	w.is([]string{w.addTags(tags("0", "changed"), *group), w.addTags(tags("new", ""), *group)}, []string{ok, "TooManyTags"})
+	group := w.group(func(in *groupInput) {
+		in.Tags = tags(numbered(100, func(i int) string { return fmt.Sprint(i) })...)
+	})
+	w.is([]string{w.addTags(tags("0", "changed"), *group), w.addTags(tags("new", ""), *group)}, []string{
+		ok, "TooManyTags",
+	})
 }
 
 func TestDescribesTakeTwentyARNsAndOneAbsentFailsDescribeTags(t *testing.T) {
@@ -50,9 +56,12 @@ func TestDescribesTakeTwentyARNsAndOneAbsentFailsDescribeTags(t *testing.T) {
 	describe := func(arns ...string) string {
 		return code(w.elb.DescribeLoadBalancers(ctx, &elb.DescribeLoadBalancersInput{LoadBalancerArns: arns}))
 	}
-	w.is([]string{describeTags(arns[1:]...), describeTags(arns...), describe(arns[1:]...), describe(arns...)}, []string{ok, invalid, ok, invalid})
+	w.is([]string{describeTags(arns[1:]...), describeTags(arns...), describe(arns[1:]...), describe(arns...)}, []string{
+		ok, invalid, ok, invalid,
+	})
 	group := w.group()
-	for want, arn := range map[string]*string{"LoadBalancerNotFound": &arns[1], "TargetGroupNotFound": group, "ListenerNotFound": w.listen(&arns[0], "TCP", 80, group)} {
+	for want, arn := range map[string]*string{"LoadBalancerNotFound": &arns[1], "TargetGroupNotFound": group,
+		"ListenerNotFound": w.listen(&arns[0], "TCP", 80, group)} {
 		w.is(describeTags(arns[0], *absent(arn)), want)
 	}
 }

@@ -60,7 +60,8 @@ func (s *Sim) parseBackend(in *elb.CreateTargetGroupInput) (backend, error) {
 	}
 	err := cmp.Or(
 		checkEnum("TargetType", b.targetType, elbtypes.TargetTypeEnumInstance, elbtypes.TargetTypeEnumIp),
-		checkEnum("Protocol", b.protocol, protoTCP, protoTLS, protoUDP, protoTCPUDP, protoQUIC, protoTCPQUIC, protoHTTP, protoHTTPS),
+		checkEnum("Protocol", b.protocol, protoTCP, protoTLS, protoUDP, protoTCPUDP, protoQUIC, protoTCPQUIC,
+			protoHTTP, protoHTTPS),
 		checkEnum("IpAddressType", in.IpAddressType, in.IpAddressType.Values()...),
 		inRange("Port", b.port, 1, 65535),
 	)
@@ -85,7 +86,8 @@ func (s *Sim) createTargetGroup(in *elb.CreateTargetGroupInput) (*elb.CreateTarg
 	tags, errTags := parseELBTags(in.Tags)
 	b, errBackend := s.parseBackend(in)
 	check, errCheck := s.changedCheck(defaultCheck(b.protocol, in.HealthCheckProtocol), &elb.ModifyTargetGroupInput{
-		HealthCheckEnabled: in.HealthCheckEnabled, HealthCheckProtocol: in.HealthCheckProtocol, HealthCheckPort: in.HealthCheckPort,
+		HealthCheckEnabled: in.HealthCheckEnabled, HealthCheckProtocol: in.HealthCheckProtocol,
+		HealthCheckPort: in.HealthCheckPort,
 		HealthCheckPath: in.HealthCheckPath, Matcher: in.Matcher,
 		HealthCheckIntervalSeconds: in.HealthCheckIntervalSeconds, HealthCheckTimeoutSeconds: in.HealthCheckTimeoutSeconds,
 		HealthyThresholdCount: in.HealthyThresholdCount, UnhealthyThresholdCount: in.UnhealthyThresholdCount,
@@ -99,12 +101,15 @@ func (s *Sim) createTargetGroup(in *elb.CreateTargetGroupInput) (*elb.CreateTarg
 	case g != nil:
 		same := g.backend == b && (g.check == check || s.opts.Unsure.RepeatIgnoresHealthCheck)
 		err = s.repeatCreate(&g.meta, same, tags,
-			refuse("DuplicateTargetGroupName", "A target group with the same name '%s' exists, but with different settings", name))
+			refuse("DuplicateTargetGroupName", "A target group with the same name '%s' exists, but with different settings",
+				name))
 	case len(s.targetGroups) >= s.opts.Quotas.TargetGroups:
-		return nil, refuse("TooManyTargetGroups", "The quota of %d target groups has been reached", s.opts.Quotas.TargetGroups)
+		return nil, refuse("TooManyTargetGroups", "The quota of %d target groups has been reached",
+			s.opts.Quotas.TargetGroups)
 	default:
 		g = &targetGroup{
-			meta: s.newMeta(s.arn(elbService.iamPrefix, targetGroupKind+name+"/"+s.randomHex()), tags), backend: b, name: name, check: check,
+			meta: s.newMeta(s.arn(elbService.iamPrefix, targetGroupKind+name+"/"+s.randomHex()), tags), backend: b, name: name,
+			check:      check,
 			attributes: targetGroupDefaults(b), targets: map[targetKey]*target{}, perZone: map[string]int{},
 		}
 		s.targetGroups[g.id], s.targetGroupsByName[name] = g, g
@@ -181,9 +186,11 @@ func (b backend) addressType() elbtypes.TargetGroupIpAddressTypeEnum {
 func (g *targetGroup) view() elbtypes.TargetGroup {
 	c := g.check
 	out := elbtypes.TargetGroup{
-		TargetGroupArn: new(g.id), TargetGroupName: new(g.name), Protocol: g.protocol, Port: new(g.port), VpcId: new(g.vpc.id),
+		TargetGroupArn: new(g.id), TargetGroupName: new(g.name), Protocol: g.protocol, Port: new(g.port),
+		VpcId:      new(g.vpc.id),
 		TargetType: g.targetType, IpAddressType: g.addressType(), LoadBalancerArns: []string{},
-		HealthCheckEnabled: new(true), HealthCheckProtocol: protocol(c.Protocol), HealthCheckPort: &c.Port, HealthCheckPath: optional(c.Path),
+		HealthCheckEnabled: new(true), HealthCheckProtocol: protocol(c.Protocol), HealthCheckPort: &c.Port,
+		HealthCheckPath:            optional(c.Path),
 		HealthCheckIntervalSeconds: &c.IntervalSeconds, HealthCheckTimeoutSeconds: &c.TimeoutSeconds,
 		HealthyThresholdCount: &c.HealthyThreshold, UnhealthyThresholdCount: &c.UnhealthyThreshold,
 	}

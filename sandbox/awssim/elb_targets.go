@@ -39,7 +39,10 @@ var (
 
 // parseTarget checks a target's form, and not whether it exists.
 func (g *targetGroup) parseTarget(in elbtypes.TargetDescription) (*target, error) {
-	t := &target{targetKey: targetKey{val(in.Id), valOr(in.Port, g.port)}, zone: val(in.AvailabilityZone), quicServerID: val(in.QuicServerId)}
+	t := &target{
+		targetKey: targetKey{val(in.Id), valOr(in.Port, g.port)}, zone: val(in.AvailabilityZone),
+		quicServerID: val(in.QuicServerId),
+	}
 	if g.targetType == elbtypes.TargetTypeEnumInstance {
 		if !instanceID.MatchString(t.id) {
 			return nil, invalid("Instance ID '%s' is not valid", printable(t.id))
@@ -226,9 +229,11 @@ func (s *Sim) checkTargetQuotas(lb *balancer, groups []*targetGroup, added []*ta
 	}
 	switch q := s.opts.Quotas; {
 	case total > q.TargetsPerLoadBalancer:
-		return refuse("TooManyTargets", "You cannot have more than %d targets per network load balancer", q.TargetsPerLoadBalancer)
+		return refuse("TooManyTargets", "You cannot have more than %d targets per network load balancer",
+			q.TargetsPerLoadBalancer)
 	case busiest > q.TargetsPerZone:
-		return refuse("TooManyTargets", "You cannot have more than %d targets per network load balancer per Availability Zone", q.TargetsPerZone)
+		return refuse("TooManyTargets", "You cannot have more than %d targets per network load balancer per "+
+			"Availability Zone", q.TargetsPerZone)
 	}
 	return nil
 }

@@ -30,13 +30,18 @@ func TestHealthCheckDefaultsAndChanges(t *testing.T) {
 	check := func() awssim.HealthCheck { return w.sim.Snapshot().TargetGroups[0].HealthCheck }
 	group := w.group(func(in *groupInput) { in.HealthCheckProtocol = "HTTP" })
 	w.is(check(), awssim.HealthCheck{
-		Protocol: "HTTP", Port: "traffic-port", Path: "/", Matcher: "200-399", IntervalSeconds: 30, TimeoutSeconds: 6, HealthyThreshold: 5, UnhealthyThreshold: 2,
+		Protocol: "HTTP", Port: "traffic-port", Path: "/", Matcher: "200-399", IntervalSeconds: 30, TimeoutSeconds: 6,
+		HealthyThreshold: 5, UnhealthyThreshold: 2,
 	})
 	must(w.elb.ModifyTargetGroup(ctx, &elb.ModifyTargetGroupInput{
-		TargetGroupArn: group, HealthCheckProtocol: "TCP", HealthCheckPort: new("9000"), HealthCheckIntervalSeconds: new(int32(5)),
-		HealthCheckTimeoutSeconds: new(int32(2)), HealthyThresholdCount: new(int32(10)), UnhealthyThresholdCount: new(int32(3)),
+		TargetGroupArn: group, HealthCheckProtocol: "TCP", HealthCheckPort: new("9000"), HealthCheckIntervalSeconds: new(
+			int32(5)),
+		HealthCheckTimeoutSeconds: new(int32(2)), HealthyThresholdCount: new(
+			int32(10)), UnhealthyThresholdCount: new(int32(3)),
 	}))
-	w.is(check(), awssim.HealthCheck{Protocol: "TCP", Port: "9000", IntervalSeconds: 5, TimeoutSeconds: 2, HealthyThreshold: 10, UnhealthyThreshold: 3})
+	w.is(check(), awssim.HealthCheck{
+		Protocol: "TCP", Port: "9000", IntervalSeconds: 5, TimeoutSeconds: 2, HealthyThreshold: 10, UnhealthyThreshold: 3,
+	})
 }
 
 func TestInvalidHealthChecks(t *testing.T) {
@@ -70,7 +75,9 @@ func TestTargetGroupAttributes(t *testing.T) {
 	const preserve = "preserve_client_ip.enabled"
 	ip, _, udp, tls := w.group(), w.group(ofInstances), w.group(speaking("UDP")), w.group(speaking("TLS"))
 	groups := w.sim.Snapshot().TargetGroups
-	w.is(numbered(4, func(i int) string { return groups[i].Attributes[preserve] }), []string{"false", "true", "true", "false"})
+	w.is(numbered(4, func(i int) string { return groups[i].Attributes[preserve] }), []string{
+		"false", "true", "true", "false",
+	})
 	w.is(w.setGroupAttribute(udp, preserve, "false"), misconfigured)
 	w.is(w.setGroupAttribute(udp, "target_health_state.unhealthy.connection_termination.enabled", "true"), misconfigured)
 	w.is(w.setGroupAttribute(ip, "target_health_state.unhealthy.draining_interval_seconds", "30"), misconfigured)
@@ -107,7 +114,8 @@ func TestDeregisteredTargetsDrainForTheCappedDelay(t *testing.T) {
 	group, pod := w.group(), targets("10.0.64.9")
 	w.listen(w.lb(), "TCP", 80, group)
 	for delay, lasts := range map[string]time.Duration{"300": time.Minute, "5": 5 * time.Second} {
-		w.is([]string{w.setGroupAttribute(group, "deregistration_delay.timeout_seconds", delay), w.register(group, pod...), w.deregister(group, pod...)}, []string{ok, ok, ok})
+		w.is([]string{w.setGroupAttribute(group, "deregistration_delay.timeout_seconds", delay), w.register(group, pod...),
+			w.deregister(group, pod...)}, []string{ok, ok, ok})
 		w.advance(lasts - 1)
 		w.is(w.health(group), "draining Target.DeregistrationInProgress")
 		w.advance(1)
@@ -126,11 +134,15 @@ func TestInstanceTargetsMustBeRunningSupportedAndInTheVPC(t *testing.T) {
 	w.is(w.register(group, targets(stopped)...), ok)
 	must(w.ec2.StopInstances(ctx, &ec2.StopInstancesInput{InstanceIds: []string{stopped}}))
 	_, err := w.elb.RegisterTargets(ctx, &elb.RegisterTargetsInput{TargetGroupArn: group, Targets: targets(fine, stopped)})
-	w.is([]any{code(0, err), strings.Contains(err.Error(), stopped), strings.Contains(err.Error(), fine)}, []any{"InvalidTarget", true, false})
+	w.is([]any{code(0, err), strings.Contains(err.Error(), stopped), strings.Contains(err.Error(), fine)}, []any{
+		"InvalidTarget", true, false,
+	})
 	w.is(w.health(group), "unused Target.InvalidState")
 
 	_, foreign := w.otherVPC()
-	old := must(w.ec2.RunInstances(ctx, &ec2.RunInstancesInput{MinCount: new(int32(1)), MaxCount: new(int32(1)), SubnetId: &subnet, InstanceType: "m1.small"}))
+	old := must(w.ec2.RunInstances(ctx, &ec2.RunInstancesInput{
+		MinCount: new(int32(1)), MaxCount: new(int32(1)), SubnetId: &subnet, InstanceType: "m1.small",
+	}))
 	for _, id := range []string{"i-00000000000000000", w.sim.LaunchInstance(*foreign).ID, *old.Instances[0].InstanceId} {
 		w.is(w.register(group, targets(id)...), "InvalidTarget")
 	}
@@ -141,8 +153,10 @@ func TestIPTargetsMustBePrivateAndPlaced(t *testing.T) {
 	w := plainWorld(t)
 	group := w.group()
 	for _, c := range [][3]string{
-		{"10.0.64.9", "", ok}, {"10.0.64.9", "us-east-1b", invalid}, {"10.0.64.9", "all", invalid}, {"10.0.250.9", "all", invalid},
-		{"192.168.0.9", "", invalid}, {"192.168.0.9", "all", ok}, {"100.64.0.9", "us-east-1a", ok}, {"203.0.113.9", "all", invalid},
+		{"10.0.64.9", "", ok}, {"10.0.64.9", "us-east-1b", invalid}, {"10.0.64.9", "all", invalid}, {"10.0.250.9",
+			"all", invalid},
+		{"192.168.0.9", "", invalid}, {"192.168.0.9", "all", ok}, {"100.64.0.9", "us-east-1a", ok}, {"203.0.113.9",
+			"all", invalid},
 		{"2600:1f18:1::9", "", invalid}, {"pod", "", invalid},
 	} {
 		target := types.TargetDescription{Id: &c[0], AvailabilityZone: pick(c[1] == "", nil, &c[1])}
@@ -163,8 +177,12 @@ func TestATargetIsAnIDAndAPort(t *testing.T) {
 	w.is(w.register(group, ports("10.0.64.9", 1, 2)...), ok)
 	w.is(w.deregister(group, targets("10.0.64.9")...), ok)
 	w.is(w.deregister(group, ports("10.0.64.9", 1, 1)...), ok)
-	w.is(w.sim.Snapshot().TargetGroups[0].Targets, []awssim.Target{{ID: "10.0.64.9", Port: 2, Zone: "us-east-1a", State: "unused", Reason: "Target.NotInUse"}})
-	asked := must(w.elb.DescribeTargetHealth(ctx, &elb.DescribeTargetHealthInput{TargetGroupArn: group, Targets: targets("10.0.64.9")}))
+	w.is(w.sim.Snapshot().TargetGroups[0].Targets, []awssim.Target{
+		{ID: "10.0.64.9", Port: 2, Zone: "us-east-1a", State: "unused", Reason: "Target.NotInUse"},
+	})
+	asked := must(w.elb.DescribeTargetHealth(ctx, &elb.DescribeTargetHealthInput{
+		TargetGroupArn: group, Targets: targets("10.0.64.9"),
+	}))
 	w.is(string(asked.TargetHealthDescriptions[0].TargetHealth.Reason), "Target.NotRegistered")
 }
 
@@ -173,7 +191,8 @@ func TestTargetQuotas(t *testing.T) {
 	w := newWorld(t, awssim.Options{Delays: awssim.RealisticDelays()})
 	w.sim.SetReadLag(0)
 	lb, big, second := w.lb(), w.group(), w.group()
-	w.is([]string{w.register(big, ports(zoneA, 1, 500)...), w.register(big, ports(zoneB, 1, 500)...), w.register(big, ports(zoneB, 501, 1)...)}, []string{ok, ok, tooMany})
+	w.is([]string{w.register(big, ports(zoneA, 1, 500)...), w.register(big, ports(zoneB, 1, 500)...),
+		w.register(big, ports(zoneB, 501, 1)...)}, []string{ok, ok, tooMany})
 	w.is(w.setLBAttribute(lb, "load_balancing.cross_zone.enabled", "true"), ok)
 	w.is(w.tryListen(lb, "TCP", 80, big), tooMany)
 	w.is(w.setLBAttribute(lb, "load_balancing.cross_zone.enabled", "false"), ok)
@@ -206,7 +225,8 @@ func TestHealthNeedsARuleForTheCheckAndAnAnswer(t *testing.T) {
 		{allow("tcp", 9000, w.SharedSecurityGroup), "healthy"},
 		{allow("-1", 0, "0.0.0.0/0"), "healthy"},
 	} {
-		w.is([]string{w.authorize(w.NodeSecurityGroup, c.rule), w.health(group), w.revoke(w.NodeSecurityGroup, c.rule)}, []string{ok, c.want, ok})
+		w.is([]string{w.authorize(w.NodeSecurityGroup, c.rule), w.health(group), w.revoke(w.NodeSecurityGroup, c.rule)},
+			[]string{ok, c.want, ok})
 	}
 	w.is(probes[0], awssim.Probe{TargetID: pod, Port: 9000, Protocol: "HTTP", Path: "/"})
 	w.sim.ReleasePodAddress(pod)
@@ -220,7 +240,8 @@ func TestPodInterfacesHaveTheirOwnGroups(t *testing.T) {
 	group, sg := w.group(ofIPv6), w.securityGroup()
 	w.listen(w.lb(dualStack), "TCP", 80, group)
 	pod := w.sim.CreatePodInterface(w.Zones[0].PrivateSubnet, sg)
-	w.is([]string{w.register(group, targets(pod.IPv6)...), w.authorize(sg, allow("tcp", 8080, "0.0.0.0/0")), w.health(group)}, []string{ok, ok, failing})
+	w.is([]string{w.register(group, targets(pod.IPv6)...), w.authorize(sg, allow("tcp", 8080, "0.0.0.0/0")),
+		w.health(group)}, []string{ok, ok, failing})
 	w.is([]string{w.authorize(sg, allow("tcp", 8080, "2600:1f18:1::/56")), w.health(group)}, []string{ok, "healthy"})
 	w.sim.ReleasePodAddress(pod.PrivateIP)
 	w.is(w.deleteSecurityGroup(sg), ok)
@@ -229,7 +250,8 @@ func TestPodInterfacesHaveTheirOwnGroups(t *testing.T) {
 func TestPathsFollowListenersRulesWeightsAndPreservation(t *testing.T) {
 	w := plainWorld(t)
 	front, group := w.securityGroup(), w.group(ofInstances, speaking("TCP_UDP"))
-	lb, node := w.lb(guardedBy(front, w.SharedSecurityGroup)), w.sim.LaunchInstance(w.Zones[0].PrivateSubnet, w.NodeSecurityGroup)
+	lb, node := w.lb(guardedBy(front, w.SharedSecurityGroup)), w.sim.LaunchInstance(w.Zones[0].PrivateSubnet,
+		w.NodeSecurityGroup)
 	listener, client := w.listen(lb, "TCP", 80, group), netip.MustParseAddr("192.0.2.7")
 	reached := func(protocol string) bool { return len(w.sim.Paths(*lb, 80, protocol, client)) > 0 }
 	// then requires a change to succeed, and says whether TCP gets through afterwards.

@@ -26,7 +26,8 @@ var tlsPolicies = strings.Fields(`
 	TLS13-1-0-FIPS-PQ-2025-09 TLS13-1-2-FIPS-PQ-2025-09 TLS13-1-3-FIPS-PQ-2025-09 TLS13-1-2-Res-FIPS-PQ-2025-09
 	TLS13-1-2-Ext0-FIPS-PQ-2025-09 TLS13-1-2-Ext1-FIPS-PQ-2025-09 TLS13-1-2-Ext2-FIPS-PQ-2025-09`)
 
-var certificateARN = regexp.MustCompile(`^arn:aws[a-z-]*:(acm:[a-z0-9-]+:\d{12}:certificate|iam::\d{12}:server-certificate)/[\w+=,.@/-]+$`)
+var certificateARN = regexp.MustCompile(
+	`^arn:aws[a-z-]*:(acm:[a-z0-9-]+:\d{12}:certificate|iam::\d{12}:server-certificate)/[\w+=,.@/-]+$`)
 
 // RemoveCertificate makes a certificate unknown to later calls. Listeners that have it keep it.
 func (s *Sim) RemoveCertificate(arn string) {
@@ -85,7 +86,9 @@ func (s *Sim) changedTLS(c listenerConfig, in *elb.ModifyListenerInput) (t tlsCo
 	return t, nil
 }
 
-func (s *Sim) addListenerCertificates(in *elb.AddListenerCertificatesInput) (*elb.AddListenerCertificatesOutput, error) {
+func (s *Sim) addListenerCertificates(
+	in *elb.AddListenerCertificatesInput,
+) (*elb.AddListenerCertificatesOutput, error) {
 	l, errListener := s.findListener(val(in.ListenerArn))
 	arn, err := s.existingCertificate(in.Certificates)
 	if err := cmp.Or(errListener, err); err != nil {
@@ -100,14 +103,19 @@ func (s *Sim) addListenerCertificates(in *elb.AddListenerCertificatesInput) (*el
 			count += len(other.extraCertificates)
 		}
 		if limit := s.opts.Quotas.CertificatesPerLoadBalancer; count >= limit {
-			return nil, refuse("TooManyCertificates", "A load balancer may have at most %d certificates besides its default ones", limit)
+			return nil, refuse("TooManyCertificates", "A load balancer may have at most %d certificates besides its "+
+				"default ones", limit)
 		}
 		l.extraCertificates = append(l.extraCertificates, arn)
 	}
-	return &elb.AddListenerCertificatesOutput{Certificates: []elbtypes.Certificate{{CertificateArn: &arn, IsDefault: new(false)}}}, nil
+	return &elb.AddListenerCertificatesOutput{
+		Certificates: []elbtypes.Certificate{{CertificateArn: &arn, IsDefault: new(false)}},
+	}, nil
 }
 
-func (s *Sim) removeListenerCertificates(in *elb.RemoveListenerCertificatesInput) (*elb.RemoveListenerCertificatesOutput, error) {
+func (s *Sim) removeListenerCertificates(
+	in *elb.RemoveListenerCertificatesInput,
+) (*elb.RemoveListenerCertificatesOutput, error) {
 	l, errListener := s.findListener(val(in.ListenerArn))
 	arn, err := oneCertificate(in.Certificates)
 	if err := cmp.Or(errListener, err); err != nil {
@@ -121,7 +129,9 @@ func (s *Sim) removeListenerCertificates(in *elb.RemoveListenerCertificatesInput
 }
 
 // describeListenerCertificates lists the default certificate twice if it was also added.
-func (s *Sim) describeListenerCertificates(in *elb.DescribeListenerCertificatesInput) (*elb.DescribeListenerCertificatesOutput, error) {
+func (s *Sim) describeListenerCertificates(
+	in *elb.DescribeListenerCertificatesInput,
+) (*elb.DescribeListenerCertificatesOutput, error) {
 	l, err := s.findListener(val(in.ListenerArn))
 	if err != nil {
 		return nil, err

@@ -15,7 +15,9 @@ func TestTwoLoadBalancersCannotShareWeightedTargetGroups(t *testing.T) {
 	w := plainWorld(t)
 	in := listenerOn(w.lb(), "TCP", 443)
 	in.DefaultActions = forward([]*string{w.group(), w.group()}, 50, 50)
-	in.DefaultActions[0].ForwardConfig.TargetGroupStickinessConfig = &types.TargetGroupStickinessConfig{Enabled: new(true), DurationSeconds: new(int32(15))}
+	in.DefaultActions[0].ForwardConfig.TargetGroupStickinessConfig = &types.TargetGroupStickinessConfig{
+		Enabled: new(true), DurationSeconds: new(int32(15)),
+	}
 	w.is(code(w.elb.CreateListener(ctx, in)), ok)
 
 	in.LoadBalancerArn = w.lb(internal)
@@ -44,9 +46,13 @@ func TestGroupNameCannotBeReusedForAnotherNodePort(t *testing.T) {
 func TestDisassociatedBlocksLeadToARepeatedPermission(t *testing.T) {
 	w := plainWorld(t)
 	for i := range 3 {
-		block := must(w.ec2.AssociateVpcCidrBlock(ctx, &ec2.AssociateVpcCidrBlockInput{VpcId: &w.VPCID, CidrBlock: new("100.64.0.0/16")}))
+		block := must(w.ec2.AssociateVpcCidrBlock(ctx, &ec2.AssociateVpcCidrBlockInput{
+			VpcId: &w.VPCID, CidrBlock: new("100.64.0.0/16"),
+		}))
 		if i < 2 {
-			must(w.ec2.DisassociateVpcCidrBlock(ctx, &ec2.DisassociateVpcCidrBlockInput{AssociationId: block.CidrBlockAssociation.AssociationId}))
+			must(w.ec2.DisassociateVpcCidrBlock(ctx, &ec2.DisassociateVpcCidrBlockInput{
+				AssociationId: block.CidrBlockAssociation.AssociationId,
+			}))
 		}
 	}
 	var cidrs, states []string
@@ -57,6 +63,7 @@ func TestDisassociatedBlocksLeadToARepeatedPermission(t *testing.T) {
 	_, err := w.ec2.AuthorizeSecurityGroupIngress(ctx, &ec2.AuthorizeSecurityGroupIngressInput{
 		GroupId: &w.NodeSecurityGroup, IpPermissions: []ec2types.IpPermission{allow("tcp", 31000, cidrs...)},
 	})
-	w.is(strings.HasSuffix(fmt.Sprint(err), "InvalidParameterValue: The same permission must not appear multiple times"), true)
+	w.is(strings.HasSuffix(fmt.Sprint(err), "InvalidParameterValue: The same permission must not appear multiple times"),
+		true)
 	w.is(len(w.rulesOf(w.NodeSecurityGroup)), 0)
 }

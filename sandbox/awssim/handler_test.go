@@ -29,7 +29,8 @@ func TestCallsAreLoggedWithCallerErrorAndSize(t *testing.T) {
 	calls := w.sim.Calls()
 	w.is(len(calls), 3)
 	w.is(string(must(json.Marshal(calls[0]))), fmt.Sprintf(`{"action":"DeleteSecurityGroup","caller":"user",`+
-		`"params":{"Action":"DeleteSecurityGroup","GroupId":"sg-0","Version":"2016-11-15"},"error":"InvalidGroup.NotFound","bytes":%d}`, calls[0].Bytes))
+		`"params":{"Action":"DeleteSecurityGroup","GroupId":"sg-0","Version":"2016-11-15"},"error":"InvalidGroup.NotFound",`+
+		`"bytes":%d}`, calls[0].Bytes))
 	w.is([]any{calls[1].Caller, calls[1].Error, calls[1].Bytes, calls[2].Bytes},
 		[]any{"targets", ok, awssim.ReplySize("DescribeTargetGroups", groups), awssim.ReplySize("DescribeVpcs", vpcs)})
 }
@@ -95,7 +96,8 @@ func TestListingsAreShuffledAndPagesSurviveDeletions(t *testing.T) {
 	w := plainWorld(t)
 	all := numbered(20, func(int) string { return *w.group() })
 	list := func(afterPage func(last *string)) (arns []string) {
-		for pages := elb.NewDescribeTargetGroupsPaginator(w.elb, &elb.DescribeTargetGroupsInput{PageSize: new(int32(3))}); pages.HasMorePages(); {
+		for pages := elb.NewDescribeTargetGroupsPaginator(w.elb,
+			&elb.DescribeTargetGroupsInput{PageSize: new(int32(3))}); pages.HasMorePages(); {
 			groups := must(pages.NextPage(ctx)).TargetGroups
 			w.is(len(groups) <= 3, true)
 			for _, g := range groups {
@@ -143,10 +145,16 @@ func TestTokenBuckets(t *testing.T) {
 		"mutating":           {elbCode, 20, 12, tag},
 		"registration":       {elbCode, 20, 16, register},
 		"ELB describe":       {elbCode, 40, 40, describe},
-		"EC2 describe":       {ec2Code, 100, 80, func() string { return code(w.ec2.DescribeVpcs(ctx, &ec2.DescribeVpcsInput{VpcIds: []string{w.VPCID}})) }},
-		"EC2 unfiltered":     {ec2Code, 50, 40, func() string { return code(w.ec2.DescribeVpcs(ctx, nil)) }},
-		"EC2 mutating":       {ec2Code, 50, 20, func() string { return w.authorize(w.NodeSecurityGroup, allow("tcp", 80, "::/0")) }},
-		"EC2 tagging":        {ec2Code, 100, 40, func() string { return code(w.ec2.DeleteTags(ctx, &ec2.DeleteTagsInput{Resources: []string{w.VPCID}})) }},
+		"EC2 describe": {ec2Code, 100, 80, func() string {
+			return code(w.ec2.DescribeVpcs(ctx, &ec2.DescribeVpcsInput{VpcIds: []string{w.VPCID}}))
+		}},
+		"EC2 unfiltered": {ec2Code, 50, 40, func() string { return code(w.ec2.DescribeVpcs(ctx, nil)) }},
+		"EC2 mutating": {ec2Code, 50, 20, func() string {
+			return w.authorize(w.NodeSecurityGroup, allow("tcp", 80, "::/0"))
+		}},
+		"EC2 tagging": {ec2Code, 100, 40, func() string {
+			return code(w.ec2.DeleteTags(ctx, &ec2.DeleteTagsInput{Resources: []string{w.VPCID}}))
+		}},
 	} {
 		w.advance(time.Hour)
 		size := granted(c.refusal, c.call)

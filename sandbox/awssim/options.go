@@ -94,7 +94,8 @@ func DefaultQuotas() Quotas { return Quotas{}.orDefault() }
 
 // RaisedQuotas have room for thousands of Services. Rule and target limits stay.
 func RaisedQuotas() Quotas {
-	return Quotas{LoadBalancers: 10_000, TargetGroups: 50_000, InterfacesPerVPC: 30_000, SecurityGroups: 20_000}.orDefault()
+	return Quotas{LoadBalancers: 10_000, TargetGroups: 50_000, InterfacesPerVPC: 30_000,
+		SecurityGroups: 20_000}.orDefault()
 }
 
 func (q Quotas) orDefault() Quotas {

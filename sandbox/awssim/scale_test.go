@@ -17,17 +17,27 @@ import (
 func serve(sim *awssim.Sim, network awssim.Network, name string) (remove func()) {
 	balancing, compute := sim.ELB("test", nil), sim.EC2("test", nil)
 	sg := must(compute.CreateSecurityGroup(ctx, &ec2.CreateSecurityGroupInput{
-		GroupName: &name, Description: &name, VpcId: &network.VPCID, TagSpecifications: tagged("security-group", "service", name),
+		GroupName: &name, Description: &name, VpcId: &network.VPCID, TagSpecifications: tagged("security-group",
+			"service", name),
 	})).GroupId
-	must(compute.AuthorizeSecurityGroupIngress(ctx, &ec2.AuthorizeSecurityGroupIngressInput{GroupId: sg, IpPermissions: []ec2types.IpPermission{allow("tcp", 80, "0.0.0.0/0")}}))
-	must(compute.DescribeSecurityGroups(ctx, &ec2.DescribeSecurityGroupsInput{Filters: slices.Concat(filter("vpc-id", network.VPCID), filter("tag:service", name))}))
+	must(compute.AuthorizeSecurityGroupIngress(ctx, &ec2.AuthorizeSecurityGroupIngressInput{
+		GroupId: sg, IpPermissions: []ec2types.IpPermission{allow("tcp", 80, "0.0.0.0/0")},
+	}))
+	must(compute.DescribeSecurityGroups(ctx, &ec2.DescribeSecurityGroupsInput{
+		Filters: slices.Concat(filter("vpc-id", network.VPCID), filter("tag:service", name)),
+	}))
 	lb := must(balancing.CreateLoadBalancer(ctx, &lbInput{
 		Name: &name, Type: "network", SecurityGroups: []string{*sg, network.SharedSecurityGroup}, Tags: tags("service", name),
 		Subnets: numbered(3, func(i int) string { return network.Zones[i].PublicSubnet }),
 	})).LoadBalancers[0].LoadBalancerArn
-	group := must(balancing.CreateTargetGroup(ctx, &groupInput{Name: &name, Protocol: "TCP", Port: new(int32(80)), VpcId: &network.VPCID, TargetType: "ip"})).TargetGroups[0].TargetGroupArn
+	group := must(
+		balancing.CreateTargetGroup(ctx,
+			&groupInput{Name: &name, Protocol: "TCP", Port: new(int32(80)), VpcId: &network.VPCID,
+				TargetType: "ip"})).TargetGroups[0].TargetGroupArn
 	must(balancing.CreateListener(ctx, listenerOn(lb, "TCP", 80, group)))
-	must(balancing.RegisterTargets(ctx, &elb.RegisterTargetsInput{TargetGroupArn: group, Targets: targets("10.0.64.9", "10.0.96.9")}))
+	must(balancing.RegisterTargets(ctx, &elb.RegisterTargetsInput{
+		TargetGroupArn: group, Targets: targets("10.0.64.9", "10.0.96.9"),
+	}))
 	must(balancing.DescribeTargetHealth(ctx, &elb.DescribeTargetHealthInput{TargetGroupArn: group}))
 	must(balancing.DescribeLoadBalancers(ctx, &elb.DescribeLoadBalancersInput{Names: []string{name}}))
 	return func() {

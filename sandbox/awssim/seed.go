@@ -48,8 +48,11 @@ func (s *Sim) SeedCluster(cluster string) Network {
 		addSubnet := func(z *zone, kind, role string, third, bits int) *subnet {
 			v6 := v.blocks[1].prefix.Addr().As16()
 			v6[7] = byte(len(v.subnets))
-			return s.addSubnet(v, z, netip.PrefixFrom(netip.AddrFrom4([4]byte{10, 0, byte(third), 0}), bits), netip.PrefixFrom(netip.AddrFrom16(v6), 64),
-				map[string]string{"Name": cluster + "-" + kind + "-" + z.id, "kubernetes.io/role/" + role: "1", clusterTag: "shared"})
+			return s.addSubnet(v, z, netip.PrefixFrom(netip.AddrFrom4([4]byte{10, 0, byte(third), 0}), bits),
+				netip.PrefixFrom(netip.AddrFrom16(v6), 64),
+				map[string]string{
+					"Name": cluster + "-" + kind + "-" + z.id, "kubernetes.io/role/" + role: "1", clusterTag: "shared",
+				})
 		}
 		var public, private []*subnet
 		for i, letter := range "abc" {
@@ -61,8 +64,10 @@ func (s *Sim) SeedCluster(cluster string) Network {
 		s.addRouteTable(v, s.newID("igw"), "", public)
 		s.addRouteTable(v, "", s.newID("nat"), private)
 		network.VPCID = v.id
-		network.NodeSecurityGroup = s.addSecurityGroup(v, cluster+"-nodes", "Cluster nodes", map[string]string{clusterTag: "owned"}).id
-		network.SharedSecurityGroup = s.addSecurityGroup(v, cluster+"-nlbsync-backend", "Carried by every load balancer of the cluster",
+		network.NodeSecurityGroup = s.addSecurityGroup(v, cluster+"-nodes", "Cluster nodes",
+			map[string]string{clusterTag: "owned"}).id
+		network.SharedSecurityGroup = s.addSecurityGroup(v, cluster+"-nlbsync-backend",
+			"Carried by every load balancer of the cluster",
 			map[string]string{"nlbsync.dev/cluster": cluster}).id
 	})
 	if s.replica != nil {

@@ -105,10 +105,12 @@ func (s *Sim) Snapshot() (out Snapshot) {
 func (s *Sim) balancerSnapshot(lb *balancer) LoadBalancer {
 	return LoadBalancer{
 		ARN: lb.id, Name: lb.name, DNSName: lb.dnsName, VPCID: lb.vpc.id,
-		Scheme: string(lb.scheme()), State: string(s.balancerState(lb)), IPAddressType: string(lb.addressType()), SourceNAT: lb.sourceNAT,
-		Subnets: each(sortedValues(lb.nodes), (*node).state), SecurityGroups: sortedIDs(lb.groups),
+		Scheme: string(lb.scheme()), State: string(s.balancerState(lb)), IPAddressType: string(lb.addressType()),
+		SourceNAT: lb.sourceNAT,
+		Subnets:   each(sortedValues(lb.nodes), (*node).state), SecurityGroups: sortedIDs(lb.groups),
 		EnforceOnPrivateLink: lb.privateLink, CapacityUnits: lb.capacity.units,
-		Listeners: each(sortedValues(lb.listeners), (*listener).snapshot), Attributes: maps.Clone(lb.attributes), Tags: maps.Clone(lb.tags),
+		Listeners: each(sortedValues(lb.listeners), (*listener).snapshot), Attributes: maps.Clone(lb.attributes),
+		Tags: maps.Clone(lb.tags),
 	}
 }
 
@@ -159,12 +161,16 @@ func (g *securityGroup) snapshot() SecurityGroup {
 	out := SecurityGroup{ID: g.id, Name: g.name, Description: g.description, VPCID: g.vpc.id, Tags: maps.Clone(g.tags)}
 	for _, r := range g.rules {
 		if !r.egress {
-			out.Rules = append(out.Rules, Rule{r.id, r.protocol, r.from, r.to, r.cidrText(), r.prefixListID(), r.groupID, r.description, maps.Clone(r.tags)})
+			out.Rules = append(out.Rules, Rule{
+				r.id, r.protocol, r.from, r.to, r.cidrText(), r.prefixListID(), r.groupID, r.description, maps.Clone(r.tags),
+			})
 		}
 	}
 	slices.SortFunc(out.Rules, func(a, b Rule) int {
-		return cmp.Or(cmp.Compare(a.Protocol, b.Protocol), cmp.Compare(a.FromPort, b.FromPort), cmp.Compare(a.ToPort, b.ToPort),
-			cmp.Compare(a.CIDR, b.CIDR), cmp.Compare(a.PrefixListID, b.PrefixListID), cmp.Compare(a.SourceGroupID, b.SourceGroupID))
+		return cmp.Or(cmp.Compare(a.Protocol, b.Protocol), cmp.Compare(a.FromPort, b.FromPort),
+			cmp.Compare(a.ToPort, b.ToPort),
+			cmp.Compare(a.CIDR, b.CIDR), cmp.Compare(a.PrefixListID, b.PrefixListID), cmp.Compare(a.SourceGroupID,
+				b.SourceGroupID))
 	})
 	return out
 }

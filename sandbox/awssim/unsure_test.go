@@ -24,29 +24,42 @@ var unsureSwitches = map[string]struct {
 		must(w.elb.ModifyTargetGroup(ctx, &elb.ModifyTargetGroupInput{TargetGroupArn: group, HealthCheckPort: new("9000")}))
 		return code(w.elb.CreateTargetGroup(ctx, in))
 	}},
-	"DeleteAbsentGroupFails": {ok, "TargetGroupNotFound", func(w *world) string { return w.deleteGroup(absent(w.group())) }},
+	"DeleteAbsentGroupFails": {ok, "TargetGroupNotFound", func(w *world) string {
+		return w.deleteGroup(absent(w.group()))
+	}},
 	"RemoveTagsTakesSeveral": {invalid, ok, func(w *world) string {
-		return code(w.elb.RemoveTags(ctx, &elb.RemoveTagsInput{ResourceArns: []string{*w.lb(), *w.group()}, TagKeys: []string{"k"}}))
+		return code(w.elb.RemoveTags(ctx, &elb.RemoveTagsInput{
+			ResourceArns: []string{*w.lb(), *w.group()}, TagKeys: []string{"k"},
+		}))
 	}},
-	"DescribeSkipsAbsent": {"LoadBalancerNotFound,TargetGroupNotFound,InvalidGroup.NotFound,TargetGroupNotFound", ",,,TargetGroupNotFound", func(w *world) string {
-		name, group := w.describeLB(w.lb()).LoadBalancerName, w.group()
-		return strings.Join([]string{
-			code(w.elb.DescribeLoadBalancers(ctx, &elb.DescribeLoadBalancersInput{Names: []string{*name, "absent"}})),
-			code(w.elb.DescribeTargetGroups(ctx, &elb.DescribeTargetGroupsInput{TargetGroupArns: []string{*group, *absent(group)}})),
-			code(w.ec2.DescribeSecurityGroups(ctx, &ec2.DescribeSecurityGroupsInput{GroupIds: []string{w.NodeSecurityGroup, "sg-0"}})),
-			code(w.elb.DescribeTargetGroups(ctx, &elb.DescribeTargetGroupsInput{Names: []string{"absent"}})),
-		}, ",")
-	}},
+	"DescribeSkipsAbsent": {"LoadBalancerNotFound,TargetGroupNotFound,InvalidGroup.NotFound,TargetGroupNotFound",
+		",,,TargetGroupNotFound", func(w *world) string {
+			name, group := w.describeLB(w.lb()).LoadBalancerName, w.group()
+			return strings.Join([]string{
+				code(w.elb.DescribeLoadBalancers(ctx, &elb.DescribeLoadBalancersInput{Names: []string{*name, "absent"}})),
+				code(w.elb.DescribeTargetGroups(ctx, &elb.DescribeTargetGroupsInput{
+					TargetGroupArns: []string{*group, *absent(group)},
+				})),
+				code(w.ec2.DescribeSecurityGroups(ctx, &ec2.DescribeSecurityGroupsInput{
+					GroupIds: []string{w.NodeSecurityGroup, "sg-0"},
+				})),
+				code(w.elb.DescribeTargetGroups(ctx, &elb.DescribeTargetGroupsInput{Names: []string{"absent"}})),
+			}, ",")
+		}},
 	"CrossVPCGroupsAllowed": {misconfigured, ok, func(w *world) string {
 		return w.tryListen(w.lb(), "TCP", 80, w.group(func(in *groupInput) { in.VpcId, _ = w.otherVPC() }))
 	}},
 	"ListedDefaultStays": {ok, "OperationNotPermitted", func(w *world) string {
 		listener, list := w.listen(w.lb(), "TLS", 443, w.group()), certificates(certificate)
 		must(w.elb.AddListenerCertificates(ctx, &elb.AddListenerCertificatesInput{ListenerArn: listener, Certificates: list}))
-		return code(w.elb.RemoveListenerCertificates(ctx, &elb.RemoveListenerCertificatesInput{ListenerArn: listener, Certificates: list}))
+		return code(w.elb.RemoveListenerCertificates(ctx, &elb.RemoveListenerCertificatesInput{
+			ListenerArn: listener, Certificates: list,
+		}))
 	}},
 	"CapacityNeedsActive": {ok, misconfigured, func(w *world) string {
-		return code(w.elb.ModifyCapacityReservation(ctx, &elb.ModifyCapacityReservationInput{LoadBalancerArn: w.lb(), ResetCapacityReservation: new(true)}))
+		return code(w.elb.ModifyCapacityReservation(ctx, &elb.ModifyCapacityReservationInput{
+			LoadBalancerArn: w.lb(), ResetCapacityReservation: new(true),
+		}))
 	}},
 	"WeightZeroUnused": {"healthy", "unused Target.NotInUse", func(w *world) string {
 		serving, idle := w.group(), w.group()
@@ -76,11 +89,14 @@ var unsureSwitches = map[string]struct {
 		return w.zonesInDNS(lb)
 	}},
 	"TimeoutMustBeBelowInterval": {ok, invalid, func(w *world) string {
-		return code(w.elb.ModifyTargetGroup(ctx, &elb.ModifyTargetGroupInput{TargetGroupArn: w.group(), HealthCheckIntervalSeconds: new(int32(10))}))
+		return code(w.elb.ModifyTargetGroup(ctx, &elb.ModifyTargetGroupInput{
+			TargetGroupArn: w.group(), HealthCheckIntervalSeconds: new(int32(10)),
+		}))
 	}},
 	"AuthorizeHalfApplies": {"1 rules", "2 rules", func(w *world) string {
 		w.is(w.authorize(w.NodeSecurityGroup, allow("tcp", 80, "10.2.0.0/16")), ok)
-		w.is(w.authorize(w.NodeSecurityGroup, allow("tcp", 80, "10.1.0.0/16", "10.2.0.0/16", "10.3.0.0/16")), "InvalidPermission.Duplicate")
+		w.is(w.authorize(w.NodeSecurityGroup, allow("tcp", 80, "10.1.0.0/16", "10.2.0.0/16", "10.3.0.0/16")),
+			"InvalidPermission.Duplicate")
 		return fmt.Sprint(len(w.rulesOf(w.NodeSecurityGroup)), " rules")
 	}},
 	"AbsentResourceSkipsIAM": {"1 decisions", "0 decisions", func(w *world) string {
@@ -141,6 +157,8 @@ func TestGroupsPerAction(t *testing.T) {
 	for setting, most := range map[int]int{0: 5, 1: 1} {
 		w := newWorld(t, awssim.Options{Unsure: awssim.Unsure{GroupsPerAction: setting}})
 		lb, groups := w.lb(), numbered(most+1, func(int) *string { return w.group() })
-		w.is([]string{w.tryListen(lb, "TCP", 80, groups...), w.tryListen(lb, "TCP", 80, groups[:most]...)}, []string{invalid, ok})
+		w.is([]string{w.tryListen(lb, "TCP", 80, groups...), w.tryListen(lb, "TCP", 80, groups[:most]...)}, []string{
+			invalid, ok,
+		})
 	}
 }

@@ -138,7 +138,8 @@ type (
 )
 
 func (w *world) lbInput(edits ...func(*lbInput)) *lbInput {
-	return edited(&lbInput{Name: w.name(), Type: "network", Subnets: []string{w.Zones[0].PublicSubnet, w.Zones[1].PublicSubnet}}, edits)
+	return edited(
+		&lbInput{Name: w.name(), Type: "network", Subnets: []string{w.Zones[0].PublicSubnet, w.Zones[1].PublicSubnet}}, edits)
 }
 
 func (w *world) lb(edits ...func(*lbInput)) *string {
@@ -146,7 +147,8 @@ func (w *world) lb(edits ...func(*lbInput)) *string {
 }
 
 func (w *world) describeLB(arn *string) types.LoadBalancer {
-	return must(w.elb.DescribeLoadBalancers(ctx, &elb.DescribeLoadBalancersInput{LoadBalancerArns: []string{*arn}})).LoadBalancers[0]
+	return must(
+		w.elb.DescribeLoadBalancers(ctx, &elb.DescribeLoadBalancersInput{LoadBalancerArns: []string{*arn}})).LoadBalancers[0]
 }
 
 func (w *world) deleteLB(arn *string) string {
@@ -165,7 +167,8 @@ func mapped(mappings ...types.SubnetMapping) func(*lbInput) {
 }
 
 func (w *world) groupInput(edits ...func(*groupInput)) *groupInput {
-	return edited(&groupInput{Name: w.name(), Protocol: "TCP", Port: new(int32(8080)), VpcId: &w.VPCID, TargetType: "ip"}, edits)
+	return edited(&groupInput{Name: w.name(), Protocol: "TCP", Port: new(int32(8080)), VpcId: &w.VPCID, TargetType: "ip"},
+		edits)
 }
 
 func (w *world) group(edits ...func(*groupInput)) *string {
@@ -234,7 +237,8 @@ func (w *world) deregister(group *string, targets ...types.TargetDescription) st
 // health lists the state and reason of each target, sorted.
 func (w *world) health(group *string) string {
 	var states []string
-	for _, d := range must(w.elb.DescribeTargetHealth(ctx, &elb.DescribeTargetHealthInput{TargetGroupArn: group})).TargetHealthDescriptions {
+	for _, d := range must(
+		w.elb.DescribeTargetHealth(ctx, &elb.DescribeTargetHealthInput{TargetGroupArn: group})).TargetHealthDescriptions {
 		states = append(states, strings.TrimSpace(string(d.TargetHealth.State)+" "+string(d.TargetHealth.Reason)))
 	}
 	slices.Sort(states)
@@ -263,7 +267,8 @@ func (w *world) addTags(tags []types.Tag, arns ...string) string {
 
 func (w *world) tagsOf(arn *string) map[string]string {
 	found := map[string]string{}
-	for _, tag := range must(w.elb.DescribeTags(ctx, &elb.DescribeTagsInput{ResourceArns: []string{*arn}})).TagDescriptions[0].Tags {
+	for _, tag := range must(
+		w.elb.DescribeTags(ctx, &elb.DescribeTagsInput{ResourceArns: []string{*arn}})).TagDescriptions[0].Tags {
 		found[*tag.Key] = *tag.Value
 	}
 	return found
@@ -274,15 +279,19 @@ func absent(arn *string) *string { return new((*arn)[:len(*arn)-16] + "000000000
 
 func (w *world) otherVPC() (vpcID, subnetID *string) {
 	vpcID = must(w.ec2.CreateVpc(ctx, &ec2.CreateVpcInput{CidrBlock: new("172.16.0.0/16")})).Vpc.VpcId
-	return vpcID, must(w.ec2.CreateSubnet(ctx, &ec2.CreateSubnetInput{VpcId: vpcID, CidrBlock: new("172.16.0.0/24")})).Subnet.SubnetId
+	return vpcID,
+		must(w.ec2.CreateSubnet(ctx, &ec2.CreateSubnetInput{VpcId: vpcID, CidrBlock: new("172.16.0.0/24")})).Subnet.SubnetId
 }
 
 func (w *world) subnet(cidr, zone string) *string {
-	return must(w.ec2.CreateSubnet(ctx, &ec2.CreateSubnetInput{VpcId: &w.VPCID, CidrBlock: &cidr, AvailabilityZone: &zone})).Subnet.SubnetId
+	return must(w.ec2.CreateSubnet(ctx,
+		&ec2.CreateSubnetInput{VpcId: &w.VPCID, CidrBlock: &cidr, AvailabilityZone: &zone})).Subnet.SubnetId
 }
 
 func (w *world) createSecurityGroup(name string) (*ec2.CreateSecurityGroupOutput, error) {
-	return w.ec2.CreateSecurityGroup(ctx, &ec2.CreateSecurityGroupInput{GroupName: &name, Description: new("test"), VpcId: &w.VPCID})
+	return w.ec2.CreateSecurityGroup(ctx, &ec2.CreateSecurityGroupInput{
+		GroupName: &name, Description: new("test"), VpcId: &w.VPCID,
+	})
 }
 
 func (w *world) securityGroup() string { return *must(w.createSecurityGroup(*w.name())).GroupId }
@@ -310,11 +319,15 @@ func allow(protocol string, port int32, sources ...string) ec2types.IpPermission
 }
 
 func (w *world) authorize(group string, permissions ...ec2types.IpPermission) string {
-	return code(w.ec2.AuthorizeSecurityGroupIngress(ctx, &ec2.AuthorizeSecurityGroupIngressInput{GroupId: &group, IpPermissions: permissions}))
+	return code(w.ec2.AuthorizeSecurityGroupIngress(ctx, &ec2.AuthorizeSecurityGroupIngressInput{
+		GroupId: &group, IpPermissions: permissions,
+	}))
 }
 
 func (w *world) revoke(group string, permissions ...ec2types.IpPermission) string {
-	return code(w.ec2.RevokeSecurityGroupIngress(ctx, &ec2.RevokeSecurityGroupIngressInput{GroupId: &group, IpPermissions: permissions}))
+	return code(w.ec2.RevokeSecurityGroupIngress(ctx, &ec2.RevokeSecurityGroupIngressInput{
+		GroupId: &group, IpPermissions: permissions,
+	}))
 }
 
 func (w *world) rulesOf(group string) []awssim.Rule {

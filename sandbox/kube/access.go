@@ -22,7 +22,9 @@ const tokenSeconds = 365 * 24 * 60 * 60
 func (c *Cluster) writeKubeconfig(path, token, namespace string) error {
 	const name = "nlbsync-sandbox"
 	return clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: c.Config.Host, CertificateAuthorityData: c.Config.CAData}},
+		Clusters: map[string]*clientcmdapi.Cluster{
+			name: {Server: c.Config.Host, CertificateAuthorityData: c.Config.CAData},
+		},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: token}},
 		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name, Namespace: namespace}},
 		CurrentContext: name,
@@ -41,12 +43,16 @@ func unlessExists[T any](_ T, err error) error {
 func (c *Cluster) ServiceAccountKubeconfig(ctx context.Context, namespace, name string) (string, error) {
 	core := c.Client.CoreV1()
 	err := errors.Join(
-		unlessExists(core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}, metav1.CreateOptions{})),
-		unlessExists(core.ServiceAccounts(namespace).Create(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})))
+		unlessExists(core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}},
+			metav1.CreateOptions{})),
+		unlessExists(core.ServiceAccounts(namespace).Create(ctx,
+			&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})))
 	if err != nil {
 		return "", err
 	}
-	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(tokenSeconds))}}
+	request := &authenticationv1.TokenRequest{
+		Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(tokenSeconds))},
+	}
 	if request, err = core.ServiceAccounts(namespace).CreateToken(ctx, name, request, metav1.CreateOptions{}); err != nil {
 		return "", err
 	}
@@ -55,7 +61,9 @@ func (c *Cluster) ServiceAccountKubeconfig(ctx context.Context, namespace, name 
 }
 
 // Grant gives a service account rules for the whole cluster and rules for its own namespace.
-func (c *Cluster) Grant(ctx context.Context, namespace, name string, clusterRules, namespaceRules []rbacv1.PolicyRule) error {
+func (c *Cluster) Grant(
+	ctx context.Context, namespace, name string, clusterRules, namespaceRules []rbacv1.PolicyRule,
+) error {
 	rbac, meta, create := c.Client.RbacV1(), metav1.ObjectMeta{Name: name}, metav1.CreateOptions{}
 	subjects := []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: namespace, Name: name}}
 	_, err1 := rbac.ClusterRoles().Create(ctx, &rbacv1.ClusterRole{ObjectMeta: meta, Rules: clusterRules}, create)

@@ -29,7 +29,8 @@ func install(ctx context.Context, dir string, tools []tool, progress io.Writer) 
 		}
 		fmt.Fprintf(progress, "That failed: %v\n", err)
 	}
-	fmt.Fprintf(progress, "Building %s from Go modules into %s (once; it can take 20 minutes on two cores)\n", toolNames(tools), dir)
+	fmt.Fprintf(progress, "Building %s from Go modules into %s (once; it can take 20 minutes on two cores)\n",
+		toolNames(tools), dir)
 	if err := writeModule(ctx, scratch); err != nil {
 		return err
 	}
@@ -90,7 +91,8 @@ func writeModule(ctx context.Context, scratch string) error {
 
 func fromSource(ctx context.Context, scratch, dir string, t tool) error {
 	const stamp = " -X k8s.io/component-base/version."
-	flags := "-ldflags=-s -w" + stamp + "gitVersion=v" + Version + stamp + "gitMajor=1" + stamp + "gitMinor=" + strings.Split(Version, ".")[1]
+	flags := "-ldflags=-s -w" + stamp + "gitVersion=v" + Version + stamp + "gitMajor=1" + stamp + "gitMinor=" +
+		strings.Split(Version, ".")[1]
 	built := filepath.Join(scratch, t.name)
 	args := []string{"build", "-mod=mod", flags, "-o", built, t.goPackage}
 	if strings.Contains(t.goPackage, "@") {
@@ -107,10 +109,12 @@ func run(ctx context.Context, dir, program string, args ...string) ([]byte, erro
 	cmd := exec.CommandContext(ctx, program, args...)
 	var problems bytes.Buffer
 	cmd.Dir, cmd.Stderr = dir, &problems
-	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOFLAGS=-trimpath -buildvcs=false", "GOWORK=off", "GOOS=", "GOARCH=", "GOBIN="+dir)
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOFLAGS=-trimpath -buildvcs=false", "GOWORK=off", "GOOS=", "GOARCH=",
+		"GOBIN="+dir)
 	output, err := cmd.Output()
 	if err != nil {
-		return nil, fmt.Errorf("%s %s: %w\n%s", path.Base(program), args[0], err, problems.Bytes()[max(0, problems.Len()-2000):])
+		return nil, fmt.Errorf("%s %s: %w\n%s", path.Base(program), args[0], err,
+			problems.Bytes()[max(0, problems.Len()-2000):])
 	}
 	return output, nil
 }

@@ -89,7 +89,9 @@ func (c *Cluster) Stop() {
 func (c *Cluster) file(name string) string { return filepath.Join(c.options.Dir, name) }
 
 func (c *Cluster) run(path string, args ...string) error {
-	p, err := proc.Start(proc.Spec{Path: path, Args: args, Log: filepath.Join(c.options.LogDir, filepath.Base(path)+".log")})
+	p, err := proc.Start(proc.Spec{
+		Path: path, Args: args, Log: filepath.Join(c.options.LogDir, filepath.Base(path)+".log"),
+	})
 	if err == nil {
 		c.processes = append(c.processes, p)
 	}
@@ -122,7 +124,11 @@ func (c *Cluster) writeCredentials(server string) error {
 		return err
 	}
 	c.Kubeconfig = c.file("kubeconfig")
-	c.Config = &rest.Config{Host: "https://" + server, BearerToken: rand.Text(), QPS: -1, TLSClientConfig: rest.TLSClientConfig{CAData: certificate}}
+	c.Config = &rest.Config{
+		Host: "https://" + server, BearerToken: rand.Text(), QPS: -1, TLSClientConfig: rest.TLSClientConfig{
+			CAData: certificate,
+		},
+	}
 	fast := rest.CopyConfig(c.Config)
 	fast.ContentType, fast.WarningHandler = "application/vnd.kubernetes.protobuf", rest.NoWarnings{}
 	c.Client, err = kubernetes.NewForConfig(fast)
@@ -140,7 +146,8 @@ func (c *Cluster) startEtcd(ctx context.Context, client, peer string) error {
 	}
 	err := c.run(c.Tools.Etcd, "--data-dir="+c.file("etcd-data"), "--unsafe-no-fsync",
 		"--listen-client-urls=http://"+client, "--advertise-client-urls=http://"+client,
-		"--listen-peer-urls=http://"+peer, "--initial-advertise-peer-urls=http://"+peer, "--initial-cluster=default=http://"+peer,
+		"--listen-peer-urls=http://"+peer, "--initial-advertise-peer-urls=http://"+peer,
+		"--initial-cluster=default=http://"+peer,
 		"--heartbeat-interval=20", "--election-timeout=200")
 	if err != nil {
 		return err

@@ -60,7 +60,8 @@ func TestPathComesBeforeTheCacheButADispatcherDoesNot(t *testing.T) {
 	if err := os.Mkdir(filepath.Join(cache, "bin"), 0o755); err != nil {
 		t.Fatal(err)
 	}
-	for _, path := range []string{onPath + "/etcd", onPath + "/kubectl", onPath + "/kubectl.1.30", cache + "/bin/etcd", cache + "/bin/kubectl"} {
+	for _, path := range []string{onPath + "/etcd", onPath + "/kubectl", onPath + "/kubectl.1.30", cache + "/bin/etcd",
+		cache + "/bin/kubectl"} {
 		if err := os.WriteFile(path, nil, 0o755); err != nil {
 			t.Fatal(err)
 		}

@@ -32,7 +32,8 @@ func (b *Binaries) tools() []tool {
 	return []tool{
 		{"etcd", "etcd=" + etcdVersion, "go.etcd.io/etcd/server/v3", &b.Etcd},
 		{"kube-apiserver", "kubernetes-server=" + Version, "k8s.io/kubernetes/cmd/kube-apiserver", &b.APIServer},
-		{"kube-controller-manager", "kubernetes-server=" + Version, "k8s.io/kubernetes/cmd/kube-controller-manager", &b.ControllerManager},
+		{"kube-controller-manager", "kubernetes-server=" + Version, "k8s.io/kubernetes/cmd/kube-controller-manager",
+			&b.ControllerManager},
 		{"kubectl", "kubernetes-client=" + Version, "k8s.io/kubernetes/cmd/kubectl", &b.Kubectl},
 		{"helm", "kubernetes-helm=" + helmVersion, "helm.sh/helm/v4/cmd/helm@v" + helmVersion, &b.Helm},
 	}

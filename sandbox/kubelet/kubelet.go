@@ -84,13 +84,19 @@ func get[T any](informer cache.SharedIndexInformer, key string) *T {
 func Start(ctx context.Context, client kubernetes.Interface, network Network, log *slog.Logger) (*Kubelet, error) {
 	k := &Kubelet{
 		client: client, network: network, log: log, running: map[string]*runningPod{}, byAddress: map[string]*runningPod{},
-		queue:    workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[task](10*time.Millisecond, 2*time.Second)),
-		pods:     coreinformers.NewPodInformer(client, "", 0, indexBy(func(pod *corev1.Pod) []string { return []string{pod.Spec.NodeName} })),
-		nodes:    coreinformers.NewNodeInformer(client, 0, indexBy(func(node *corev1.Node) []string { return []string{Instance(node)} })),
-		services: coreinformers.NewServiceInformer(client, "", 0, indexBy(serviceLookups)),
-		slices: discoveryinformers.NewEndpointSliceInformer(client, "", 0, indexBy(func(slice *discoveryv1.EndpointSlice) []string {
-			return []string{slice.Namespace + "/" + slice.Labels[discoveryv1.LabelServiceName]}
+		queue: workqueue.NewTypedRateLimitingQueue(
+			workqueue.NewTypedItemExponentialFailureRateLimiter[task](10*time.Millisecond, 2*time.Second)),
+		pods: coreinformers.NewPodInformer(client, "", 0, indexBy(func(pod *corev1.Pod) []string {
+			return []string{pod.Spec.NodeName}
 		})),
+		nodes: coreinformers.NewNodeInformer(client, 0, indexBy(func(node *corev1.Node) []string {
+			return []string{Instance(node)}
+		})),
+		services: coreinformers.NewServiceInformer(client, "", 0, indexBy(serviceLookups)),
+		slices: discoveryinformers.NewEndpointSliceInformer(client, "", 0,
+			indexBy(func(slice *discoveryv1.EndpointSlice) []string {
+				return []string{slice.Namespace + "/" + slice.Labels[discoveryv1.LabelServiceName]}
+			})),
 	}
 	_, podErr := k.pods.AddEventHandler(onChange(func(key string) { k.queue.Add(task{pod: key}) }))
 	_, nodeErr := k.nodes.AddEventHandler(onChange(func(key string) { k.queue.Add(task{node: key}) }))
@@ -130,7 +136,9 @@ func onChange(enqueue func(key string)) cache.ResourceEventHandler {
 			enqueue(key)
 		}
 	}
-	return cache.ResourceEventHandlerFuncs{AddFunc: handle, UpdateFunc: func(_, object any) { handle(object) }, DeleteFunc: handle}
+	return cache.ResourceEventHandlerFuncs{
+		AddFunc: handle, UpdateFunc: func(_, object any) { handle(object) }, DeleteFunc: handle,
+	}
 }
 
 func (k *Kubelet) work(ctx context.Context) {
@@ -169,7 +177,8 @@ func Instance(node *corev1.Node) string {
 func serviceLookups(service *corev1.Service) []string {
 	keys := []string{strconv.Itoa(int(service.Spec.HealthCheckNodePort))}
 	for _, port := range service.Spec.Ports {
-		keys = append(keys, strconv.Itoa(int(port.NodePort)), targetKey(service.Namespace, port.Protocol, port.TargetPort.IntVal))
+		keys = append(keys, strconv.Itoa(int(port.NodePort)),
+			targetKey(service.Namespace, port.Protocol, port.TargetPort.IntVal))
 	}
 	return keys
 }

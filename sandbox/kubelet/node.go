@@ -13,7 +13,10 @@ import (
 // ReadyCondition is the condition of a node whose kubelet has reported in.
 func ReadyCondition() corev1.NodeCondition {
 	now := metav1.Now()
-	return corev1.NodeCondition{Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "KubeletReady", LastHeartbeatTime: now, LastTransitionTime: now}
+	return corev1.NodeCondition{
+		Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "KubeletReady", LastHeartbeatTime: now,
+		LastTransitionTime: now,
+	}
 }
 
 func readiness(node *corev1.Node) corev1.ConditionStatus {
@@ -92,7 +95,8 @@ func tolerates(pod *corev1.Pod, taint corev1.Taint) bool {
 // namedByAffinity honours the one kind of affinity by which a DaemonSet picks its pod's node.
 func namedByAffinity(pod *corev1.Pod, node string) bool {
 	affinity := pod.Spec.Affinity
-	if affinity == nil || affinity.NodeAffinity == nil || affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
+	if affinity == nil || affinity.NodeAffinity == nil ||
+		affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
 		return true
 	}
 	for _, term := range affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms {

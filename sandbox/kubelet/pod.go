@@ -91,7 +91,9 @@ func (k *Kubelet) release(key string) {
 	running := k.running[key]
 	delete(k.running, key)
 	// A terminated instance frees its addresses early, so another pod may have one by now.
-	held := slices.DeleteFunc(slices.Clone(running.addresses), func(address string) bool { return k.byAddress[address] != running })
+	held := slices.DeleteFunc(slices.Clone(running.addresses), func(address string) bool {
+		return k.byAddress[address] != running
+	})
 	for _, address := range held {
 		delete(k.byAddress, address)
 	}

@@ -20,7 +20,8 @@ func (k *Kubelet) Answers(probe awssim.Probe) bool {
 	k.mu.RUnlock()
 	if running != nil {
 		pod := get[corev1.Pod](k.pods, running.key)
-		return pod != nil && pod.UID == running.uid && pod.Annotations[HealthyAnnotation] != "false" && k.takesTCP(pod, probe.Port)
+		return pod != nil && pod.UID == running.uid && pod.Annotations[HealthyAnnotation] != "false" &&
+			k.takesTCP(pod, probe.Port)
 	}
 	return slices.ContainsFunc(find[*corev1.Node](k.nodes, probe.TargetID), func(node *corev1.Node) bool {
 		return k.nodeAnswers(node.Name, probe)
@@ -45,9 +46,10 @@ func (k *Kubelet) takesTCP(pod *corev1.Pod, port int32) bool {
 		}
 	}
 	gets := func(protocol corev1.Protocol) bool {
-		return slices.ContainsFunc(find[*corev1.Service](k.services, targetKey(pod.Namespace, protocol, port)), func(s *corev1.Service) bool {
-			return len(s.Spec.Selector) > 0 && labels.SelectorFromValidatedSet(s.Spec.Selector).Matches(labels.Set(pod.Labels))
-		})
+		return slices.ContainsFunc(find[*corev1.Service](k.services, targetKey(pod.Namespace, protocol, port)),
+			func(s *corev1.Service) bool {
+				return len(s.Spec.Selector) > 0 && labels.SelectorFromValidatedSet(s.Spec.Selector).Matches(labels.Set(pod.Labels))
+			})
 	}
 	return !declares && (!gets(corev1.ProtocolUDP) || gets(corev1.ProtocolTCP))
 }
@@ -72,22 +74,24 @@ func (k *Kubelet) nodeAnswers(node string, probe awssim.Probe) bool {
 	if probe.Port == kubeProxyHealthPort {
 		return connects || readable && (probe.Path == "/healthz" || probe.Path == "/livez")
 	}
-	return slices.ContainsFunc(find[*corev1.Service](k.services, strconv.Itoa(int(probe.Port))), func(service *corev1.Service) bool {
-		if service.Spec.HealthCheckNodePort == probe.Port {
-			return connects || readable && k.hasReadyEndpoint(service, node)
-		}
-		isTCP := slices.ContainsFunc(service.Spec.Ports, func(port corev1.ServicePort) bool {
-			return port.NodePort == probe.Port && port.Protocol == corev1.ProtocolTCP
+	return slices.ContainsFunc(find[*corev1.Service](k.services, strconv.Itoa(int(probe.Port))),
+		func(service *corev1.Service) bool {
+			if service.Spec.HealthCheckNodePort == probe.Port {
+				return connects || readable && k.hasReadyEndpoint(service, node)
+			}
+			isTCP := slices.ContainsFunc(service.Spec.Ports, func(port corev1.ServicePort) bool {
+				return port.NodePort == probe.Port && port.Protocol == corev1.ProtocolTCP
+			})
+			local := service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
+			return isTCP && (!local || k.hasReadyEndpoint(service, node))
 		})
-		local := service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
-		return isTCP && (!local || k.hasReadyEndpoint(service, node))
-	})
 }
 
 func (k *Kubelet) hasReadyEndpoint(service *corev1.Service, node string) bool {
 	for _, slice := range find[*discoveryv1.EndpointSlice](k.slices, service.Namespace+"/"+service.Name) {
 		for _, endpoint := range slice.Endpoints {
-			if ready := endpoint.Conditions.Ready; endpoint.NodeName != nil && *endpoint.NodeName == node && (ready == nil || *ready) {
+			if ready := endpoint.Conditions.Ready; endpoint.NodeName != nil && *endpoint.NodeName == node &&
+				(ready == nil || *ready) {
 				return true
 			}
 		}

@@ -66,16 +66,22 @@ func (i *Instance) start(ctx context.Context) error {
 	_ = os.Remove(i.Script + ".pid") // An earlier run may have left one.
 	i.emulator, err = proc.Start(proc.Spec{
 		Path: i.Function.Emulator, Log: i.Log,
-		Args: []string{"--log-level=error", "--runtime-interface-emulator-address=" + addresses[0], "--runtime-api-address=" + addresses[1], "/bin/sh", i.Script},
+		Args: []string{
+			"--log-level=error", "--runtime-interface-emulator-address=" + addresses[0], "--runtime-api-address=" + addresses[1],
+			"/bin/sh", i.Script,
+		},
 		Env: append([]string{
-			"SANDBOX_BOOTSTRAP=" + i.Function.Bootstrap, "AWS_LAMBDA_FUNCTION_TIMEOUT=" + strconv.Itoa(int(i.Function.Timeout.Seconds())),
+			"SANDBOX_BOOTSTRAP=" + i.Function.Bootstrap, "AWS_LAMBDA_FUNCTION_TIMEOUT=" +
+				strconv.Itoa(int(i.Function.Timeout.Seconds())),
 		}, i.Function.Env...),
 	})
 	if err != nil {
 		return err
 	}
 	i.url = "http://" + addresses[0] + "/2015-03-31/functions/function/invocations"
-	return proc.Await(ctx, func() error { return errors.Join(proc.Dial(addresses[0]), proc.Dial(addresses[1])) }, i.emulator)
+	return proc.Await(ctx, func() error {
+		return errors.Join(proc.Dial(addresses[0]), proc.Dial(addresses[1]))
+	}, i.emulator)
 }
 
 // Stop ends the instance's processes. It must not run beside Invoke.

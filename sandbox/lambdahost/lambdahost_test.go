@@ -35,9 +35,13 @@ func obey(event events.SQSEvent) (response events.SQSEventResponse, err error) {
 	for _, record := range event.Records {
 		switch record.Body {
 		case "refuse":
-			response.BatchItemFailures = append(response.BatchItemFailures, events.SQSBatchItemFailure{ItemIdentifier: record.MessageId})
+			response.BatchItemFailures = append(response.BatchItemFailures, events.SQSBatchItemFailure{
+				ItemIdentifier: record.MessageId,
+			})
 		case "misreport":
-			response.BatchItemFailures = append(response.BatchItemFailures, events.SQSBatchItemFailure{ItemIdentifier: "unknown"})
+			response.BatchItemFailures = append(response.BatchItemFailures, events.SQSBatchItemFailure{
+				ItemIdentifier: "unknown",
+			})
 		case "fail":
 			err = errors.New("told to")
 		case "hang":
@@ -59,8 +63,10 @@ func newInstance(t *testing.T, timeout time.Duration) *Instance {
 	}
 	dir := t.TempDir()
 	instance := &Instance{
-		Function: Function{Emulator: strings.TrimSpace(string(emulator)), Bootstrap: self, Timeout: timeout, Env: []string{"GIVEN=yes"}},
-		Script:   filepath.Join(dir, "launch"), Log: filepath.Join(dir, "log"),
+		Function: Function{
+			Emulator: strings.TrimSpace(string(emulator)), Bootstrap: self, Timeout: timeout, Env: []string{"GIVEN=yes"},
+		},
+		Script: filepath.Join(dir, "launch"), Log: filepath.Join(dir, "log"),
 	}
 	t.Cleanup(instance.Stop)
 	return instance
@@ -72,12 +78,14 @@ func order(t *testing.T, instance *Instance, body string) error {
 }
 
 func TestOnlyFailedMessagesReachTheDeadLetterQueue(t *testing.T) {
-	for culprit, want := range map[string][]string{"refuse": {"refuse"}, "fail": {"fail", "fine"}, "misreport": {"fine", "misreport"}} {
+	for culprit, want := range map[string][]string{"refuse": {"refuse"}, "fail": {"fail", "fine"}, "misreport": {"fine",
+		"misreport"}} {
 		t.Run(culprit, func(t *testing.T) {
 			sim, instance := msgsim.New(msgsim.Options{}), newInstance(t, time.Minute)
 			url := sim.Deploy("test").QueueURLPrefix + string(topology.Tags)
 			for _, body := range []string{"fine", culprit} {
-				if _, err := sim.SQS("user", nil).SendMessage(t.Context(), &sqs.SendMessageInput{QueueUrl: &url, MessageBody: &body}); err != nil {
+				if _, err := sim.SQS("user", nil).SendMessage(t.Context(),
+					&sqs.SendMessageInput{QueueUrl: &url, MessageBody: &body}); err != nil {
 					t.Fatal(err)
 				}
 			}
@@ -115,7 +123,8 @@ func TestAnInstanceRecoversFromAKill(t *testing.T) {
 			time.Sleep(10 * time.Millisecond)
 		}
 	}()
-	if err := order(t, instance, "hang"); err == nil || errors.As(err, new(*HandlerError)) || strings.Contains(err.Error(), "Task timed out") {
+	if err := order(t, instance, "hang"); err == nil || errors.As(err, new(*HandlerError)) ||
+		strings.Contains(err.Error(), "Task timed out") {
 		t.Errorf("got %v, want a crash", err)
 	}
 	if err := order(t, instance, "fine"); err != nil {
@@ -124,7 +133,8 @@ func TestAnInstanceRecoversFromAKill(t *testing.T) {
 }
 
 func TestATimeoutIsAnError(t *testing.T) {
-	if err := order(t, newInstance(t, time.Second), "hang"); err == nil || !strings.Contains(err.Error(), "Task timed out") {
+	if err := order(t, newInstance(t, time.Second), "hang"); err == nil ||
+		!strings.Contains(err.Error(), "Task timed out") {
 		t.Errorf("got %v, want a timeout", err)
 	}
 }

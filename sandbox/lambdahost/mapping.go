@@ -46,7 +46,8 @@ func (m Mapping) Poll(ctx context.Context, instance *Instance) {
 
 func (m Mapping) pollOnce(ctx context.Context, queue *msgsim.SQS, instance *Instance) error {
 	batch, err := queue.ReceiveMessage(ctx, &sqs.ReceiveMessageInput{
-		QueueUrl: &m.QueueURL, MaxNumberOfMessages: int32(m.BatchSize), MessageSystemAttributeNames: []types.MessageSystemAttributeName{"All"},
+		QueueUrl: &m.QueueURL, MaxNumberOfMessages: int32(
+			m.BatchSize), MessageSystemAttributeNames: []types.MessageSystemAttributeName{"All"},
 	})
 	if err != nil || len(batch.Messages) == 0 {
 		return err
@@ -65,7 +66,9 @@ func (m Mapping) pollOnce(ctx context.Context, queue *msgsim.SQS, instance *Inst
 	problems := []error{batchErr}
 	for _, message := range batch.Messages {
 		if batchErr == nil && !slices.Contains(failed, *message.MessageId) {
-			_, err = queue.DeleteMessage(ctx, &sqs.DeleteMessageInput{QueueUrl: &m.QueueURL, ReceiptHandle: message.ReceiptHandle})
+			_, err = queue.DeleteMessage(ctx, &sqs.DeleteMessageInput{
+				QueueUrl: &m.QueueURL, ReceiptHandle: message.ReceiptHandle,
+			})
 		} else {
 			// Lambda makes no such call, so it is not the function's.
 			_, err = m.Sim.SQS("sandbox", nil).ChangeMessageVisibility(ctx, &sqs.ChangeMessageVisibilityInput{
@@ -81,7 +84,8 @@ func (m Mapping) event(messages []types.Message) (event events.SQSEvent) {
 	arn := m.Sim.QueueARN(m.QueueURL)
 	for _, message := range messages {
 		event.Records = append(event.Records, events.SQSMessage{
-			MessageId: *message.MessageId, ReceiptHandle: *message.ReceiptHandle, Body: *message.Body, Md5OfBody: *message.MD5OfBody,
+			MessageId: *message.MessageId, ReceiptHandle: *message.ReceiptHandle, Body: *message.Body,
+			Md5OfBody:  *message.MD5OfBody,
 			Attributes: message.Attributes, EventSource: "aws:sqs", EventSourceARN: arn, AWSRegion: strings.Split(arn, ":")[3],
 		})
 	}

@@ -90,7 +90,9 @@ func encode(value reflect.Value) any {
 		return encode(value.Elem())
 	case reflect.Interface:
 		member := value.Elem().Elem()
-		return map[string]any{strings.TrimPrefix(member.Type().Name(), "AttributeValueMember"): encode(member.FieldByName("Value"))}
+		return map[string]any{
+			strings.TrimPrefix(member.Type().Name(), "AttributeValueMember"): encode(member.FieldByName("Value")),
+		}
 	case reflect.Struct:
 		members := map[string]any{}
 		for field, member := range value.Fields() {

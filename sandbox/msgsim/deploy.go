@@ -32,7 +32,9 @@ func (s *Sim) Deploy(cluster string) Deployment {
 	}
 	status := s.createQueue(topology.StatusQueue(cluster), min(statusVisibilityTimeout, s.options.VisibilityTimeout))
 	s.buses[stack] = append(rules, rule{events.FunctionSource(cluster), topology.StatusEvents, status})
-	return Deployment{Table: stack, Bus: stack, QueueURLPrefix: s.QueueURL(stack + "-"), StatusQueueURL: s.QueueURL(status.name)}
+	return Deployment{
+		Table: stack, Bus: stack, QueueURLPrefix: s.QueueURL(stack + "-"), StatusQueueURL: s.QueueURL(status.name),
+	}
 }
 
 func (s *Sim) createQueue(name string, visibility time.Duration) *queue {

@@ -17,10 +17,13 @@ const (
 	maxPageBytes = 1 << 20
 )
 
-var errUnsupported = invalid("The simulator supports neither indexes, parallel scans nor the parameters that predate expressions")
+var errUnsupported = invalid("The simulator supports neither indexes, parallel scans nor the parameters that " +
+	"predate expressions")
 
 func (s *Sim) tableAccess(action string, table *string, partition string) []simcall.Access {
-	access := simcall.Access{Action: "dynamodb:" + action, Resource: s.arn("dynamodb", "table/"+lastSegment(aws.ToString(table)))}
+	access := simcall.Access{
+		Action: "dynamodb:" + action, Resource: s.arn("dynamodb", "table/"+lastSegment(aws.ToString(table))),
+	}
 	if partition != "" {
 		access.Context = map[string][]string{"dynamodb:LeadingKeys": {partition}}
 	}
@@ -109,7 +112,9 @@ func (s *Sim) putItem(in *dynamodb.PutItemInput) (*dynamodb.PutItemOutput, error
 	}
 	old, err := s.apply(change{
 		table: in.TableName, key: keyOf(in.Item), next: revision{cloneItem(in.Item), size},
-		condition: in.ConditionExpression, parser: parser{names: in.ExpressionAttributeNames, values: in.ExpressionAttributeValues},
+		condition: in.ConditionExpression, parser: parser{
+			names: in.ExpressionAttributeNames, values: in.ExpressionAttributeValues,
+		},
 		onSuccess: in.ReturnValues, onFailure: in.ReturnValuesOnConditionCheckFailure,
 	})
 	return &dynamodb.PutItemOutput{Attributes: old}, err
@@ -125,7 +130,9 @@ func (s *Sim) deleteItem(in *dynamodb.DeleteItemInput) (*dynamodb.DeleteItemOutp
 	}
 	old, err := s.apply(change{
 		table: in.TableName, key: key,
-		condition: in.ConditionExpression, parser: parser{names: in.ExpressionAttributeNames, values: in.ExpressionAttributeValues},
+		condition: in.ConditionExpression, parser: parser{
+			names: in.ExpressionAttributeNames, values: in.ExpressionAttributeValues,
+		},
 		onSuccess: in.ReturnValues, onFailure: in.ReturnValuesOnConditionCheckFailure,
 	})
 	return &dynamodb.DeleteItemOutput{Attributes: old}, err
@@ -205,7 +212,8 @@ func (s *Sim) query(in *dynamodb.QueryInput) (*dynamodb.QueryOutput, error) {
 	}
 	p := &parser{names: in.ExpressionAttributeNames, values: in.ExpressionAttributeValues}
 	wanted := page{
-		keys: p.condition(in.KeyConditionExpression), filter: p.condition(in.FilterExpression), names: p.projection(in.ProjectionExpression),
+		keys: p.condition(in.KeyConditionExpression), filter: p.condition(in.FilterExpression),
+		names: p.projection(in.ProjectionExpression),
 		limit: in.Limit, consistent: aws.ToBool(in.ConsistentRead), countOnly: in.Select == types.SelectCount,
 	}
 	t, err := s.open(in.TableName, p, nil)
@@ -214,7 +222,8 @@ func (s *Sim) query(in *dynamodb.QueryInput) (*dynamodb.QueryOutput, error) {
 	}
 	start := ItemKey{Partition: partitionOf(wanted.keys), Sort: keyOf(in.ExclusiveStartKey).Sort}
 	if start.Partition == "" {
-		return nil, invalid("KeyConditionExpression must be %s = :value, with at most one condition on %s", topology.PartitionKey, topology.SortKey)
+		return nil, invalid("KeyConditionExpression must be %s = :value, with at most one condition on %s",
+			topology.PartitionKey, topology.SortKey)
 	}
 	if in.ExclusiveStartKey != nil && (keyOf(in.ExclusiveStartKey) != start || !wanted.keys.holds(in.ExclusiveStartKey)) {
 		return nil, invalid("The provided starting key is outside query boundaries based on provided conditions")
@@ -254,5 +263,6 @@ func (s *Sim) scan(in *dynamodb.ScanInput) (*dynamodb.ScanOutput, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &dynamodb.ScanOutput{Items: out.Items, Count: out.Count, ScannedCount: out.ScannedCount, LastEvaluatedKey: out.LastEvaluatedKey}, nil
+	return &dynamodb.ScanOutput{Items: out.Items, Count: out.Count, ScannedCount: out.ScannedCount,
+		LastEvaluatedKey: out.LastEvaluatedKey}, nil
 }

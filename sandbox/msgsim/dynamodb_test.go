@@ -34,14 +34,18 @@ func (a *account) put(it item) (*dynamodb.PutItemOutput, error) {
 }
 
 func (a *account) get(consistent bool) item {
-	return must(a.db.GetItem(context.Background(), &dynamodb.GetItemInput{TableName: &a.Table, Key: key("p", "s"), ConsistentRead: &consistent})).Item
+	return must(a.db.GetItem(context.Background(),
+		&dynamodb.GetItemInput{TableName: &a.Table, Key: key("p", "s"), ConsistentRead: &consistent})).Item
 }
 
 func TestItemsSurviveTheWireUntilTheTableIsEmptied(t *testing.T) {
 	a := newAccount(t, msgsim.Options{}, nil)
 	it := row("p", "s", 3)
-	it["nested"] = &types.AttributeValueMemberM{Value: item{"list": &types.AttributeValueMemberL{Value: []types.AttributeValue{
-		&types.AttributeValueMemberBOOL{}, &types.AttributeValueMemberNULL{Value: true}, &types.AttributeValueMemberSS{Value: []string{"a"}},
+	type list = []types.AttributeValue
+	it["nested"] = &types.AttributeValueMemberM{Value: item{"list": &types.AttributeValueMemberL{Value: list{
+		&types.AttributeValueMemberBOOL{}, &types.AttributeValueMemberNULL{Value: true}, &types.AttributeValueMemberSS{
+			Value: []string{"a"},
+		},
 	}}}}
 	it["ttl"] = number(1)
 	must(a.put(it))
@@ -77,12 +81,14 @@ func TestAFailedConditionChangesNothingAndShowsTheItem(t *testing.T) {
 	a := newAccount(t, msgsim.Options{}, nil)
 	must(a.put(row("p", "s", 1)))
 	in := &dynamodb.DeleteItemInput{
-		TableName: &a.Table, Key: key("p", "s"), ConditionExpression: new("attribute_not_exists(pk)"), ReturnValuesOnConditionCheckFailure: "ALL_OLD",
+		TableName: &a.Table, Key: key("p", "s"), ConditionExpression: new("attribute_not_exists(pk)"),
+		ReturnValuesOnConditionCheckFailure: "ALL_OLD",
 	}
 	_, wireErr := a.db.DeleteItem(t.Context(), in)
 	_, typedErr := a.sim.DynamoDB("user", nil).DeleteItem(t.Context(), in)
 	for _, err := range []error{wireErr, typedErr} {
-		if failure, ok := errors.AsType[*types.ConditionalCheckFailedException](err); !ok || !reflect.DeepEqual(failure.Item, a.get(true)) {
+		if failure, ok := errors.AsType[*types.ConditionalCheckFailedException](err); !ok ||
+			!reflect.DeepEqual(failure.Item, a.get(true)) {
 			t.Errorf("got %v, want a failed condition with the stored item", err)
 		}
 	}
@@ -120,7 +126,8 @@ func TestQueryAndScanPage(t *testing.T) {
 	must(a.put(row("q", "a5", 1)))
 	query := func(limit *int32, forward bool) (pages []string) {
 		paginator := dynamodb.NewQueryPaginator(a.db, &dynamodb.QueryInput{
-			TableName: &a.Table, KeyConditionExpression: new("pk = :p AND begins_with(sk, :s)"), Limit: limit, ScanIndexForward: &forward,
+			TableName: &a.Table, KeyConditionExpression: new("pk = :p AND begins_with(sk, :s)"), Limit: limit,
+			ScanIndexForward:          &forward,
 			ExpressionAttributeValues: item{":p": text("p"), ":s": text("a")}, ProjectionExpression: new("sk"),
 		})
 		for paginator.HasMorePages() {
@@ -131,7 +138,8 @@ func TestQueryAndScanPage(t *testing.T) {
 	check(t, "by size", query(nil, true), []string{"a1 a2 a3", "a4"})
 	check(t, "by limit, backwards", query(new(int32(2)), false), []string{"a4 a3", "a2 a1", ""})
 	var pages []string
-	for paginator := dynamodb.NewScanPaginator(a.db, &dynamodb.ScanInput{TableName: &a.Table, ProjectionExpression: new("sk")}); paginator.HasMorePages(); {
+	for paginator := dynamodb.NewScanPaginator(a.db,
+		&dynamodb.ScanInput{TableName: &a.Table, ProjectionExpression: new("sk")}); paginator.HasMorePages(); {
 		pages = append(pages, sortKeys(must(paginator.NextPage(t.Context())).Items))
 	}
 	check(t, "scan", pages, []string{"a1 a2 a3", "a4 b1 a5"})

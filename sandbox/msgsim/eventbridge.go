@@ -36,7 +36,9 @@ func (s *Sim) EventBridge(caller string, intercept simcall.Interceptor) *EventBr
 }
 
 // PutEvents, like AWS, reports success for an event sent to a bus that does not exist.
-func (c *EventBridge) PutEvents(ctx context.Context, in *eventbridge.PutEventsInput, _ ...func(*eventbridge.Options)) (*eventbridge.PutEventsOutput, error) {
+func (c *EventBridge) PutEvents(
+	ctx context.Context, in *eventbridge.PutEventsInput, _ ...func(*eventbridge.Options),
+) (*eventbridge.PutEventsOutput, error) {
 	return putEvents.call(ctx, c.client, in)
 }
 
@@ -57,7 +59,9 @@ func busAccess(s *Sim, action string, in *eventbridge.PutEventsInput) (access []
 	for _, entry := range in.Entries {
 		access = append(access, simcall.Access{
 			Action: "events:" + action, Resource: s.arn("events", "event-bus/"+busName(entry)),
-			Context: map[string][]string{"events:source": {aws.ToString(entry.Source)}, "events:detail-type": {aws.ToString(entry.DetailType)}},
+			Context: map[string][]string{
+				"events:source": {aws.ToString(entry.Source)}, "events:detail-type": {aws.ToString(entry.DetailType)},
+			},
 		})
 	}
 	return access
@@ -135,7 +139,8 @@ func (s *Sim) envelope(id, source, detailType, detail string, resources []string
 		Time       string   `json:"time"`
 		Region     string   `json:"region"`
 		Resources  []string `json:"resources"`
-	}{"0", id, detailType, source, s.options.Account, s.options.Now().UTC().Format(time.RFC3339), s.options.Region, append([]string{}, resources...)})
+	}{"0", id, detailType, source, s.options.Account, s.options.Now().UTC().Format(time.RFC3339), s.options.Region, append(
+		[]string{}, resources...)})
 	// The detail is already checked, so it is spliced in rather than scanned again.
 	body := append(head[:len(head)-1], `,"detail":`...)
 	return append(append(body, detail...), '}')

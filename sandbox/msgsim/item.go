@@ -39,7 +39,8 @@ func (k ItemKey) item() item {
 
 func (k ItemKey) check() error {
 	if k.Partition == "" || k.Sort == "" || len(k.Partition) > 2048 || len(k.Sort) > 1024 {
-		return invalid("The key needs the strings %s (1 to 2048 bytes) and %s (1 to 1024 bytes)", topology.PartitionKey, topology.SortKey)
+		return invalid("The key needs the strings %s (1 to 2048 bytes) and %s (1 to 1024 bytes)", topology.PartitionKey,
+			topology.SortKey)
 	}
 	return nil
 }

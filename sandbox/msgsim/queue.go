@@ -190,7 +190,9 @@ func (s *Sim) Messages(queue string) []Message {
 	}
 	var messages []Message
 	for _, m := range slices.SortedFunc(slices.Values(q.timeline), (*message).compare) {
-		messages = append(messages, Message{ID: m.id, Body: m.body, State: m.state(s.options.Now()), VisibleAt: m.visibleAt, Receives: m.receives})
+		messages = append(messages, Message{
+			ID: m.id, Body: m.body, State: m.state(s.options.Now()), VisibleAt: m.visibleAt, Receives: m.receives,
+		})
 	}
 	return messages
 }

@@ -81,7 +81,8 @@ func check[T any](t *testing.T, what string, got, want T) {
 
 func (a *account) entry(detail string) types.PutEventsRequestEntry {
 	return types.PutEventsRequestEntry{
-		EventBusName: &a.Bus, Source: new(events.ForwarderSource("test")), DetailType: new("ServiceChanged"), Detail: &detail, Time: &epoch,
+		EventBusName: &a.Bus, Source: new(events.ForwarderSource("test")), DetailType: new("ServiceChanged"), Detail: &detail,
+		Time: &epoch,
 	}
 }
 
@@ -96,8 +97,9 @@ func TestRulesRouteWholeEnvelopesBySourceAndType(t *testing.T) {
 	out := must(a.publish(a.entry(`{"a":1}`), otherSource, otherType))
 	messages := a.sim.Messages(*a.queue)
 	check(t, "messages", len(messages), 1)
-	check(t, "body", messages[0].Body, `{"version":"0","id":"`+*out.Entries[0].EventId+`","detail-type":"ServiceChanged","source":"nlbsync.forwarder.test",`+
-		`"account":"123456789012","time":"2030-01-01T00:00:00Z","region":"us-east-1","resources":[],"detail":{"a":1}}`)
+	check(t, "body", messages[0].Body,
+		`{"version":"0","id":"`+*out.Entries[0].EventId+`","detail-type":"ServiceChanged","source":"nlbsync.forwarder.test",`+
+			`"account":"123456789012","time":"2030-01-01T00:00:00Z","region":"us-east-1","resources":[],"detail":{"a":1}}`)
 	check(t, "targets' messages", len(a.sim.Messages(topology.Queue("test", topology.Targets))), 1)
 }
 
@@ -118,7 +120,8 @@ func TestPutEventsRefusesRequestsPastItsLimits(t *testing.T) {
 		eleven = append(eleven, a.entry("{}"))
 	}
 	for name, entries := range map[string][]types.PutEventsRequestEntry{
-		"eleven entries": eleven, "over 1 MB": {half, half}, "long detail type": {longType}, "no complete entry": {a.entry("")},
+		"eleven entries": eleven, "over 1 MB": {half, half}, "long detail type": {longType},
+		"no complete entry": {a.entry("")},
 	} {
 		check(t, name, code(a.publish(entries...)), "ValidationException")
 	}
@@ -137,7 +140,9 @@ func TestBadEntriesFailByPosition(t *testing.T) {
 }
 
 func TestDeliverRepeatsAndDelays(t *testing.T) {
-	a := newAccount(t, msgsim.Options{Deliver: func(string, []byte) []time.Duration { return []time.Duration{time.Hour, time.Minute} }}, nil)
+	a := newAccount(t, msgsim.Options{Deliver: func(string, []byte) []time.Duration {
+		return []time.Duration{time.Hour, time.Minute}
+	}}, nil)
 	a.sim.Tick("test")
 	queue := topology.Queue("test", topology.Cleanup)
 	next, _ := a.sim.NextVisible(queue)

@@ -33,14 +33,17 @@ func seconds(count int32) time.Duration { return time.Duration(count) * time.Sec
 
 func inRange(parameter string, value, limit int32) error {
 	if value < 0 || value > limit {
-		return refusal("InvalidParameterValue", "Value %d for parameter %s is invalid. Reason: must be at most %d, and not negative.", value, parameter, limit)
+		return refusal("InvalidParameterValue", "Value %d for parameter %s is invalid. Reason: must be at most %d, and not "+
+			"negative.", value, parameter, limit)
 	}
 	return nil
 }
 
 // queueAccess maps a batch action to its single form, as IAM does.
 func (s *Sim) queueAccess(action string, queue *string) []simcall.Access {
-	return []simcall.Access{{Action: "sqs:" + strings.TrimSuffix(action, "Batch"), Resource: s.QueueARN(aws.ToString(queue))}}
+	return []simcall.Access{
+		{Action: "sqs:" + strings.TrimSuffix(action, "Batch"), Resource: s.QueueARN(aws.ToString(queue))},
+	}
 }
 
 func (s *Sim) queue(url *string) (*queue, error) {
@@ -62,7 +65,8 @@ func (s *Sim) sendMessage(in *sqs.SendMessageInput) (*sqs.SendMessageOutput, err
 	case len(body) > maxMessageBytes:
 		return nil, refusal("InvalidParameterValue", "Message must be shorter than %d bytes.", maxMessageBytes)
 	case len(in.MessageAttributes) > 0 || in.MessageDeduplicationId != nil:
-		return nil, refusal("InvalidParameterValue", "The simulator supports neither MessageAttributes nor MessageDeduplicationId.")
+		return nil, refusal("InvalidParameterValue", "The simulator supports neither MessageAttributes nor "+
+			"MessageDeduplicationId.")
 	}
 	if err := inRange("DelaySeconds", in.DelaySeconds, maxDelaySeconds); err != nil {
 		return nil, err
@@ -83,7 +87,9 @@ func (s *Sim) checkBatch(url *string, ids []string) error {
 	}
 	for i, id := range ids {
 		if !batchIDPattern.MatchString(id) {
-			return &types.InvalidBatchEntryId{Message: new("A batch entry ID has 1 to 80 letters, digits, hyphens or underscores.")}
+			return &types.InvalidBatchEntryId{
+				Message: new("A batch entry ID has 1 to 80 letters, digits, hyphens or underscores."),
+			}
 		}
 		if slices.Contains(ids[:i], id) {
 			return &types.BatchEntryIdsNotDistinct{Message: new("Id " + id + " repeated.")}
@@ -122,7 +128,9 @@ func (s *Sim) sendMessageBatch(in *sqs.SendMessageBatchInput) (*sqs.SendMessageB
 			out.Failed = append(out.Failed, batchFailure(entry.Id, err))
 			continue
 		}
-		out.Successful = append(out.Successful, types.SendMessageBatchResultEntry{Id: entry.Id, MessageId: sent.MessageId, MD5OfMessageBody: sent.MD5OfMessageBody})
+		out.Successful = append(out.Successful, types.SendMessageBatchResultEntry{
+			Id: entry.Id, MessageId: sent.MessageId, MD5OfMessageBody: sent.MD5OfMessageBody,
+		})
 	}
 	return out, nil
 }
@@ -131,7 +139,8 @@ func (s *Sim) receiveMessage(in *sqs.ReceiveMessageInput) (*sqs.ReceiveMessageOu
 	q, err := s.queue(in.QueueUrl)
 	if err == nil {
 		err = errors.Join(inRange("MaxNumberOfMessages", in.MaxNumberOfMessages, maxEntries),
-			inRange("WaitTimeSeconds", in.WaitTimeSeconds, maxWaitSeconds), inRange("VisibilityTimeout", in.VisibilityTimeout, maxVisibilitySeconds))
+			inRange("WaitTimeSeconds", in.WaitTimeSeconds, maxWaitSeconds), inRange("VisibilityTimeout", in.VisibilityTimeout,
+				maxVisibilitySeconds))
 	}
 	if err != nil {
 		return nil, err
@@ -142,12 +151,16 @@ func (s *Sim) receiveMessage(in *sqs.ReceiveMessageInput) (*sqs.ReceiveMessageOu
 	}
 	out := &sqs.ReceiveMessageOutput{}
 	for _, m := range q.receive(s.options.Now(), max(1, int(in.MaxNumberOfMessages)), visibility) {
-		attributes := map[string]string{"ApproximateReceiveCount": strconv.Itoa(m.receives), "SentTimestamp": strconv.FormatInt(m.sentAt.UnixMilli(), 10)}
+		attributes := map[string]string{
+			"ApproximateReceiveCount": strconv.Itoa(m.receives), "SentTimestamp": strconv.FormatInt(m.sentAt.UnixMilli(), 10),
+		}
 		maps.DeleteFunc(attributes, func(name, _ string) bool {
-			return !asked(in.MessageSystemAttributeNames, name) && !asked(in.AttributeNames, name) //nolint:staticcheck // Older clients still send it.
+			//nolint:staticcheck // Older clients still send it.
+			return !asked(in.MessageSystemAttributeNames, name) && !asked(in.AttributeNames, name)
 		})
 		out.Messages = append(out.Messages, types.Message{
-			MessageId: new(m.id), ReceiptHandle: new(m.receipt()), Body: new(m.body), MD5OfBody: new(m.md5), Attributes: attributes,
+			MessageId: new(m.id), ReceiptHandle: new(m.receipt()), Body: new(m.body), MD5OfBody: new(
+				m.md5), Attributes: attributes,
 		})
 	}
 	return out, nil
@@ -157,7 +170,9 @@ func asked[Name ~string](names []Name, name string) bool {
 	return slices.Contains(names, "All") || slices.Contains(names, Name(name))
 }
 
-func longPoll(ctx context.Context, s *Sim, in *sqs.ReceiveMessageInput, out *sqs.ReceiveMessageOutput, began time.Time) bool {
+func longPoll(
+	ctx context.Context, s *Sim, in *sqs.ReceiveMessageInput, out *sqs.ReceiveMessageOutput, began time.Time,
+) bool {
 	if len(out.Messages) > 0 {
 		return false
 	}
@@ -201,7 +216,8 @@ func (s *Sim) deleteMessageBatch(in *sqs.DeleteMessageBatchInput) (*sqs.DeleteMe
 	}
 	out := &sqs.DeleteMessageBatchOutput{}
 	for _, entry := range in.Entries {
-		if _, err := s.deleteMessage(&sqs.DeleteMessageInput{QueueUrl: in.QueueUrl, ReceiptHandle: entry.ReceiptHandle}); err != nil {
+		if _, err := s.deleteMessage(
+			&sqs.DeleteMessageInput{QueueUrl: in.QueueUrl, ReceiptHandle: entry.ReceiptHandle}); err != nil {
 			out.Failed = append(out.Failed, batchFailure(entry.Id, err))
 		} else {
 			out.Successful = append(out.Successful, types.DeleteMessageBatchResultEntry{Id: entry.Id})
@@ -210,7 +226,9 @@ func (s *Sim) deleteMessageBatch(in *sqs.DeleteMessageBatchInput) (*sqs.DeleteMe
 	return out, nil
 }
 
-func (s *Sim) changeMessageVisibility(in *sqs.ChangeMessageVisibilityInput) (*sqs.ChangeMessageVisibilityOutput, error) {
+func (s *Sim) changeMessageVisibility(
+	in *sqs.ChangeMessageVisibilityInput,
+) (*sqs.ChangeMessageVisibilityOutput, error) {
 	q, m, err := s.held(in.QueueUrl, in.ReceiptHandle)
 	if err == nil {
 		err = inRange("VisibilityTimeout", in.VisibilityTimeout, maxVisibilitySeconds)
@@ -253,7 +271,8 @@ func (s *Sim) getQueueAttributes(in *sqs.GetQueueAttributesInput) (*sqs.GetQueue
 		"ApproximateNumberOfMessagesDelayed":    strconv.Itoa(counts[Delayed]),
 	}
 	if q.deadLetters != nil {
-		attributes["RedrivePolicy"] = fmt.Sprintf(`{"deadLetterTargetArn":%q,"maxReceiveCount":%d}`, s.QueueARN(q.deadLetters.name), topology.MaxReceiveCount)
+		attributes["RedrivePolicy"] = fmt.Sprintf(`{"deadLetterTargetArn":%q,"maxReceiveCount":%d}`,
+			s.QueueARN(q.deadLetters.name), topology.MaxReceiveCount)
 	}
 	maps.DeleteFunc(attributes, func(name, _ string) bool { return !asked(in.AttributeNames, name) })
 	return &sqs.GetQueueAttributesOutput{Attributes: attributes}, nil

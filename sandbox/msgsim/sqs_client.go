@@ -80,51 +80,71 @@ var (
 )
 
 // SendMessage has the signature of the SDK's method.
-func (c *SQS) SendMessage(ctx context.Context, in *sqs.SendMessageInput, _ ...func(*sqs.Options)) (*sqs.SendMessageOutput, error) {
+func (c *SQS) SendMessage(
+	ctx context.Context, in *sqs.SendMessageInput, _ ...func(*sqs.Options),
+) (*sqs.SendMessageOutput, error) {
 	return sendMessage.call(ctx, c.client, in)
 }
 
 // SendMessageBatch has the signature of the SDK's method.
-func (c *SQS) SendMessageBatch(ctx context.Context, in *sqs.SendMessageBatchInput, _ ...func(*sqs.Options)) (*sqs.SendMessageBatchOutput, error) {
+func (c *SQS) SendMessageBatch(
+	ctx context.Context, in *sqs.SendMessageBatchInput, _ ...func(*sqs.Options),
+) (*sqs.SendMessageBatchOutput, error) {
 	return sendMessageBatch.call(ctx, c.client, in)
 }
 
 // ReceiveMessage has the signature of the SDK's method.
-func (c *SQS) ReceiveMessage(ctx context.Context, in *sqs.ReceiveMessageInput, _ ...func(*sqs.Options)) (*sqs.ReceiveMessageOutput, error) {
+func (c *SQS) ReceiveMessage(
+	ctx context.Context, in *sqs.ReceiveMessageInput, _ ...func(*sqs.Options),
+) (*sqs.ReceiveMessageOutput, error) {
 	return receiveMessage.call(ctx, c.client, in)
 }
 
 // DeleteMessage has the signature of the SDK's method.
-func (c *SQS) DeleteMessage(ctx context.Context, in *sqs.DeleteMessageInput, _ ...func(*sqs.Options)) (*sqs.DeleteMessageOutput, error) {
+func (c *SQS) DeleteMessage(
+	ctx context.Context, in *sqs.DeleteMessageInput, _ ...func(*sqs.Options),
+) (*sqs.DeleteMessageOutput, error) {
 	return deleteMessage.call(ctx, c.client, in)
 }
 
 // DeleteMessageBatch has the signature of the SDK's method.
-func (c *SQS) DeleteMessageBatch(ctx context.Context, in *sqs.DeleteMessageBatchInput, _ ...func(*sqs.Options)) (*sqs.DeleteMessageBatchOutput, error) {
+func (c *SQS) DeleteMessageBatch(
+	ctx context.Context, in *sqs.DeleteMessageBatchInput, _ ...func(*sqs.Options),
+) (*sqs.DeleteMessageBatchOutput, error) {
 	return deleteMessageBatch.call(ctx, c.client, in)
 }
 
 // ChangeMessageVisibility has the signature of the SDK's method.
-func (c *SQS) ChangeMessageVisibility(ctx context.Context, in *sqs.ChangeMessageVisibilityInput, _ ...func(*sqs.Options)) (*sqs.ChangeMessageVisibilityOutput, error) {
+func (c *SQS) ChangeMessageVisibility(
+	ctx context.Context, in *sqs.ChangeMessageVisibilityInput, _ ...func(*sqs.Options),
+) (*sqs.ChangeMessageVisibilityOutput, error) {
 	return changeMessageVisibility.call(ctx, c.client, in)
 }
 
 // GetQueueUrl has the signature of the SDK's method.
-func (c *SQS) GetQueueUrl(ctx context.Context, in *sqs.GetQueueUrlInput, _ ...func(*sqs.Options)) (*sqs.GetQueueUrlOutput, error) {
+func (c *SQS) GetQueueUrl(
+	ctx context.Context, in *sqs.GetQueueUrlInput, _ ...func(*sqs.Options),
+) (*sqs.GetQueueUrlOutput, error) {
 	return getQueueURL.call(ctx, c.client, in)
 }
 
 // GetQueueAttributes has the signature of the SDK's method.
-func (c *SQS) GetQueueAttributes(ctx context.Context, in *sqs.GetQueueAttributesInput, _ ...func(*sqs.Options)) (*sqs.GetQueueAttributesOutput, error) {
+func (c *SQS) GetQueueAttributes(
+	ctx context.Context, in *sqs.GetQueueAttributesInput, _ ...func(*sqs.Options),
+) (*sqs.GetQueueAttributesOutput, error) {
 	return getQueueAttributes.call(ctx, c.client, in)
 }
 
 // ListQueues has the signature of the SDK's method.
-func (c *SQS) ListQueues(ctx context.Context, in *sqs.ListQueuesInput, _ ...func(*sqs.Options)) (*sqs.ListQueuesOutput, error) {
+func (c *SQS) ListQueues(
+	ctx context.Context, in *sqs.ListQueuesInput, _ ...func(*sqs.Options),
+) (*sqs.ListQueuesOutput, error) {
 	return listQueues.call(ctx, c.client, in)
 }
 
 // PurgeQueue has the signature of the SDK's method.
-func (c *SQS) PurgeQueue(ctx context.Context, in *sqs.PurgeQueueInput, _ ...func(*sqs.Options)) (*sqs.PurgeQueueOutput, error) {
+func (c *SQS) PurgeQueue(
+	ctx context.Context, in *sqs.PurgeQueueInput, _ ...func(*sqs.Options),
+) (*sqs.PurgeQueueOutput, error) {
 	return purgeQueue.call(ctx, c.client, in)
 }

@@ -16,12 +16,15 @@ import (
 )
 
 func (a *account) send(body string, delay int32) (*sqs.SendMessageOutput, error) {
-	return a.sqs.SendMessage(context.Background(), &sqs.SendMessageInput{QueueUrl: a.queue, MessageBody: &body, DelaySeconds: delay})
+	return a.sqs.SendMessage(context.Background(), &sqs.SendMessageInput{
+		QueueUrl: a.queue, MessageBody: &body, DelaySeconds: delay,
+	})
 }
 
 func (a *account) receive(wait int32) []types.Message {
 	return must(a.sqs.ReceiveMessage(context.Background(), &sqs.ReceiveMessageInput{
-		QueueUrl: a.queue, MaxNumberOfMessages: 10, WaitTimeSeconds: wait, MessageSystemAttributeNames: []types.MessageSystemAttributeName{"ApproximateReceiveCount"},
+		QueueUrl: a.queue, MaxNumberOfMessages: 10, WaitTimeSeconds: wait,
+		MessageSystemAttributeNames: []types.MessageSystemAttributeName{"ApproximateReceiveCount"},
 	})).Messages
 }
 
@@ -41,7 +44,9 @@ func TestADelayedMessageWaits(t *testing.T) {
 	must(a.send("x", 10))
 	a.advance(9 * time.Second)
 	check(t, "early", len(a.receive(0)), 0)
-	attributes := must(a.sqs.GetQueueAttributes(t.Context(), &sqs.GetQueueAttributesInput{QueueUrl: a.queue, AttributeNames: []types.QueueAttributeName{"All"}}))
+	attributes := must(a.sqs.GetQueueAttributes(t.Context(), &sqs.GetQueueAttributesInput{
+		QueueUrl: a.queue, AttributeNames: []types.QueueAttributeName{"All"},
+	}))
 	check(t, "delayed", attributes.Attributes["ApproximateNumberOfMessagesDelayed"], "1")
 	a.advance(time.Second)
 	check(t, "due", len(a.receive(0)), 1)
@@ -63,14 +68,17 @@ func TestOnlyTheNewestReceiptDeletes(t *testing.T) {
 	a := newAccount(t, msgsim.Options{}, nil)
 	must(a.send("x", 0))
 	first := a.receive(0)[0]
-	must(a.sqs.ChangeMessageVisibility(t.Context(), &sqs.ChangeMessageVisibilityInput{QueueUrl: a.queue, ReceiptHandle: first.ReceiptHandle}))
+	must(a.sqs.ChangeMessageVisibility(t.Context(), &sqs.ChangeMessageVisibilityInput{
+		QueueUrl: a.queue, ReceiptHandle: first.ReceiptHandle,
+	}))
 	second := a.receive(0)[0]
 	check(t, "attributes", second.Attributes, map[string]string{"ApproximateReceiveCount": "2"})
 	must(a.sqs.DeleteMessage(t.Context(), &sqs.DeleteMessageInput{QueueUrl: a.queue, ReceiptHandle: first.ReceiptHandle}))
 	check(t, "after the old receipt", len(a.sim.Messages(*a.queue)), 1)
-	out := must(a.sqs.DeleteMessageBatch(t.Context(), &sqs.DeleteMessageBatchInput{QueueUrl: a.queue, Entries: []types.DeleteMessageBatchRequestEntry{
-		{Id: new("a"), ReceiptHandle: new("nonsense")}, {Id: new("b"), ReceiptHandle: second.ReceiptHandle},
-	}}))
+	out := must(a.sqs.DeleteMessageBatch(t.Context(),
+		&sqs.DeleteMessageBatchInput{QueueUrl: a.queue, Entries: []types.DeleteMessageBatchRequestEntry{
+			{Id: new("a"), ReceiptHandle: new("nonsense")}, {Id: new("b"), ReceiptHandle: second.ReceiptHandle},
+		}}))
 	check(t, "failure", *out.Failed[0].Code, "ReceiptHandleIsInvalid")
 	check(t, "after the new receipt", len(a.sim.Messages(*a.queue)), 0)
 }
@@ -89,8 +97,11 @@ func TestBatchesFailByEntryAndNeedDistinctIDs(t *testing.T) {
 func TestQueuesCanBeFoundAndPurged(t *testing.T) {
 	a := newAccount(t, msgsim.Options{}, nil)
 	name := topology.StatusQueue("test")
-	check(t, "URL", *must(a.sqs.GetQueueUrl(t.Context(), &sqs.GetQueueUrlInput{QueueName: &name})).QueueUrl, a.StatusQueueURL)
-	check(t, "list", must(a.sqs.ListQueues(t.Context(), &sqs.ListQueuesInput{QueueNamePrefix: &name})).QueueUrls, []string{a.StatusQueueURL, a.StatusQueueURL + "-dlq"})
+	check(t, "URL", *must(a.sqs.GetQueueUrl(t.Context(), &sqs.GetQueueUrlInput{QueueName: &name})).QueueUrl,
+		a.StatusQueueURL)
+	check(t, "list", must(a.sqs.ListQueues(t.Context(), &sqs.ListQueuesInput{QueueNamePrefix: &name})).QueueUrls, []string{
+		a.StatusQueueURL, a.StatusQueueURL + "-dlq",
+	})
 	must(a.send("x", 0))
 	must(a.sqs.PurgeQueue(t.Context(), &sqs.PurgeQueueInput{QueueUrl: a.queue}))
 	check(t, "after the purge", len(a.receive(0)), 0)
@@ -115,11 +126,15 @@ func BenchmarkSendAndReceiveBehindABacklog(b *testing.B) {
 	sim := msgsim.New(msgsim.Options{})
 	url, client := sim.Deploy("test").StatusQueueURL, sim.SQS("user", nil)
 	for range 100_000 {
-		must(client.SendMessage(b.Context(), &sqs.SendMessageInput{QueueUrl: &url, MessageBody: new("later"), DelaySeconds: 900}))
+		must(client.SendMessage(b.Context(), &sqs.SendMessageInput{
+			QueueUrl: &url, MessageBody: new("later"), DelaySeconds: 900,
+		}))
 	}
 	for b.Loop() {
 		must(client.SendMessage(b.Context(), &sqs.SendMessageInput{QueueUrl: &url, MessageBody: new("now")}))
 		received := must(client.ReceiveMessage(b.Context(), &sqs.ReceiveMessageInput{QueueUrl: &url})).Messages[0]
-		must(client.DeleteMessage(b.Context(), &sqs.DeleteMessageInput{QueueUrl: &url, ReceiptHandle: received.ReceiptHandle}))
+		must(client.DeleteMessage(b.Context(), &sqs.DeleteMessageInput{
+			QueueUrl: &url, ReceiptHandle: received.ReceiptHandle,
+		}))
 	}
 }

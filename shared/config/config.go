@@ -134,7 +134,8 @@ var clusterPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,99}$`)
 // ValidateCluster accepts the names that EKS does.
 func ValidateCluster(name string) error {
 	if !clusterPattern.MatchString(name) {
-		return fmt.Errorf("cluster %q must be 1 to 100 letters, digits, hyphens or underscores, starting with a letter or digit", name)
+		return fmt.Errorf("cluster %q must be 1 to 100 letters, digits, hyphens or underscores, starting with a letter "+
+			"or digit", name)
 	}
 	return nil
 }
@@ -151,11 +152,13 @@ func (c Config) Validate() error {
 	check(c.SharedSecurityGroup != "", "sharedSecurityGroup must be set")
 	check(c.Table != "" && c.Bus != "" && c.QueueURLPrefix != "", "table, bus and queueURLPrefix must be set")
 	check(c.RateShare >= 0 && c.RateShare <= 100, "rateShare must be from 0 to 100, where 1 is AWS's default rates")
-	check(min(c.Quotas.TargetsPerGroup, c.Quotas.TargetsPerZone, c.Quotas.TargetsPerLoadBalancer) > 0, "quotas must be positive")
+	check(min(c.Quotas.TargetsPerGroup, c.Quotas.TargetsPerZone, c.Quotas.TargetsPerLoadBalancer) > 0,
+		"quotas must be positive")
 	check(c.Quotas.Rules() > 0, "quotas.rulesPerSecurityGroup must be positive")
 	check(c.Quotas.SecurityGroups() > 1, "quotas.securityGroupsPerLoadBalancer must be at least 2")
 	check(c.Cleanup.Grace > 0, "cleanup.grace must be positive")
-	check(c.Cleanup.MaxOrphans >= 0 && c.Guardrails.MaxLoadBalancers >= 0, "maxOrphans and maxLoadBalancers cannot be negative")
+	check(c.Cleanup.MaxOrphans >= 0 && c.Guardrails.MaxLoadBalancers >= 0,
+		"maxOrphans and maxLoadBalancers cannot be negative")
 	check(c.Timing.Poll > 0 && c.Timing.SlowRetry > 0, "timing.poll and timing.slowRetry must be positive")
 	return errors.Join(problems...)
 }

@@ -19,7 +19,8 @@ func TestParseLaysSettingsOverDefaults(t *testing.T) {
 }
 
 func TestParseTakesALaterReleasesSettings(t *testing.T) {
-	got, err := Parse(`{` + identity + `,"later":{"a":1},"timing":{"later":"1s","poll":"2s"},"guardrails":{"paused":true}}`)
+	got, err := Parse(`{` + identity + `,"later":{"a":1},"timing":{"later":"1s","poll":"2s"},` +
+		`"guardrails":{"paused":true}}`)
 	if err != nil || got.Timing.Poll.Std() != 2*time.Second || !got.Guardrails.Paused {
 		t.Fatalf("got %+v, %v", got, err)
 	}

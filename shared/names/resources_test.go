@@ -27,7 +27,8 @@ func TestReleasedNames(t *testing.T) {
 		{web.TargetGroup(role, "TCP", "ip", "ipv4", 0), "nlb-shop-web-d513b0625c57"},
 		{web.TargetGroup(role, "TCP_UDP", "instance", "ipv6", 2), "nlb-shop-web-97cd6c727e14"},
 		{web.SecurityGroup("nlb-a", 0), "nlb-shop-web-d4c9fe3ccd0b"},
-		{ownerOf("eu_1", "kube-system/ingress-nginx-controller").LoadBalancer("internal", true, 0), "nlb-kubesy-ingressn-458f7c3df49f"},
+		{ownerOf("eu_1", "kube-system/ingress-nginx-controller").LoadBalancer("internal", true, 0),
+			"nlb-kubesy-ingressn-458f7c3df49f"},
 	} {
 		if c.got != c.want {
 			t.Errorf("got %q, and releases have %q", c.got, c.want)
@@ -58,7 +59,10 @@ func allNames(owner names.Owner) (all []string) {
 // awkwardOwners share their readable part, or would be equal if their parts were only joined.
 func awkwardOwners() (owners []names.Owner) {
 	long := strings.Repeat("a", 62)
-	keys := []events.Key{"a/b", "a/bc", "ab/c", "a-b/c", "a/b-c", "a/b--c", "b/a", "internal/x", "0/a", "abcde-f/abcdefg-h", events.KeyOf(long+"a", long+"a"), events.KeyOf(long+"a", long+"b")}
+	keys := []events.Key{
+		"a/b", "a/bc", "ab/c", "a-b/c", "a/b-c", "a/b--c", "b/a", "internal/x", "0/a", "abcde-f/abcdefg-h",
+		events.KeyOf(long+"a", long+"a"), events.KeyOf(long+"a", long+"b"),
+	}
 	for i := range 200 {
 		keys = append(keys, events.KeyOf("production", fmt.Sprint("frontend-", i)))
 	}
@@ -87,7 +91,8 @@ func TestNamesAreDistinctAndValidInAWS(t *testing.T) {
 }
 
 func TestRebuiltClusterArrivesAtTheSameNames(t *testing.T) {
-	if before, after := allNames(web), allNames(ownerOf(web.Cluster, web.Service)); fmt.Sprint(before) != fmt.Sprint(after) {
+	if before, after :=
+		allNames(web), allNames(ownerOf(web.Cluster, web.Service)); fmt.Sprint(before) != fmt.Sprint(after) {
 		t.Errorf("the names depend on the cluster's UID:\n%v\n%v", before, after)
 	}
 }

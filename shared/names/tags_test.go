@@ -17,11 +17,16 @@ import (
 type tags = map[string]string
 
 func TestReleasedTags(t *testing.T) {
-	settings := tags{"proxy_protocol_v2.enabled": "true", balancer.KeyCapacity: "3000", balancer.KeyCertificate + "arn:x": balancer.Attached}
+	settings := tags{
+		"proxy_protocol_v2.enabled": "true", balancer.KeyCapacity: "3000",
+		balancer.KeyCertificate + "arn:x": balancer.Attached,
+	}
 	for _, c := range []struct{ got, want tags }{
-		{web.Tags(), tags{"nlbsync.dev/cluster": "prod", "nlbsync.dev/cluster-uid": "uid-2", "nlbsync.dev/service": "shop/web"}},
+		{web.Tags(),
+			tags{"nlbsync.dev/cluster": "prod", "nlbsync.dev/cluster-uid": "uid-2", "nlbsync.dev/service": "shop/web"}},
 		{ownerOf("prod", "").Tags(), tags{"nlbsync.dev/cluster": "prod", "nlbsync.dev/cluster-uid": "uid"}},
-		{names.MarkerOf(tags{"team": "a", "env": "b"}).Tags(names.TagUserKeys), tags{"nlbsync.dev/tags-1": "b77349bfca8b22d0"}},
+		{names.MarkerOf(tags{"team": "a", "env": "b"}).Tags(names.TagUserKeys),
+			tags{"nlbsync.dev/tags-1": "b77349bfca8b22d0"}},
 		{names.MarkerOf(settings).Tags(names.TagSettings), tags{"nlbsync.dev/settings-1": "05f9aade253751deae35c81e"}},
 		{names.MarkerOf(nil).Tags(names.TagUserKeys), tags{}},
 	} {
@@ -33,8 +38,10 @@ func TestReleasedTags(t *testing.T) {
 
 func TestReleasedRoleTags(t *testing.T) {
 	for role, identity := range map[string]spec.Identity{
-		"nlb=nlb-a listener=443 backend=web port=80 target=8443/":  {ListenerPort: 443, Backend: "web", BackendPort: 80, Port: 8443},
-		"nlb=nlb-a listener=53 backend=dns-b port=53 target=1/dns": {ListenerPort: 53, Backend: "dns-b", BackendPort: 53, Port: 1, PortName: "dns"},
+		"nlb=nlb-a listener=443 backend=web port=80 target=8443/": {ListenerPort: 443, Backend: "web",
+			BackendPort: 80, Port: 8443},
+		"nlb=nlb-a listener=53 backend=dns-b port=53 target=1/dns": {ListenerPort: 53, Backend: "dns-b", BackendPort: 53,
+			Port: 1, PortName: "dns"},
 	} {
 		want := record.Group{Balancer: "nlb-a", Identity: identity}
 		if got := want.Role(); got != role {
@@ -45,7 +52,9 @@ func TestReleasedRoleTags(t *testing.T) {
 			t.Errorf("%q was read as %+v", role, read)
 		}
 	}
-	for _, malformed := range []string{"", "node-rule", "nlb=nlb-a", "nlb=nlb-a listener=x backend=web port=80 target=1/"} {
+	for _, malformed := range []string{
+		"", "node-rule", "nlb=nlb-a", "nlb=nlb-a listener=x backend=web port=80 target=1/",
+	} {
 		if new(record.Group).ReadRole(malformed) {
 			t.Errorf("%q passed as a target group's role", malformed)
 		}
@@ -71,7 +80,8 @@ func TestOwnershipFailsClosed(t *testing.T) {
 			t.Errorf("with %s=%q, Owns is %t", c.key, c.value, !c.owned)
 		}
 	}
-	for _, owner := range []names.Owner{{}, {Cluster: "prod"}, {ClusterUID: "uid"}, {Cluster: "prod", FormerUIDs: []string{""}}} {
+	for _, owner := range []names.Owner{{}, {Cluster: "prod"}, {ClusterUID: "uid"}, {Cluster: "prod",
+		FormerUIDs: []string{""}}} {
 		if owner.Owns(nil) || owner.Owns(owner.Tags()) {
 			t.Errorf("%+v owns something without an identity", owner)
 		}

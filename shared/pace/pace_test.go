@@ -15,7 +15,9 @@ import (
 var start = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // queue draws that many tickets at the start, and returns them with their waits.
-func queue(state *pace.State, count int, lane pace.Lane, cost pace.Cost, share float64) (tickets []*pace.Ticket, waits []time.Duration) {
+func queue(
+	state *pace.State, count int, lane pace.Lane, cost pace.Cost, share float64,
+) (tickets []*pace.Ticket, waits []time.Duration) {
 	for range count {
 		ticket := &pace.Ticket{Lane: lane, Cost: cost}
 		tickets, waits = append(tickets, ticket), append(waits, state.Advance(ticket, share, start))
@@ -33,7 +35,8 @@ func mustBeNear(t *testing.T, what string, got, want time.Duration) {
 func TestRatesAreThoseOfAWS(t *testing.T) {
 	aws := awssim.DefaultBuckets()
 	for bucket, want := range map[pace.Bucket]awssim.Bucket{
-		pace.Create: aws.ELBResourceIntensive, pace.Change: aws.ELBMutating, pace.Register: aws.ELBRegistration, pace.Any: aws.ELBAll,
+		pace.Create: aws.ELBResourceIntensive, pace.Change: aws.ELBMutating, pace.Register: aws.ELBRegistration,
+		pace.Any: aws.ELBAll,
 	} {
 		if bucket.Rate() != want.Refill {
 			t.Errorf("bucket %d refills at %g, and AWS's at %g", bucket, bucket.Rate(), want.Refill)
@@ -70,7 +73,8 @@ func TestATicketKeepsItsPlace(t *testing.T) {
 	if err != nil || json.Unmarshal(stored, &[]any{&loaded, &ticket}) != nil {
 		t.Fatalf("%s does not survive JSON: %v", stored, err)
 	}
-	mustBeNear(t, "the wait of an early return", loaded.Advance(&ticket, 1, start.Add(10*time.Second)), waits[19]-10*time.Second)
+	mustBeNear(t, "the wait of an early return", loaded.Advance(&ticket, 1, start.Add(10*time.Second)),
+		waits[19]-10*time.Second)
 	mustBeNear(t, "the wait on time", loaded.Advance(&ticket, 1, start.Add(waits[19])), 0)
 }
 
@@ -128,7 +132,11 @@ func TestAdmittedPassesFitTheBucket(t *testing.T) {
 		var waiting []*pass
 		for range rapid.IntRange(1, 200).Draw(t, "passes") {
 			waiting = append(waiting, &pass{
-				pace.Ticket{Lane: pace.Lane(rapid.IntRange(0, 2).Draw(t, "lane")), Cost: pace.Cost{pace.Register: rapid.IntRange(1, 2).Draw(t, "cost")}},
+				pace.Ticket{
+					Lane: pace.Lane(rapid.IntRange(0, 2).Draw(t, "lane")), Cost: pace.Cost{
+						pace.Register: rapid.IntRange(1, 2).Draw(t, "cost"),
+					},
+				},
 				start.Add(time.Duration(rapid.IntRange(0, 60_000).Draw(t, "arrival")) * time.Millisecond),
 			})
 		}

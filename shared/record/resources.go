@@ -68,7 +68,8 @@ type Balancer struct {
 	ListenerARNs []string `json:"listeners,omitempty"`
 	// NodeAccess is nil when unknown.
 	NodeAccess *NodeAccess `json:"nodeAccess,omitempty"`
-	// ServedPorts had healthy targets while a switch away from them waited. If they have none now, that may be a gap between pods.
+	// ServedPorts had healthy targets while a switch away from them waited. If they have none now, that may be a gap
+	// between pods.
 	ServedPorts []int32 `json:"servedPorts,omitempty"`
 	// RetiredAt is when the Service stopped showing this NLB's hostname.
 	RetiredAt time.Time `json:"retiredAt,omitzero"`
@@ -185,7 +186,8 @@ func (g *Group) ReadRole(role string) bool {
 	var fields string
 	fields, g.Twin = strings.CutSuffix(role, twinRole)
 	// The scan stops early at an empty port name, so the round trip is the test.
-	_, _ = fmt.Sscanf(fields, groupRole, &g.Balancer, &id.ListenerPort, &id.Backend, &id.BackendPort, &id.Port, &id.PortName)
+	_, _ = fmt.Sscanf(fields, groupRole, &g.Balancer, &id.ListenerPort, &id.Backend, &id.BackendPort, &id.Port,
+		&id.PortName)
 	return g.Role() == role
 }
 

@@ -59,7 +59,8 @@ func (r Rule) Covers(other Rule) bool {
 func Distinct(rules []Rule) []Rule {
 	sorted := append([]Rule{}, rules...)
 	slices.SortFunc(sorted, func(a, b Rule) int {
-		return cmp.Or(cmp.Compare(a.Peer, b.Peer), cmp.Compare(a.Protocol, b.Protocol), cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To))
+		return cmp.Or(cmp.Compare(a.Peer, b.Peer), cmp.Compare(a.Protocol, b.Protocol), cmp.Compare(a.From, b.From),
+			cmp.Compare(a.To, b.To))
 	})
 	return slices.Compact(sorted)
 }
@@ -195,7 +196,8 @@ func (r *Record) ClaimIsWhole() bool {
 			continue
 		}
 		report, reported := r.Targets.Report(group)
-		if !reported || report.Filling || !report.HeldSince.IsZero() || balancer.NodeAccess == nil || r.Resources.Selection == nil {
+		if !reported || report.Filling || !report.HeldSince.IsZero() || balancer.NodeAccess == nil ||
+			r.Resources.Selection == nil {
 			return false
 		}
 	}

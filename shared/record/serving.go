@@ -98,7 +98,8 @@ func (r *Record) serving() *events.Serving {
 	}
 	verdict := r.judgePorts()
 	judged := []string{
-		events.ServingHealthy, events.ServingUnhealthy, events.ServingNoTargets, events.ServingNoPods, events.ServingUnwatched,
+		events.ServingHealthy, events.ServingUnhealthy, events.ServingNoTargets, events.ServingNoPods,
+		events.ServingUnwatched,
 	}
 	if r.Status.AppliedFor != r.InputHash() && !slices.Contains(judged, verdict.Reason) {
 		message := "The spec is not in place yet. "
@@ -118,14 +119,16 @@ func notice(reason, format string, args ...any) events.Notice {
 // judgePorts returns what stands between the Service's clients and a healthy target, on the first port that has none.
 func (r *Record) judgePorts() events.Notice {
 	balancer := r.Resources.ServedBy()
-	if shown := r.Status.Ingress; balancer == nil || !balancer.Active || shown == nil || shown.Hostname != balancer.DNSName {
+	if shown := r.Status.Ingress; balancer == nil || !balancer.Active || shown == nil ||
+		shown.Hostname != balancer.DNSName {
 		return notice(events.ServingInactive, "The Service has no active load balancer. The Ready condition says why.")
 	}
 	if r.Controls().Paused {
 		return notice(events.ServingUnwatched, "The targets' health is not followed while the Service is paused.")
 	}
 	// A pass that fails, or is paused, leaves Recheck set or the request unseen.
-	if work := r.Work[topology.Targets]; work != nil && work.Blocker != nil && (work.Recheck || work.Blocker.Reason == "Paused") {
+	if work := r.Work[topology.Targets]; work != nil && work.Blocker != nil &&
+		(work.Recheck || work.Blocker.Reason == "Paused") {
 		return notice(events.ServingUnwatched, "The targets' health is not being followed. %s", work.Blocker.Message)
 	}
 	if work := r.Work[topology.SecurityGroups]; work != nil && work.Blocker != nil && work.Blocker.Stalled {
@@ -166,7 +169,8 @@ func (r *Record) judgePort(balancer *Balancer, entry events.Port) events.Notice 
 		}
 	}
 	if len(verdicts) == 0 {
-		return notice(events.ServingNoListener, "Port %d has no listener that forwards to its targets. The Ready condition says why.", port)
+		return notice(events.ServingNoListener, "Port %d has no listener that forwards to its targets. "+
+			"The Ready condition says why.", port)
 	}
 	for _, reason := range []string{events.ServingHealthy, events.ServingChecking} {
 		if i := slices.IndexFunc(verdicts, func(n events.Notice) bool { return n.Reason == reason }); i >= 0 {
@@ -176,11 +180,14 @@ func (r *Record) judgePort(balancer *Balancer, entry events.Port) events.Notice 
 	return verdicts[0]
 }
 
-// leadsTo is false for a group that an edit has left behind on the port: of the other protocol, or on a closed node port.
+// leadsTo is false for a group that an edit has left behind on the port: of the other protocol, or on a closed node
+// port.
 func (r *Record) leadsTo(entry events.Port, id spec.Identity) bool {
 	_, name := r.Key.Split()
-	closed := id.TargetType == spec.TargetInstance && id.Backend == name && id.BackendPort == entry.Port && id.Port != entry.NodePort
-	return id.ListenerPort == entry.Port && !closed && slices.Contains(spec.Transports(id.Protocol), strings.ToLower(entry.Protocol))
+	closed := id.TargetType == spec.TargetInstance && id.Backend == name && id.BackendPort == entry.Port &&
+		id.Port != entry.NodePort
+	return id.ListenerPort == entry.Port && !closed &&
+		slices.Contains(spec.Transports(id.Protocol), strings.ToLower(entry.Protocol))
 }
 
 func (r *Record) healthOf(arn string) string {
@@ -198,8 +205,8 @@ func (r *Record) judgeBorrowed(group Borrowed) events.Notice {
 	case events.ServingChecking:
 		return checking(group.Port)
 	default:
-		return notice(reason, "Port %d forwards to the target group %s, which has no healthy target. nlbsync does not manage it: "+
-			"check its targets, their zones and their security groups.", group.Port, group.ARN)
+		return notice(reason, "Port %d forwards to the target group %s, which has no healthy target. "+
+			"nlbsync does not manage it: check its targets, their zones and their security groups.", group.Port, group.ARN)
 	}
 }
 
@@ -211,7 +218,8 @@ func (r *Record) judgeGroup(balancer *Balancer, group Group) events.Notice {
 		return notice(events.ServingUnwatched, "The target group of port %d has lost its tags. Restore them.", port)
 	case r.Reaches(group):
 	case work != nil && work.Blocker != nil && work.Blocker.Stalled:
-		return notice(events.ServingNoRules, "The targets of port %d do not admit the load balancer. %s", port, work.Blocker.Message)
+		return notice(events.ServingNoRules, "The targets of port %d do not admit the load balancer. %s", port,
+			work.Blocker.Message)
 	default:
 		return checking(port)
 	}
@@ -223,25 +231,31 @@ func (r *Record) judgeGroup(balancer *Balancer, group Group) events.Notice {
 	case events.ServingHealthy:
 		return events.Notice{Reason: reason}
 	case events.ServingNoPods:
-		return notice(reason, "Port %d leads nowhere, because %s has no ready pod. Check its selector and its pods.", port, id.Backend)
+		return notice(reason, "Port %d leads nowhere, because %s has no ready pod. Check its selector and its pods.",
+			port, id.Backend)
 	case events.ServingNoTargets:
 		advice := "the targetPort"
 		if id.TargetType == spec.TargetInstance {
 			advice = "the target-node-labels annotation, and that the nodes which run the pods are Ready and not excluded"
 		}
-		return notice(reason, "Port %d has no target that leads to a pod of %s. Check the Service's Events, and %s.", port, id.Backend, advice)
+		return notice(reason, "Port %d has no target that leads to a pod of %s. Check the Service's Events, and %s.", port,
+			id.Backend, advice)
 	case events.ServingOtherZone:
-		if slices.ContainsFunc(r.Targets.MissingZones, func(zone string) bool { return slices.Contains(balancer.Zones, zone) }) {
+		if slices.ContainsFunc(r.Targets.MissingZones, func(zone string) bool {
+			return slices.Contains(balancer.Zones, zone)
+		}) {
 			return checking(port) // the zone has been added since that reading
 		}
-		return notice(reason, "Port %d has targets only outside the load balancer's zones (%s). Add a subnet in their zone, or move the pods.",
+		return notice(reason, "Port %d has targets only outside the load balancer's zones (%s). "+
+			"Add a subnet in their zone, or move the pods.",
 			port, strings.Join(balancer.Zones, ", "))
 	case events.ServingUncheckable:
-		return notice(reason, "No target of port %d can pass a health check, because the pods have no TCP port, so AWS sends traffic "+
-			"to all of them. Give the pods a TCP port or probe, or set the healthcheck-port annotation.", port)
+		return notice(reason, "No target of port %d can pass a health check, because the pods have no TCP port, so AWS "+
+			"sends traffic to all of them. Give the pods a TCP port or probe, or set the healthcheck-port annotation.", port)
 	case events.ServingUnhealthy:
-		return notice(reason, "No target of port %d passes its health check. Check that the pods of %s answer on the target port "+
-			"and the health check's, and that their security groups and network policies admit the load balancer.", port, id.Backend)
+		return notice(reason, "No target of port %d passes its health check. Check that the pods of %s answer on the "+
+			"target port and the health check's, and that their security groups and network policies admit the load balancer.",
+			port, id.Backend)
 	}
 	return checking(port)
 }

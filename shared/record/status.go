@@ -59,7 +59,9 @@ func (r *Record) RefreshStatus(now time.Time) bool {
 		state.Ingress, state.IngressSeq, state.HostnameShown = ingress, seq, false
 	}
 	// An old Event would be shown again by each new forwarder.
-	state.OneOffEvents = slices.DeleteFunc(state.OneOffEvents, func(h events.OneOffEvent) bool { return now.Sub(h.At) > time.Hour })
+	state.OneOffEvents = slices.DeleteFunc(state.OneOffEvents, func(h events.OneOffEvent) bool {
+		return now.Sub(h.At) > time.Hour
+	})
 	if state.ReadyFor != r.InputHash() {
 		state.ReadyFor = ""
 	}
@@ -88,7 +90,8 @@ func (r *Record) ingress() *events.Address {
 	if serving == nil || serving.DNSName == "" {
 		// With a refused spec, a rebuilt record has not looked for the NLB, or does not know that it serves.
 		looked := r.Resources.Selection != nil || r.Deletion != nil
-		if looked && r.GroupsDecided() && len(r.Found) == 0 && !slices.ContainsFunc(r.Resources.Balancers, func(b Balancer) bool { return b.DNSName != "" }) {
+		if looked && r.GroupsDecided() && len(r.Found) == 0 &&
+			!slices.ContainsFunc(r.Resources.Balancers, func(b Balancer) bool { return b.DNSName != "" }) {
 			return &events.Address{}
 		}
 		return nil

@@ -138,7 +138,8 @@ func (r *Record) Propagate(now time.Time) {
 	follow(topology.Targets, r.targetsInput())
 	follow(topology.SecurityGroups, r.rulesInput())
 	// Whatever the loadbalancer worker awaits, it awaits the rules too.
-	if work := r.Work[topology.LoadBalancer]; work != nil && work.Input != "" && r.Work[topology.SecurityGroups].Current() {
+	if work := r.Work[topology.LoadBalancer]; work != nil && work.Input != "" &&
+		r.Work[topology.SecurityGroups].Current() {
 		follow(topology.LoadBalancer, r.Reports())
 	}
 }
@@ -151,7 +152,9 @@ func (r *Record) Reports() string {
 			arns[name] = report.ARN
 		}
 	}
-	return events.Digest([]any{arns, r.Rules.Granted, r.Rules.Ingress, r.Work[topology.SecurityGroups].Current(), r.Status.HostnameShown})
+	return events.Digest([]any{
+		arns, r.Rules.Granted, r.Rules.Ingress, r.Work[topology.SecurityGroups].Current(), r.Status.HostnameShown,
+	})
 }
 
 // GroupsDecided reports whether the groups reflect the newest input, as far as they ever will.
@@ -172,7 +175,8 @@ func (r *Record) targetsInput() string {
 	for _, g := range r.Resources.Groups {
 		if balancer := r.Resources.Balancer(g.Balancer); g.ID != "" && !g.Disowned && balancer != nil {
 			groups = append(groups, group{
-				g.ID, g.Identity, g.Wanted, g.HasTraffic(), balancer.Zones, balancer.CrossZone, balancer.ManagesRules(), g.HostsOnly,
+				g.ID, g.Identity, g.Wanted, g.HasTraffic(), balancer.Zones, balancer.CrossZone,
+				balancer.ManagesRules(), g.HostsOnly,
 			})
 		}
 	}

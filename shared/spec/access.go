@@ -55,8 +55,8 @@ func (p *parser) readAccess() {
 	}
 	access.SourceRanges = sortedSet(access.SourceRanges)
 	if access.NoSecurityGroups && access.Restricted {
-		p.warn(ReasonRangesNotEnforced, none.field, "leaves source ranges to the nodes' rules, which Services share and which see "+
-			"clients only where their address is preserved; remove it to enforce them on the NLB")
+		p.warn(ReasonRangesNotEnforced, none.field, "leaves source ranges to the nodes' rules, which Services share and "+
+			"which see clients only where their address is preserved; remove it to enforce them on the NLB")
 	}
 	p.guardSources(ranges, lists, none)
 }

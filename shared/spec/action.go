@@ -80,7 +80,8 @@ func (v *value) decodeAction(text []byte) (parsed actionJSON, ok bool) {
 	case errors.As(err, &syntax):
 		v.refuse("is not JSON: %s at byte %d; mend it there", quote(syntax.Error()), syntax.Offset)
 	case errors.As(err, &wrongType) && wrongType.Field != "":
-		v.refuse("%s cannot be a JSON %s; see the weighted action in docs/annotations.md", fieldName(wrongType.Field), wrongType.Value)
+		v.refuse("%s cannot be a JSON %s; see the weighted action in docs/annotations.md", fieldName(wrongType.Field),
+			wrongType.Value)
 	case err != nil || parsed.ForwardConfig == nil:
 		v.refuse(`must be a JSON object with "type": "forward" and a forwardConfig`)
 	default:
@@ -162,7 +163,8 @@ func (p *parser) readForwards(listener *Listener, port frontPort) {
 		forward := Forward{ARN: entry.arn, Weight: entry.weight}
 		if entry.arn != "" {
 			p.guardTargetGroup(v, entry.arn)
-		} else if forward.Group = p.entryGroup(entry, groupRequest{listener: listener, front: port, protocol: protocol, action: v}); forward.Group == nil {
+		} else if forward.Group = p.entryGroup(entry,
+			groupRequest{listener: listener, front: port, protocol: protocol, action: v}); forward.Group == nil {
 			continue
 		}
 		p.checkSiblings(v, listener.Forwards, forward)
@@ -180,14 +182,18 @@ func (p *parser) entryGroup(entry actionEntry, request groupRequest) *Group {
 	if entry.service != p.self.Name {
 		at := slices.IndexFunc(p.svc.Backends, func(backend events.Backend) bool { return backend.Name == entry.service })
 		if at < 0 {
-			p.refuse(request.action, "Service %s does not exist in this namespace; create it, or remove it from the action", quote(entry.service))
+			p.refuse(request.action, "Service %s does not exist in this namespace; create it, or remove it from the action",
+				quote(entry.service))
 			return nil
 		}
 		request.backend = &p.svc.Backends[at]
 	}
-	at := slices.IndexFunc(request.backend.Ports, func(port events.Port) bool { return port.Name == entry.port || portText(port.Port) == entry.port })
+	at := slices.IndexFunc(request.backend.Ports, func(port events.Port) bool {
+		return port.Name == entry.port || portText(port.Port) == entry.port
+	})
 	if at < 0 {
-		p.refuse(request.action, "Service %s has no port %s; use a name or number from its spec.ports", quote(entry.service), quote(entry.port))
+		p.refuse(request.action, "Service %s has no port %s; use a name or number from its spec.ports", quote(entry.service),
+			quote(entry.port))
 		return nil
 	}
 	request.port = request.backend.Ports[at].Port
@@ -214,11 +220,14 @@ func (p *parser) checkSiblings(v *value, earlier []Forward, next Forward) {
 		}
 		switch a, b := other.Group.Identity, next.Group.Identity; {
 		case a.Backend == b.Backend && a.BackendPort == b.BackendPort:
-			p.refuse(v, "forwards twice to port %d of Service %s; keep one entry (baseServiceWeight stands for this Service's own port)", b.BackendPort, quote(b.Backend))
+			p.refuse(v, "forwards twice to port %d of Service %s; keep one entry (baseServiceWeight stands for this Service's "+
+				"own port)", b.BackendPort, quote(b.Backend))
 		case a.Family != b.Family:
-			p.refuse(v, "Service %s is %s and Service %s is %s, but one action takes one family; give them the same ipFamilies", quote(a.Backend), a.Family, quote(b.Backend), b.Family)
+			p.refuse(v, "Service %s is %s and Service %s is %s, but one action takes one family; give them the same ipFamilies",
+				quote(a.Backend), a.Family, quote(b.Backend), b.Family)
 		case a.Protocol != b.Protocol:
-			p.refuse(v, "Service %s gets %s and Service %s gets %s, but one action takes one protocol; make decrypt agree with %sbackend-protocol, or remove it",
+			p.refuse(v, "Service %s gets %s and Service %s gets %s, but one action takes one protocol; "+
+				"make decrypt agree with %sbackend-protocol, or remove it",
 				quote(a.Backend), a.Protocol, quote(b.Backend), b.Protocol, awsStem)
 		}
 	}

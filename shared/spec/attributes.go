@@ -56,7 +56,8 @@ var attributes = [...]map[string]attribute{
 		attrDeletionProtection:       {boolean, "false"},
 		"zonal_shift.config.enabled": {boolean, "false"},
 		"dns_record.client_routing_policy": {
-			oneOf("any_availability_zone", "partial_availability_zone_affinity", "availability_zone_affinity"), "any_availability_zone"},
+			oneOf("any_availability_zone", "partial_availability_zone_affinity", "availability_zone_affinity"),
+			"any_availability_zone"},
 		"secondary_ips.auto_assigned.per_subnet": {integer(0, 7), "0"},
 	},
 	TargetGroupAttribute: {
@@ -70,7 +71,8 @@ var attributes = [...]map[string]attribute{
 		attrCloseUnhealthy:    {boolean, "true"},
 		attrUnhealthyDraining: {seconds(0, 360000), "0"},
 
-		"target_group_health.dns_failover.minimum_healthy_targets.count":                 {either(oneOf("off"), targetCount), "1"},
+		"target_group_health.dns_failover.minimum_healthy_targets.count": {either(oneOf("off"), targetCount),
+			"1"},
 		"target_group_health.dns_failover.minimum_healthy_targets.percentage":            {percentOrOff, "off"},
 		"target_group_health.unhealthy_state_routing.minimum_healthy_targets.count":      {targetCount, "1"},
 		"target_group_health.unhealthy_state_routing.minimum_healthy_targets.percentage": {percentOrOff, "off"},
@@ -90,7 +92,8 @@ var attributeHomes = [...]string{
 // foreignAttributes start the keys that only Application and Gateway Load Balancers have.
 var foreignAttributes = []string{
 	"idle_timeout.", "client_keep_alive.", "connection_logs.", "health_check_logs.", "routing.http", "waf.", "lambda.",
-	"load_balancing.algorithm.", "slow_start.", "stickiness.app_cookie.", "stickiness.lb_cookie.", "target_failover.", "send_tcp_reset.",
+	"load_balancing.algorithm.", "slow_start.", "stickiness.app_cookie.", "stickiness.lb_cookie.", "target_failover.",
+	"send_tcp_reset.",
 }
 
 // AttributeKeys returns the sorted keys that NLBs are known to support.
@@ -191,13 +194,15 @@ func (v *value) admitUnknownAttribute(kind AttributeKind, key string) bool {
 	_, wellFormed := attributeKey.clean(key)
 	switch {
 	case strings.HasPrefix(key, "idle_timeout."):
-		v.refuse("%s is for Application Load Balancers; set %s in %s instead", quote(key), attrIdleTimeout, attributeHomes[ListenerAttribute])
+		v.refuse("%s is for Application Load Balancers; set %s in %s instead", quote(key), attrIdleTimeout,
+			attributeHomes[ListenerAttribute])
 	case slices.ContainsFunc(foreignAttributes, func(prefix string) bool { return strings.HasPrefix(key, prefix) }):
 		v.refuse("%s is for Application or Gateway Load Balancers; remove it", quote(key))
 	case cost <= typoEdits || !wellFormed:
 		v.refuse("%s is not an attribute; the nearest is %s", quote(key), keys[index])
 	default:
-		v.warn(ReasonUnknownAttribute, "%s is not a known attribute; it goes to AWS as it is, and keeps its value if you remove it", quote(key))
+		v.warn(ReasonUnknownAttribute, "%s is not a known attribute; it goes to AWS as it is, and keeps its value if you "+
+			"remove it", quote(key))
 		return true
 	}
 	return false

@@ -28,7 +28,8 @@ func TestDefaultsThatDependOnTheResource(t *testing.T) {
 		{TCPUDP, TargetIP, "true", "true", "false"},
 	} {
 		group := Group{Identity: Identity{Protocol: test.protocol, TargetType: test.targets}}
-		for key, want := range (set{attrPreserveClientIP: test.preserve, attrCloseAfterDrain: test.closeDrained, attrCloseUnhealthy: test.closeUnhealthy}) {
+		for key, want := range (set{attrPreserveClientIP: test.preserve, attrCloseAfterDrain: test.closeDrained,
+			attrCloseUnhealthy: test.closeUnhealthy}) {
 			if got, _ := AttributeDefault(TargetGroupAttribute, key, group.Identity); got != want {
 				t.Errorf("%s on %s %s targets is %s; want %s", key, test.protocol, test.targets, got, want)
 			}

@@ -33,7 +33,8 @@ func annotationTable(section string) string {
 		if a.section != section {
 			continue
 		}
-		name := code(strings.TrimPrefix(key, awsPrefix) + [...]string{portSuffix: "[.<port>]", listenerSuffix: ".<PROTOCOL>-<port>"}[a.suffix])
+		name := code(strings.TrimPrefix(key,
+			awsPrefix) + [...]string{portSuffix: "[.<port>]", listenerSuffix: ".<PROTOCOL>-<port>"}[a.suffix])
 		wants := strings.ReplaceAll(a.form.wants, "*", `\*`)
 		switch section {
 		case sectionIgnored:
@@ -106,7 +107,8 @@ var limits = []limit{
 }
 
 func renderPage(t *testing.T) string {
-	page, err := template.New("annotations.md.tmpl").Funcs(template.FuncMap{"annotations": annotationTable}).ParseFiles("testdata/annotations.md.tmpl")
+	page, err := template.New("annotations.md.tmpl").Funcs(template.FuncMap{"annotations": annotationTable}).ParseFiles(
+		"testdata/annotations.md.tmpl")
 	if err != nil {
 		t.Fatal(err)
 	}

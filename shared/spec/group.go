@@ -86,7 +86,8 @@ func (p *parser) family(r groupRequest) string {
 	case p.spec.DualStack && hasIPv6:
 		return IPv6
 	case p.spec.DualStack && carriesUDP(r.protocol) && !isQUIC(r.protocol):
-		p.refuseBackend(r, field, stated, "UDP on a dual-stack NLB needs IPv6 targets; add IPv6, or set %s to ipv4", annAddressType.key)
+		p.refuseBackend(r, field, stated, "UDP on a dual-stack NLB needs IPv6 targets; add IPv6, or set %s to ipv4",
+			annAddressType.key)
 	case hasIPv6 && !slices.Contains(families, "IPv4"):
 		p.refuseBackend(r, field, stated, "IPv6 targets need a dual-stack NLB; set %s to dualstack", annAddressType.key)
 	case hasIPv6 && r.action == nil:
@@ -116,9 +117,12 @@ func (p *parser) targetPort(r groupRequest) (number int32, name string) {
 	var target string
 	for _, transport := range Transports(r.protocol) {
 		protocol := strings.ToUpper(transport)
-		at := slices.IndexFunc(r.backend.Ports, func(port events.Port) bool { return port.Port == r.port && protocolOf(port) == protocol })
+		at := slices.IndexFunc(r.backend.Ports, func(port events.Port) bool {
+			return port.Port == r.port && protocolOf(port) == protocol
+		})
 		if at < 0 {
-			p.refuseBackend(r, "spec.ports", "", "port %d has no %s entry, which the %s listener needs; add one", r.port, protocol, r.listener.Protocol)
+			p.refuseBackend(r, "spec.ports", "", "port %d has no %s entry, which the %s listener needs; add one", r.port,
+				protocol, r.listener.Protocol)
 			return 0, ""
 		}
 		next := p.targetOf(r.backend.Ports[at])
@@ -134,7 +138,8 @@ func (p *parser) targetPort(r groupRequest) (number int32, name string) {
 		case target == "":
 			target = clean
 		case numberOf(target) != 0 && numberOf(clean) != 0 && clean != target && p.targetType != "":
-			p.refuseBackend(r, field, next, "TCP and UDP on port %d share one target group, but TCP goes to %s and UDP to %s; give both the same number as %s",
+			p.refuseBackend(r, field, next, "TCP and UDP on port %d share one target group, but TCP goes to %s and UDP to %s; "+
+				"give both the same number as %s",
 				r.port, quote(target), quote(next), member)
 		}
 	}
@@ -159,7 +164,8 @@ func (p *parser) groupAttributes(r groupRequest) map[string]string {
 	}
 	if proxy != nil {
 		if stated, ok := set[attrProxyProtocol]; ok && stated != strconv.FormatBool(on) {
-			p.warn(ReasonNoEffect, p.attributeSource(r, attrProxyProtocol).field, "%s has no effect: %s wins; keep one of the two", attrProxyProtocol, proxy.field)
+			p.warn(ReasonNoEffect, p.attributeSource(r, attrProxyProtocol).field, "%s has no effect: %s wins; "+
+				"keep one of the two", attrProxyProtocol, proxy.field)
 		}
 		set[attrProxyProtocol] = strconv.FormatBool(on)
 	}
@@ -191,10 +197,12 @@ func (p *parser) checkGroupAttributes(r groupRequest, group *Group) {
 		refuse(attrPreserveClientIP, "carries UDP, which always preserves client addresses", attrPreserveClientIP+"=true")
 	}
 	if (r.protocol == UDP || r.protocol == TCPUDP) && group.Attributes[attrCloseUnhealthy] == "true" {
-		refuse(attrCloseUnhealthy, "carries UDP, which cannot close connections to unhealthy targets", attrCloseUnhealthy+"=false")
+		refuse(attrCloseUnhealthy, "carries UDP, which cannot close connections to unhealthy targets",
+			attrCloseUnhealthy+"=false")
 	}
 	if group.attribute(attrUnhealthyDraining) != "0" && group.attribute(attrCloseUnhealthy) == "true" {
-		refuse(attrUnhealthyDraining, "closes connections to unhealthy targets at once, so they cannot drain", attrCloseUnhealthy+"=false")
+		refuse(attrUnhealthyDraining, "closes connections to unhealthy targets at once, so they cannot drain",
+			attrCloseUnhealthy+"=false")
 	}
 	if r.listener.Protocol == TLS && group.Attributes[attrSticky] == "true" {
 		refuse(attrSticky, "uses TLS, which cannot be sticky", attrSticky+"=false")
@@ -213,8 +221,9 @@ func (p *parser) warnOfHairpin() {
 				continue
 			}
 			if group.PreservesClientIP() {
-				p.warn(ReasonHairpin, annGroupAttributes.key, "instance targets preserve client addresses, so a client in the cluster times out when an internal NLB "+
-					"picks the client's own node; set %s=false here, or use ip targets", attrPreserveClientIP)
+				p.warn(ReasonHairpin, annGroupAttributes.key, "instance targets preserve client addresses, so a client in the "+
+					"cluster times out when an internal NLB picks the client's own node; set %s=false here, or use ip targets",
+					attrPreserveClientIP)
 				return
 			}
 		}

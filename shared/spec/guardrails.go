@@ -20,7 +20,8 @@ func CheckScheme(namespace, scheme string, rails config.Guardrails) *Problem {
 		return nil
 	}
 	return &Problem{Field: annScheme.key, Value: scheme, Guardrail: true, Message: fmt.Sprintf(
-		"the stack allows no internet-facing NLB in namespace %s; make it internal, %sinternetFacingNamespaces", quote(namespace), askOwner)}
+		"the stack allows no internet-facing NLB in namespace %s; make it internal, %sinternetFacingNamespaces", quote(
+			namespace), askOwner)}
 }
 
 func (p *parser) guardScheme(stated *value) {
@@ -34,7 +35,8 @@ func (p *parser) guardScheme(stated *value) {
 // guardGateway closes the other way to the internet: an internal NLB's IPv6 addresses are public ones.
 func (p *parser) guardGateway(stated *value) {
 	if namespace, _ := p.svc.Key.Split(); !allows(p.rails.InternetFacingNamespaces, namespace) {
-		p.forbid(stated.field, stated.raw, "%s=false opens the NLB to the internet, which the stack does not allow in namespace %s; remove it, %sinternetFacingNamespaces",
+		p.forbid(stated.field, stated.raw, "%s=false opens the NLB to the internet, which the stack does not allow in "+
+			"namespace %s; remove it, %sinternetFacingNamespaces",
 			attrDenyGateway, quote(namespace), askOwner)
 	}
 }
@@ -42,7 +44,8 @@ func (p *parser) guardGateway(stated *value) {
 // guardOwnGroups refuses groups that nobody has vetted, since their rules could admit any range.
 func (p *parser) guardOwnGroups(own *value) {
 	if p.rails.SourceRanges != nil && p.rails.SecurityGroups == nil {
-		p.forbid(own.field, own.raw, "the stack restricts source ranges, so it must list the groups that a Service may bring; use %s, %ssecurityGroups",
+		p.forbid(own.field, own.raw, "the stack restricts source ranges, so it must list the groups that a Service may "+
+			"bring; use %s, %ssecurityGroups",
 			fieldSourceRanges, askOwner)
 	}
 }
@@ -54,7 +57,8 @@ func (p *parser) guardSources(ranges []sourceRange, lists, noGroups *value) {
 	}
 	fix := fmt.Sprintf("stay within %s, %ssourceRanges", quote(strings.Join(allowed, ", ")), askOwner)
 	if noGroups.is("true") {
-		p.forbid(noGroups.field, noGroups.raw, "the stack restricts source ranges, which an NLB with no security group cannot enforce; remove this, %ssourceRanges", askOwner)
+		p.forbid(noGroups.field, noGroups.raw, "the stack restricts source ranges, which an NLB with no security group "+
+			"cannot enforce; remove this, %ssourceRanges", askOwner)
 	}
 	for _, stated := range ranges {
 		if !covered(stated.block, allowed) {
@@ -66,12 +70,14 @@ func (p *parser) guardSources(ranges []sourceRange, lists, noGroups *value) {
 			p.forbid(lists.field, lists.raw, "the stack does not allow the prefix list %s; %s", quote(id), fix)
 		}
 	}
-	if p.spec.Access.Restricted || p.unreadable[annSourceRanges] || p.unreadable[annPrefixLists] || p.unreadable[annSecurityGroups] {
+	if p.spec.Access.Restricted || p.unreadable[annSourceRanges] || p.unreadable[annPrefixLists] ||
+		p.unreadable[annSecurityGroups] {
 		return
 	}
 	for _, open := range p.spec.Access.SourceRanges {
 		if !covered(open, allowed) {
-			p.forbid(fieldSourceRanges, "", "is empty, which admits %s, and the stack does not allow that; list ranges that %s", open, fix)
+			p.forbid(fieldSourceRanges, "", "is empty, which admits %s, and the stack does not allow that; list ranges that %s",
+				open, fix)
 			return
 		}
 	}
@@ -88,6 +94,7 @@ func covered(block string, allowed []string) bool {
 
 func (p *parser) guardTargetGroup(v *value, arn string) {
 	if !allows(p.rails.TargetGroupARNs, arn) {
-		p.forbid(v.field, v.raw, "the stack does not allow the target group %s; name a Service instead, %stargetGroupARNs", quote(arn), askOwner)
+		p.forbid(v.field, v.raw, "the stack does not allow the target group %s; name a Service instead, %stargetGroupARNs",
+			quote(arn), askOwner)
 	}
 }

@@ -23,27 +23,35 @@ func TestGuardrails(t *testing.T) {
 		// field is empty if the Service is allowed.
 		field string
 	}{
-		"public in a listed namespace":      {rails{InternetFacingNamespaces: []string{"shop"}}, public, nil, ""},
-		"public in another":                 {edgeOnly, public, nil, "scheme"},
-		"public under an empty list":        {rails{InternetFacingNamespaces: []string{}}, public, nil, "scheme"},
-		"public by the older key":           {edgeOnly, set{"internal": "false"}, nil, "internal"},
-		"public over IPv6":                  {edgeOnly, set{"ip-address-type": "dualstack", "attributes": attrDenyGateway + "=False"}, nil, "attributes"},
-		"no scheme":                         {edgeOnly, nil, nil, ""},
-		"ranges and lists within":           {office, set{"security-group-prefix-lists": "pl-1"}, ranges("10.0.0.0/8", "10.9.0.0/16"), ""},
-		"a wider range":                     {office, nil, ranges("10.0.0.0/7"), "spec.loadBalancerSourceRanges[0]"},
-		"a range outside":                   {office, set{"/load-balancer-source-ranges": "10.0.0.0/8,11.0.0.0/8"}, nil, "/load-balancer-source-ranges"},
-		"the open default":                  {office, nil, nil, "spec.loadBalancerSourceRanges"},
-		"the open IPv6 default":             {rails{SourceRanges: open}, set{"ip-address-type": "dualstack"}, nil, "spec.loadBalancerSourceRanges"},
-		"an unlisted prefix list":           {office, set{"security-group-prefix-lists": "pl-2"}, nil, "security-group-prefix-lists"},
-		"own groups with no allow list":     {office, set{"security-groups": "edge"}, nil, "security-groups"},
-		"own groups left to the allow list": {rails{SourceRanges: office.SourceRanges, SecurityGroups: []string{"sg-1"}}, set{"security-groups": "edge"}, nil, ""},
-		"no group to enforce ranges":        {office, set{"disable-nlb-sg": "true"}, ranges("10.0.0.0/8"), "disable-nlb-sg"},
-		"a listed target group":             {rails{TargetGroupARNs: []string{ownTG}}, ownGroup, nil, ""},
-		"an unlisted target group":          {rails{TargetGroupARNs: []string{}}, ownGroup, nil, action80},
-		"a required tag":                    {team, set{tagsKey: "team=a"}, nil, ""},
-		"a required tag with no value":      {team, set{tagsKey: "team"}, nil, tagsKey},
-		"a required tag by default":         {rails{RequiredTags: team.RequiredTags, DefaultTags: set{"team": "a"}}, nil, nil, ""},
-		"a reserved default tag":            {rails{DefaultTags: set{"nlbsync.dev/cluster": "x"}}, nil, nil, "guardrails.defaultTags"},
+		"public in a listed namespace": {rails{InternetFacingNamespaces: []string{"shop"}}, public, nil, ""},
+		"public in another":            {edgeOnly, public, nil, "scheme"},
+		"public under an empty list":   {rails{InternetFacingNamespaces: []string{}}, public, nil, "scheme"},
+		"public by the older key":      {edgeOnly, set{"internal": "false"}, nil, "internal"},
+		"public over IPv6": {edgeOnly,
+			set{"ip-address-type": "dualstack", "attributes": attrDenyGateway + "=False"}, nil, "attributes"},
+		"no scheme": {edgeOnly, nil, nil, ""},
+		"ranges and lists within": {office, set{"security-group-prefix-lists": "pl-1"},
+			ranges("10.0.0.0/8", "10.9.0.0/16"), ""},
+		"a wider range": {office, nil, ranges("10.0.0.0/7"), "spec.loadBalancerSourceRanges[0]"},
+		"a range outside": {office, set{"/load-balancer-source-ranges": "10.0.0.0/8,11.0.0.0/8"}, nil,
+			"/load-balancer-source-ranges"},
+		"the open default": {office, nil, nil, "spec.loadBalancerSourceRanges"},
+		"the open IPv6 default": {rails{SourceRanges: open}, set{"ip-address-type": "dualstack"}, nil,
+			"spec.loadBalancerSourceRanges"},
+		"an unlisted prefix list": {office, set{"security-group-prefix-lists": "pl-2"}, nil,
+			"security-group-prefix-lists"},
+		"own groups with no allow list": {office, set{"security-groups": "edge"}, nil, "security-groups"},
+		"own groups left to the allow list": {rails{SourceRanges: office.SourceRanges, SecurityGroups: []string{"sg-1"}},
+			set{"security-groups": "edge"}, nil, ""},
+		"no group to enforce ranges":   {office, set{"disable-nlb-sg": "true"}, ranges("10.0.0.0/8"), "disable-nlb-sg"},
+		"a listed target group":        {rails{TargetGroupARNs: []string{ownTG}}, ownGroup, nil, ""},
+		"an unlisted target group":     {rails{TargetGroupARNs: []string{}}, ownGroup, nil, action80},
+		"a required tag":               {team, set{tagsKey: "team=a"}, nil, ""},
+		"a required tag with no value": {team, set{tagsKey: "team"}, nil, tagsKey},
+		"a required tag by default": {rails{RequiredTags: team.RequiredTags, DefaultTags: set{"team": "a"}},
+			nil, nil, ""},
+		"a reserved default tag": {rails{DefaultTags: set{"nlbsync.dev/cluster": "x"}}, nil, nil,
+			"guardrails.defaultTags"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			result := Parse(service(test.annotations, test.edit), test.rails)
@@ -68,7 +76,8 @@ func TestDefaultTagsWinAndCountTowardsTheLimit(t *testing.T) {
 
 func TestCheckSchemeJudgesALiveLoadBalancer(t *testing.T) {
 	rails := config.Guardrails{InternetFacingNamespaces: []string{"edge"}}
-	if CheckScheme("shop", InternetFacing, rails) == nil || CheckScheme("shop", Internal, rails) != nil || CheckScheme("edge", InternetFacing, rails) != nil {
+	if CheckScheme("shop", InternetFacing, rails) == nil || CheckScheme("shop", Internal, rails) != nil ||
+		CheckScheme("edge", InternetFacing, rails) != nil {
 		t.Error("only an internet-facing NLB outside the listed namespaces must be refused")
 	}
 }

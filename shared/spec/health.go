@@ -27,7 +27,8 @@ func (p *parser) readHealthCheck(r groupRequest, group *Group) {
 	stated := func(a *annotation) *value { return p.useForPort(a, id.ListenerPort) }
 	check := &group.HealthCheck
 	*check = HealthCheck{
-		Protocol: TCP, Path: "/", SuccessCodes: "200-399", Interval: 10, Timeout: 10, HealthyThreshold: 3, UnhealthyThreshold: 3,
+		Protocol: TCP, Path: "/", SuccessCodes: "200-399", Interval: 10, Timeout: 10, HealthyThreshold: 3,
+		UnhealthyThreshold: 3,
 	}
 	// A path counts as used only once the check turns out to have one.
 	path := cmp.Or(p.values[slot{annCheckPath, portText(id.ListenerPort)}], p.peek(annCheckPath))
@@ -58,9 +59,11 @@ func (p *parser) readHealthCheck(r groupRequest, group *Group) {
 	switch {
 	case timeout == nil || p.unreadable[annCheckInterval]:
 	case check.Timeout > check.Interval:
-		p.refuse(timeout, "is longer than the interval of %d seconds; lower it, or raise %s", check.Interval, annCheckInterval.key)
+		p.refuse(timeout, "is longer than the interval of %d seconds; lower it, or raise %s", check.Interval,
+			annCheckInterval.key)
 	case check.Timeout == check.Interval:
-		p.warn(ReasonAdjusted, timeout.field, "equals the interval, which AWS may refuse, so %d is used; lower it", check.Interval-1)
+		p.warn(ReasonAdjusted, timeout.field, "equals the interval, which AWS may refuse, so %d is used; lower it",
+			check.Interval-1)
 	}
 	check.Timeout = min(check.Timeout, check.Interval-1)
 }
@@ -72,7 +75,8 @@ func (p *parser) checkPort(r groupRequest, group Identity, v *value) int32 {
 	}
 	at := slices.IndexFunc(r.backend.Ports, func(port events.Port) bool { return port.Name == v.text })
 	if at < 0 {
-		p.refuse(v, "Service %s has no port of this name; use one from its spec.ports, a number or traffic-port", quote(r.backend.Name))
+		p.refuse(v, "Service %s has no port of this name; use one from its spec.ports, a number or traffic-port",
+			quote(r.backend.Name))
 		return 0
 	}
 	target := p.targetOf(r.backend.Ports[at])
@@ -80,7 +84,8 @@ func (p *parser) checkPort(r groupRequest, group Identity, v *value) int32 {
 		return number
 	}
 	if target != group.PortName {
-		p.refuse(v, "in Service %s this port has no node port or numeric targetPort to check; write the number", quote(r.backend.Name))
+		p.refuse(v, "in Service %s this port has no node port or numeric targetPort to check; write the number",
+			quote(r.backend.Name))
 	}
 	return 0
 }
@@ -138,9 +143,9 @@ func (p *parser) aimAtNodes(backend *events.Backend, group *Group, wish statedCh
 	}
 
 	if check.Protocol == TCP && podsPort != 0 && check.Port == podsPort && wish.port != nil {
-		p.warn(ReasonHealthCheck, annCheckPort.key, "a TCP check of healthCheckNodePort passes on every node, even those with no pod, "+
-			"which drop traffic under externalTrafficPolicy Local; check a TCP node port of the Service, "+
-			"use HTTP without proxy protocol, or use ip targets")
+		p.warn(ReasonHealthCheck, annCheckPort.key, "a TCP check of healthCheckNodePort passes on every node, even those "+
+			"with no pod, which drop traffic under externalTrafficPolicy Local; check a TCP node port of the Service, use "+
+			"HTTP without proxy protocol, or use ip targets")
 	}
 }
 

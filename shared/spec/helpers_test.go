@@ -82,7 +82,8 @@ func to(name string, weight int) string {
 }
 
 func forward(base int, entries ...string) string {
-	return fmt.Sprintf(`{"type":"forward","forwardConfig":{"baseServiceWeight":%d,"targetGroups":[%s]}}`, base, strings.Join(entries, ","))
+	return fmt.Sprintf(`{"type":"forward","forwardConfig":{"baseServiceWeight":%d,"targetGroups":[%s]}}`, base,
+		strings.Join(entries, ","))
 }
 
 // with adds a member to the innermost object that ends the JSON.

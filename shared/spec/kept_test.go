@@ -89,18 +89,23 @@ func TestKeptValuesGiveWayAndNeverRefuse(t *testing.T) {
 		// ends means that the Service states the value. Otherwise it only does not apply.
 		ends bool
 	}{
-		"a general value ends one port's": {Kept{"healthcheck-interval.80": "30"}, service(set{"healthcheck-interval": "20"}), true},
-		"proxy protocol by another name":  {Kept{attr + attrProxyProtocol: "true"}, service(set{"proxy-protocol-per-target-group": "80"}), true},
-		"cross-zone by another name":      {Kept{"attributes." + attrCrossZone: "true"}, service(set{"cross-zone-load-balancing-enabled": "false"}), true},
-		"a probe for other targets":       {probe, service(set{"nlb-target-type": "ip"}), false},
-		"a probe for another policy":      {probe, service(nil, local), false},
-		"a probe for TCP ports":           {probe, service(nil, udpOnly), false},
-		"a timeout past the interval":     {Kept{"healthcheck-timeout": "10"}, service(set{"healthcheck-interval": "5"}), false},
-		"no client addresses on UDP":      {Kept{attr + attrPreserveClientIP: "false"}, service(nil, udpOnly), false},
-		"stickiness on TLS":               {Kept{attr + attrSticky: "true"}, service(set{"ssl-cert": certA}), false},
-		"an idle timeout on TLS":          {Kept{"listener-attributes." + attrIdleTimeout: "900"}, service(set{"ssl-cert": certA}), false},
-		"source NAT on IPv4":              {Kept{"enable-prefix-for-ipv6-source-nat": "on"}, service(nil), false},
-		"a damaged tag":                   {Kept{"nlb-target-type": "pod", "scheme": "internet-facing"}, service(nil), false},
+		"a general value ends one port's": {Kept{"healthcheck-interval.80": "30"}, service(set{"healthcheck-interval": "20"}),
+			true},
+		"proxy protocol by another name": {Kept{attr + attrProxyProtocol: "true"},
+			service(set{"proxy-protocol-per-target-group": "80"}), true},
+		"cross-zone by another name": {Kept{"attributes." + attrCrossZone: "true"},
+			service(set{"cross-zone-load-balancing-enabled": "false"}), true},
+		"a probe for other targets":  {probe, service(set{"nlb-target-type": "ip"}), false},
+		"a probe for another policy": {probe, service(nil, local), false},
+		"a probe for TCP ports":      {probe, service(nil, udpOnly), false},
+		"a timeout past the interval": {Kept{"healthcheck-timeout": "10"}, service(set{"healthcheck-interval": "5"}),
+			false},
+		"no client addresses on UDP": {Kept{attr + attrPreserveClientIP: "false"}, service(nil, udpOnly), false},
+		"stickiness on TLS":          {Kept{attr + attrSticky: "true"}, service(set{"ssl-cert": certA}), false},
+		"an idle timeout on TLS": {Kept{"listener-attributes." + attrIdleTimeout: "900"},
+			service(set{"ssl-cert": certA}), false},
+		"source NAT on IPv4": {Kept{"enable-prefix-for-ipv6-source-nat": "on"}, service(nil), false},
+		"a damaged tag":      {Kept{"nlb-target-type": "pod", "scheme": "internet-facing"}, service(nil), false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			got := ParseAdopted(test.svc, config.Guardrails{}, test.kept)

@@ -91,7 +91,9 @@ func nearest(typed string, candidates []string) (index, cost int) {
 	for i, candidate := range candidates {
 		edits := levenshtein.ComputeDistance(typed, candidate)
 		score, known := edits, words(candidate)
-		if len(typedWords) > 0 && !slices.ContainsFunc(typedWords, func(word string) bool { return !slices.Contains(known, word) }) {
+		if len(typedWords) > 0 && !slices.ContainsFunc(typedWords, func(word string) bool {
+			return !slices.Contains(known, word)
+		}) {
 			score = min(edits, missingWordsCost)
 		}
 		if i == 0 || score < cost || score == cost && edits < bestEdits {

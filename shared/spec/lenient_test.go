@@ -72,6 +72,8 @@ func TestTheForwarderReadsWhatItCanFromABrokenService(t *testing.T) {
 	})
 	equal(t, []string{"blue", "green"}, ActionBackends(broken))
 	equal(t, []string{"gpu", "pool"}, NodeLabelKeys(broken))
-	equal(t, []bool{true, true, false}, []bool{UsesPodTargets(broken), UsesPodTargets(expand(set{"type": "nlb-ip"})), UsesPodTargets(nil)})
+	equal(t, []bool{true, true, false}, []bool{
+		UsesPodTargets(broken), UsesPodTargets(expand(set{"type": "nlb-ip"})), UsesPodTargets(nil),
+	})
 	equal(t, []string(nil), append(ActionBackends(nil), NodeLabelKeys(nil)...))
 }

@@ -44,7 +44,8 @@ func (p *parser) readListeners() {
 	}
 	ports := p.frontPorts()
 	if len(ports) > MaxListeners {
-		p.refuseField("spec.ports", "", "needs %d listeners, and an NLB has at most %d; split the Service", len(ports), MaxListeners)
+		p.refuseField("spec.ports", "", "needs %d listeners, and an NLB has at most %d; split the Service", len(ports),
+			MaxListeners)
 		return
 	}
 	p.allow(annMergeTCPUDP, "true")
@@ -67,7 +68,8 @@ func (p *parser) readListeners() {
 	if backend := p.peek(annBackendProtocol); backend != nil && !backend.is("ssl") {
 		backend.used = true
 		if !backend.is("tcp") {
-			p.warn(ReasonNoEffect, backend.field, "%s has no effect: only ssl does, behind a TLS listener; write ssl or remove it", quote(backend.raw))
+			p.warn(ReasonNoEffect, backend.field, "%s has no effect: only ssl does, behind a TLS listener; "+
+				"write ssl or remove it", quote(backend.raw))
 		}
 	}
 	p.checkUDPListeners()
@@ -110,13 +112,15 @@ func (p *parser) frontPorts() (ports []frontPort) {
 		case protocol != tidied && (tidied == TCP || tidied == UDP):
 			p.refuseField(fmt.Sprintf("spec.ports[%d].protocol", i), protocol, "write it as %s", tidied)
 		case protocol != TCP && protocol != UDP:
-			p.refuseField(fmt.Sprintf("spec.ports[%d].protocol", i), protocol, "an NLB carries only TCP and UDP; move this port to another Service")
+			p.refuseField(fmt.Sprintf("spec.ports[%d].protocol", i), protocol, "an NLB carries only TCP and UDP; "+
+				"move this port to another Service")
 		case !validPort(entry.Port):
 			p.refuseField(fmt.Sprintf("spec.ports[%d].port", i), portText(entry.Port), "must be %s", portNumber.wants)
 		case at < 0:
 			ports = append(ports, frontPort{entry.Port, protocol, []string{portText(entry.Port), entry.Name}})
 		case ports[at].protocol == protocol || ports[at].protocol == TCPUDP:
-			p.refuseField(fmt.Sprintf("spec.ports[%d].port", i), portText(entry.Port), "is listed twice for %s; remove one", protocol)
+			p.refuseField(fmt.Sprintf("spec.ports[%d].port", i), portText(entry.Port),
+				"is listed twice for %s; remove one", protocol)
 		default:
 			ports[at].protocol, ports[at].refs = TCPUDP, append(ports[at].refs, entry.Name)
 		}
@@ -193,9 +197,11 @@ func (p *parser) terminatesTLS(port frontPort) bool {
 	}
 	switch {
 	case port.protocol == TCPUDP && named:
-		p.refuse(chosen, "port %d has both TCP and UDP, and such a listener cannot use TLS; remove the UDP port, or leave it out of this list", port.number)
+		p.refuse(chosen, "port %d has both TCP and UDP, and such a listener cannot use TLS; remove the UDP port, or leave "+
+			"it out of this list", port.number)
 	case port.protocol == TCPUDP:
-		p.warn(ReasonNoEffect, annCertificates.key, "has no effect on port %d: a listener with both TCP and UDP cannot use TLS; list the other ports in %sssl-ports", port.number, awsStem)
+		p.warn(ReasonNoEffect, annCertificates.key, "has no effect on port %d: a listener with both TCP and UDP cannot use "+
+			"TLS; list the other ports in %sssl-ports", port.number, awsStem)
 	case port.protocol == UDP && named:
 		p.warn(ReasonNoEffect, chosen.field, "port %d is UDP and cannot use TLS; leave it out of this list", port.number)
 	}
@@ -224,7 +230,8 @@ func (p *parser) useForListener(a *annotation, listener *Listener, port frontPor
 func (p *parser) readListenerAttributes(listener *Listener, port frontPort) {
 	v := p.useForListener(annListenerAttributes, listener, port)
 	listener.Attributes = v.entries()
-	if _, set := listener.Attributes[attrIdleTimeout]; set && (listener.Protocol == TLS || !carriesTCP(listener.Protocol)) {
+	if _, set := listener.Attributes[attrIdleTimeout]; set &&
+		(listener.Protocol == TLS || !carriesTCP(listener.Protocol)) {
 		p.refuse(v, "the idle timeout of a %s listener is fixed; remove %s", listener.Protocol, attrIdleTimeout)
 	} else if len(listener.Attributes) > 0 && listener.Protocol == TLS {
 		p.refuse(v, "a TLS listener has no attributes; remove this annotation")

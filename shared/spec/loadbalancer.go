@@ -25,7 +25,8 @@ var (
 func readInternal(v *value, text string) {
 	if _, legacy := legacyTrue.clean(text); legacy {
 		v.text = "true"
-		v.warn(ReasonAdjusted, `%s is read as "true" and limits no source range; write %sscheme: internal instead`, quote(text), awsStem)
+		v.warn(ReasonAdjusted, `%s is read as "true" and limits no source range; write %sscheme: internal instead`,
+			quote(text), awsStem)
 		return
 	}
 	single(boolean).read(v, text)
@@ -46,7 +47,8 @@ func (p *parser) readLoadBalancer() {
 		p.spec.CapacityUnits = new(numberOf(text))
 	}
 	if p.svc.LoadBalancerIP != "" {
-		p.warn(ReasonNoEffect, "spec.loadBalancerIP", "has no effect: an NLB has one address per zone; use %seip-allocations or %[1]sprivate-ipv4-addresses", awsStem)
+		p.warn(ReasonNoEffect, "spec.loadBalancerIP", "has no effect: an NLB has one address per zone; "+
+			"use %seip-allocations or %[1]sprivate-ipv4-addresses", awsStem)
 	}
 	p.readTargetType()
 	p.readScheme()
@@ -57,12 +59,14 @@ func (p *parser) readLoadBalancer() {
 func (p *parser) readTargetType() {
 	kind, targets := p.use(annType), p.use(annTargetType)
 	if isNLBType(kind) && ForCloudProvider(p.svc.Class, p.svc.Annotations) {
-		p.warn(ReasonCloudProvider, kind.field, "with %s and no class, cloud-provider-aws serves this Service too if it runs, as on EKS, "+
-			"and changes its load balancer or builds a second, public one. nlbsync serves it only once adopted; write external",
+		p.warn(ReasonCloudProvider, kind.field, "with %s and no class, cloud-provider-aws serves this Service too if it "+
+			"runs, as on EKS, and changes its load balancer or builds a second, public one. "+
+			"nlbsync serves it only once adopted; write external",
 			quote(kind.raw))
 	}
 	if kind != nil && !isNLBType(kind) {
-		p.warn(ReasonNoEffect, kind.field, "%s has no effect: this Service gets an NLB; write external, and choose targets with %snlb-target-type", quote(kind.raw), awsStem)
+		p.warn(ReasonNoEffect, kind.field, "%s has no effect: this Service gets an NLB; write external, and choose targets "+
+			"with %snlb-target-type", quote(kind.raw), awsStem)
 	}
 	switch {
 	case kind.is(typeNLBIP):
@@ -94,7 +98,8 @@ func (p *parser) readScheme() {
 	}
 	if stated == nil {
 		if p.peek(annType).is(typeNLB) && !p.unreadable[annScheme] && !p.unreadable[annInternal] {
-			p.warn(ReasonSchemeNotStated, annScheme.key, "is not set, so a new NLB is internal, where cloud-provider-aws would have made it public; set it to internal or internet-facing")
+			p.warn(ReasonSchemeNotStated, annScheme.key, "is not set, so a new NLB is internal, where cloud-provider-aws "+
+				"would have made it public; set it to internal or internet-facing")
 		}
 		return
 	}
@@ -149,7 +154,9 @@ func (p *parser) readPlacement() {
 	subnets := distinct(p.use(annSubnets).list())
 	elastic, private, ipv6 := p.use(annElasticIPs), p.use(annPrivateIPv4), p.use(annIPv6Addresses)
 	nat, prefixes := p.use(annSourceNAT), p.use(annSourceNATPrefixes)
-	needsNAT := p.spec.DualStack && slices.ContainsFunc(p.svc.Ports, func(port events.Port) bool { return port.Protocol == UDP })
+	needsNAT := p.spec.DualStack && slices.ContainsFunc(p.svc.Ports, func(port events.Port) bool {
+		return port.Protocol == UDP
+	})
 	p.spec.Placement = Placement{
 		Subnets: subnets, ElasticIPs: elastic.list(), PrivateIPv4: sortedSet(private.list()), IPv6: sortedSet(ipv6.list()),
 		SourceNAT: nat.is("on") || needsNAT, SourceNATPrefixes: prefixes.list(),
@@ -163,9 +170,11 @@ func (p *parser) readPlacement() {
 
 	switch {
 	case elastic != nil && p.spec.Scheme == Internal:
-		p.refuse(elastic, "an internal NLB cannot have Elastic IPs; set %s to internet-facing, or use %sprivate-ipv4-addresses", annScheme.key, awsStem)
+		p.refuse(elastic, "an internal NLB cannot have Elastic IPs; set %s to internet-facing, or use "+
+			"%sprivate-ipv4-addresses", annScheme.key, awsStem)
 	case private != nil && p.spec.Scheme == InternetFacing:
-		p.refuse(private, "an internet-facing NLB cannot choose private addresses; set %s to internal, or use %seip-allocations", annScheme.key, awsStem)
+		p.refuse(private, "an internet-facing NLB cannot choose private addresses; "+
+			"set %s to internal, or use %seip-allocations", annScheme.key, awsStem)
 	case elastic != nil && private != nil:
 		p.refuse(private, "is for internal NLBs, and %s is for internet-facing ones; remove one of the two", elastic.field)
 	}

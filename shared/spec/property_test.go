@@ -44,7 +44,8 @@ var spellings = []spelling{
 	{"security-group-prefix-lists", "pl-a,pl-b", true, true, true},
 	{"/load-balancer-source-ranges", "10.0.0.0/8,192.168.0.0/16", true, true, true},
 	{"minimum-load-balancer-capacity", "CapacityUnits=0", true, true, true},
-	{"attributes", "deletion_protection.enabled=true,dns_record.client_routing_policy=availability_zone_affinity", true, true, true},
+	{"attributes", "deletion_protection.enabled=true,dns_record.client_routing_policy=availability_zone_affinity",
+		true, true, true},
 	{groupKey, attrDrainDelay + "=30," + attrPreserveClientIP + "=true", true, true, true},
 	{"target-node-labels", "pool=Edge,gpu", false, true, true},
 	{tagsKey, "Team=Web Shop,query=a=b,bare", false, true, true},
@@ -115,7 +116,9 @@ func FuzzParse(f *testing.F) {
 		svc.Annotations[key] = text
 		var rails config.Guardrails
 		if guarded {
-			rails = config.Guardrails{InternetFacingNamespaces: []string{}, SourceRanges: []string{"0.0.0.0/0"}, TargetGroupARNs: []string{}}
+			rails = config.Guardrails{
+				InternetFacingNamespaces: []string{}, SourceRanges: []string{"0.0.0.0/0"}, TargetGroupARNs: []string{},
+			}
 		}
 		before := svc.ContentHash()
 		result := Parse(svc, rails)
@@ -161,14 +164,17 @@ func checkListener(t *testing.T, svc *events.Service, backends []string, listene
 			continue
 		}
 		id, check := entry.Group.Identity, entry.Group.HealthCheck
-		if !Compatible(listener.Protocol, id.Protocol) || !validPort(id.Port) || check.Timeout < 2 || check.Timeout >= check.Interval || (check.Protocol == TCP) != (check.Path == "") {
+		if !Compatible(listener.Protocol, id.Protocol) || !validPort(id.Port) || check.Timeout < 2 ||
+			check.Timeout >= check.Interval || (check.Protocol == TCP) != (check.Path == "") {
 			t.Errorf("AWS would refuse %+v", entry.Group)
 		}
-		if id.Backend != self && !slices.Contains(backends, id.Backend) || UsesPodTargets(svc.Annotations) != (id.TargetType == TargetIP) {
+		if id.Backend != self && !slices.Contains(backends, id.Backend) ||
+			UsesPodTargets(svc.Annotations) != (id.TargetType == TargetIP) {
 			t.Errorf("the forwarder would not send the targets of %+v", id)
 		}
 	}
-	if total == 0 || len(listener.Forwards) > MaxGroupsPerAction || (listener.Protocol == TLS) != (len(listener.Certificates) > 0) || listener.Sticky && listener.Protocol == TLS {
+	if total == 0 || len(listener.Forwards) > MaxGroupsPerAction ||
+		(listener.Protocol == TLS) != (len(listener.Certificates) > 0) || listener.Sticky && listener.Protocol == TLS {
 		t.Errorf("AWS would refuse %+v", listener)
 	}
 }

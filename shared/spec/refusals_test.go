@@ -98,14 +98,17 @@ var refusals = append([]refusal{
 	{set{"scheme": "internet-facing", "internal": "true"}, nil, "internal", "remove one of the two"},
 	{set{"scheme": "internal", "internal": "false"}, nil, "internal", "remove one of the two"},
 	{set{"scheme": "internal", "eip-allocations": "eipalloc-1"}, nil, "eip-allocations", "internal NLB"},
-	{set{"scheme": "internet-facing", "private-ipv4-addresses": "10.0.0.9"}, nil, "private-ipv4-addresses", "internet-facing NLB"},
-	{set{"eip-allocations": "eipalloc-1", "private-ipv4-addresses": "10.0.0.9"}, nil, "private-ipv4-addresses", "remove one of the two"},
+	{set{"scheme": "internet-facing", "private-ipv4-addresses": "10.0.0.9"}, nil, "private-ipv4-addresses",
+		"internet-facing NLB"},
+	{set{"eip-allocations": "eipalloc-1", "private-ipv4-addresses": "10.0.0.9"}, nil, "private-ipv4-addresses",
+		"remove one of the two"},
 	{set{"subnets": "a,b", "eip-allocations": "eipalloc-1"}, nil, "eip-allocations", "one for each subnet"},
 	{set{"security-groups": "edge", "disable-nlb-sg": "true"}, nil, "disable-nlb-sg", "contradicts"},
 	{set{"ssl-cert": certA, "ssl-ports": "443,8443"}, nil, "ssl-ports", `"8443" is not a port`},
 	{set{"ssl-cert": certA, "ssl-ports": "53"}, merged, "ssl-ports", "cannot use TLS"},
 	{set{"ssl-cert": certA, "ssl-ports": "443"}, affinity, "spec.sessionAffinity", groupKey + ".443"},
-	{set{"ssl-cert": certA, "listener-attributes.TLS-80": attrIdleTimeout + "=60"}, nil, "listener-attributes.TLS-80", "is fixed"},
+	{set{"ssl-cert": certA, "listener-attributes.TLS-80": attrIdleTimeout + "=60"}, nil,
+		"listener-attributes.TLS-80", "is fixed"},
 	{set{groupKey: attrPreserveClientIP + "=false"}, merged, groupKey, "always preserves"},
 	{set{groupKey: attrCloseUnhealthy + "=true"}, udpOnly, groupKey, "cannot close"},
 	{set{"nlb-target-type": "ip", "healthcheck-port": "https"}, nil, "healthcheck-port", "write the number"},
@@ -116,8 +119,10 @@ var refusals = append([]refusal{
 	{set{"ip-address-type": "dualstack"}, udpOnly, "spec.ipFamilies", "needs IPv6 targets"},
 	{set{"ip-address-type": "dualstack", "enable-prefix-for-ipv6-source-nat": "off"},
 		func(s *events.Service) { udpOnly(s); families("IPv6")(s) }, "enable-prefix-for-ipv6-source-nat", "UDP port"},
-	{set{"ssl-cert": certA, "listener-attributes.TLS-80": "made.up.feature=on"}, nil, "listener-attributes.TLS-80", "no attributes"},
-	{set{"ssl-cert": certA, "minimum-load-balancer-capacity": "CapacityUnits=1"}, nil, "minimum-load-balancer-capacity", "TLS listener"},
+	{set{"ssl-cert": certA, "listener-attributes.TLS-80": "made.up.feature=on"}, nil, "listener-attributes.TLS-80",
+		"no attributes"},
+	{set{"ssl-cert": certA, "minimum-load-balancer-capacity": "CapacityUnits=1"}, nil, "minimum-load-balancer-capacity",
+		"TLS listener"},
 	{set{"scheme": "internet-facing", "attributes": attrDenyGateway + "=true"}, nil, "attributes", "dual-stack"},
 	bad(groupKey, "target_group_health.unhealthy_state_routing.minimum_healthy_targets.count=2", "targets.count=2"),
 	bad(groupKey, "target_group_health.unhealthy_state_routing.minimum_healthy_targets.percentage=50,"+
@@ -132,7 +137,8 @@ var refusals = append([]refusal{
 	{nil, ports(port("", TCP, 0, "", 30000)), "spec.ports[0].port", "1 to 65535"},
 	{nil, ports(port("", TCP, 80, "", 0)), "spec.ports[0].nodePort", "need a node port"},
 	{nil, ports(dnsUDP, port("", TCP, 53, "1053", 30054)), "spec.ports[0].nodePort", "same number"},
-	{set{"nlb-target-type": "ip"}, ports(dnsTCP, port("", UDP, 53, "53", 30053)), "spec.ports[1].targetPort", "same number"},
+	{set{"nlb-target-type": "ip"}, ports(dnsTCP, port("", UDP, 53, "53", 30053)), "spec.ports[1].targetPort",
+		"same number"},
 }, actionRefusals...)
 
 func TestEachMistakeIsOneProblemThatNamesItsField(t *testing.T) {
@@ -147,18 +153,23 @@ func TestEachMistakeIsOneProblemThatNamesItsField(t *testing.T) {
 }
 
 func TestOwnershipTagsCannotBeOverridden(t *testing.T) {
-	for _, key := range []string{"aws:x", "AWS:x", "kubernetes.io/cluster/prod", "KubernetesCluster", "kubernetes.io/service-name",
-		"nlbsync.dev/cluster", "NLBSync.dev/Cluster", "elbv2.k8s.aws/cluster", "service.k8s.aws/stack", "ingress.k8s.aws/stack"} {
+	for _, key := range []string{"aws:x", "AWS:x", "kubernetes.io/cluster/prod", "KubernetesCluster",
+		"kubernetes.io/service-name",
+		"nlbsync.dev/cluster", "NLBSync.dev/Cluster", "elbv2.k8s.aws/cluster", "service.k8s.aws/stack",
+		"ingress.k8s.aws/stack"} {
 		onlyProblem(t, Parse(service(set{tagsKey: key + "=x"}), config.Guardrails{}), tagsKey, "reserved")
 	}
 	equal(t, set{"KubernetesClusterName": "x"}, accepted(t, service(set{tagsKey: "KubernetesClusterName=x"})).Tags)
 }
 
 func TestAllProblemsAreReportedAtOnce(t *testing.T) {
-	result := Parse(service(set{"scheme": "public", tagsKey: "aws:a=1,aws:b=2", "healthcheck-timeout": "30", action80: forward(1, to("red", 1))},
+	result := Parse(service(set{
+		"scheme": "public", tagsKey: "aws:a=1,aws:b=2", "healthcheck-timeout": "30", action80: forward(1, to("red", 1)),
+	},
 		ranges("office")), config.Guardrails{})
 	summary := result.Summary()
-	for _, want := range []string{"6 problems", `aws-load-balancer-scheme "public": must be`, `tag "aws:a"`, `tag "aws:b"`, `timeout "30"`, `"red"`, `"office"`} {
+	for _, want := range []string{"6 problems", `aws-load-balancer-scheme "public": must be`, `tag "aws:a"`, `tag "aws:b"`,
+		`timeout "30"`, `"red"`, `"office"`} {
 		if !strings.Contains(summary, want) {
 			t.Errorf("the summary lacks %s: %s", want, summary)
 		}
@@ -166,7 +177,9 @@ func TestAllProblemsAreReportedAtOnce(t *testing.T) {
 }
 
 func TestTheSummaryIsBoundedAndSafeForATerminal(t *testing.T) {
-	result := Parse(service(set{"name": "\x1b[2J\u202e\n" + strings.Repeat("\x00", 9000), "security-group-prefix-lists": numbered("x%d", 500)}), config.Guardrails{})
+	result := Parse(
+		service(set{"name": "\x1b[2J\u202e\n" + strings.Repeat("\x00", 9000), "security-group-prefix-lists": numbered("x%d",
+			500)}), config.Guardrails{})
 	summary := result.Summary()
 	if len(result.Problems) != 501 || len(summary) > MaxSummaryBytes || !strings.HasSuffix(summary, "more did not fit.") ||
 		!strings.Contains(summary, `"\x1b[2J\u202e\n`) || !safe(summary) {

@@ -53,7 +53,9 @@ var (
 	printable   = matching("text with no control characters", `\PC*`)
 	bucketName  = matching("an S3 bucket's name", `[A-Za-z0-9._-]*`)
 	tlsPolicy   = scalar{"a policy name such as ELBSecurityPolicy-TLS13-1-2-2021-06", cleanTLSPolicy}
-	nlbName     = scalar{"1 to 32 letters, digits or hyphens, with no hyphen at either end and no internal- at the start", cleanName}
+	nlbName     = scalar{
+		"1 to 32 letters, digits or hyphens, with no hyphen at either end and no internal- at the start", cleanName,
+	}
 	statusCodes = scalar{"HTTP codes from 200 to 599, as a list or a range such as 200-399", cleanStatusCodes}
 )
 
@@ -140,7 +142,8 @@ func cleanName(text string) (string, bool) {
 // the letter case only when the prefix shows that it is wrong.
 func cleanTLSPolicy(text string) (string, bool) {
 	const prefix = "ELBSecurityPolicy-"
-	if mended := policyCase.Replace(strings.ToUpper(text)); strings.HasPrefix(mended, prefix) && !strings.HasPrefix(text, prefix) {
+	if mended := policyCase.Replace(strings.ToUpper(text)); strings.HasPrefix(mended, prefix) &&
+		!strings.HasPrefix(text, prefix) {
 		text = mended
 	}
 	return text, policyPattern.MatchString(text)

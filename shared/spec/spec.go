@@ -156,7 +156,9 @@ type Identity struct {
 
 // NamedPort is the backend's port. Its Name is empty if the target port is a number.
 func (id Identity) NamedPort() events.NamedPort {
-	return events.NamedPort{Backend: id.Backend, Protocol: strings.ToUpper(Transports(id.Protocol)[0]), Port: id.BackendPort, Name: id.PortName}
+	return events.NamedPort{
+		Backend: id.Backend, Protocol: strings.ToUpper(Transports(id.Protocol)[0]), Port: id.BackendPort, Name: id.PortName,
+	}
 }
 
 // Selection narrows a group's targets. The table stores it.

@@ -41,9 +41,11 @@ func CheckTag(key, value string) error {
 	case isReservedTag(key):
 		return fmt.Errorf("tag %s is reserved for marking who owns a resource; choose another key", quote(key))
 	case key == "" || utf8.RuneCountInString(key) > maxTagKey || utf8.RuneCountInString(value) > maxTagValue:
-		return fmt.Errorf("tag %s needs a key of 1 to %d characters and a value of at most %d", quote(key), maxTagKey, maxTagValue)
+		return fmt.Errorf("tag %s needs a key of 1 to %d characters and a value of at most %d", quote(key),
+			maxTagKey, maxTagValue)
 	case !tagPattern.MatchString(key) || !tagPattern.MatchString(value):
-		return fmt.Errorf("tag %s has a character that ELB refuses; use only letters, digits, spaces and _ . : / = + - @", quote(key+"="+value))
+		return fmt.Errorf("tag %s has a character that ELB refuses; use only letters, digits, spaces and _ . : / = + - @",
+			quote(key+"="+value))
 	case strings.HasPrefix(strings.ToLower(value), "aws:"):
 		return fmt.Errorf("tag %s has a value that starts with aws:, which ELB reserves; choose another", quote(key))
 	}
@@ -67,13 +69,15 @@ func (p *parser) readTags() {
 			p.forbid("guardrails.defaultTags", "", "the stack's %s", err)
 		}
 		if own, ok := tags[key]; ok && own != fixed {
-			p.warn(ReasonNoEffect, annTags.key, "tag %s has no effect: the stack sets it to %s; remove it", quote(key), quote(fixed))
+			p.warn(ReasonNoEffect, annTags.key, "tag %s has no effect: the stack sets it to %s; remove it", quote(key),
+				quote(fixed))
 		}
 		tags[key] = fixed
 	}
 	raw := p.svc.Annotations[annTags.key]
 	if len(tags) > names.MaxUserTags {
-		p.refuseField(annTags.key, raw, "makes %d tags with the stack's %d, and the limit is %d; remove some", len(tags), len(p.rails.DefaultTags), names.MaxUserTags)
+		p.refuseField(annTags.key, raw, "makes %d tags with the stack's %d, and the limit is %d; remove some", len(tags),
+			len(p.rails.DefaultTags), names.MaxUserTags)
 	}
 	for _, key := range p.rails.RequiredTags {
 		if tags[key] == "" && !p.unreadable[annTags] {

@@ -36,7 +36,8 @@ func TestWarnings(t *testing.T) {
 		{set{"type": "nlb"}, func(s *events.Service) { s.Class = "" }, ReasonCloudProvider, "write external"},
 		{set{"healthcheck-timeout": "10"}, nil, ReasonAdjusted, "9 is used"},
 		{set{"disable-nlb-sg": "true"}, ranges("10.0.0.0/8"), ReasonRangesNotEnforced, "Services share"},
-		{set{"security-groups": "edge"}, ranges("10.0.0.0/8"), ReasonRangesNotEnforced, "spec.loadBalancerSourceRanges: has no effect"},
+		{set{"security-groups": "edge"}, ranges("10.0.0.0/8"), ReasonRangesNotEnforced,
+			"spec.loadBalancerSourceRanges: has no effect"},
 		{set{"nlb-target-type": "ip"}, udpOnly, ReasonHealthCheck, "ending in .53"},
 		{set{"healthcheck-protocol": "TCP", "healthcheck-port": "32000"}, local, ReasonHealthCheck, "passes on every node"},
 		{set{"ssl-cert": numbered(certA+"%d", 13)}, nil, ReasonDefaultUnlisted, "quota of 25"},
@@ -62,9 +63,12 @@ func TestWarnings(t *testing.T) {
 		{set{"proxy-protocol": "*", groupKey: attrProxyProtocol + "=false"}, nil, ReasonNoEffect, "proxy-protocol wins"},
 		{set{"target-node-labels": "gpu", "nlb-target-type": "ip"}, nil, ReasonNoEffect, "has ip targets"},
 		{set{"manage-backend-security-group-rules": "false"}, nil, ReasonNoEffect, "always managed"},
-		{set{"security-groups": "edge", "security-group-prefix-lists": "pl-1"}, nil, ReasonNoEffect, "decide who may connect"},
-		{set{"disable-nlb-sg": "true", "inbound-sg-rules-on-private-link-traffic": "on"}, nil, ReasonNoEffect, "no security group"},
-		{set{"/load-balancer-source-ranges": "10.0.0.0/8"}, ranges("10.0.0.0/9"), ReasonNoEffect, "spec.loadBalancerSourceRanges wins"},
+		{set{"security-groups": "edge", "security-group-prefix-lists": "pl-1"}, nil, ReasonNoEffect,
+			"decide who may connect"},
+		{set{"disable-nlb-sg": "true", "inbound-sg-rules-on-private-link-traffic": "on"}, nil, ReasonNoEffect,
+			"no security group"},
+		{set{"/load-balancer-source-ranges": "10.0.0.0/8"}, ranges("10.0.0.0/9"), ReasonNoEffect,
+			"spec.loadBalancerSourceRanges wins"},
 		{set{"nlbsync.dev/zone-policy": "Expand", "subnets": "a"}, nil, ReasonNoEffect, "discovered subnets"},
 		{set{"/actions.UDP-80": forward(1)}, nil, ReasonNoEffect, "no listener has this protocol"},
 		{set{action80: with(forward(1, to("blue", 1)), sticky)}, nil, ReasonNoEffect, "durationSeconds"},
@@ -82,7 +86,8 @@ func TestWarnings(t *testing.T) {
 
 func TestSoundSettingsGetNoWarning(t *testing.T) {
 	for _, annotations := range []set{
-		{"type": "nlb", "backend-protocol": "tcp", "enable-tcp-udp-listener": "True", "alpn-policy": "None", "manage-backend-security-group-rules": "true"},
+		{"type": "nlb", "backend-protocol": "tcp", "enable-tcp-udp-listener": "True", "alpn-policy": "None",
+			"manage-backend-security-group-rules": "true"},
 		{"scheme": "internal", groupKey: attrPreserveClientIP + "=false"},
 		{"scheme": "internal", "nlb-target-type": "ip"},
 		{"healthcheck-protocol.443": "HTTP", "healthcheck-path": "/up"},
@@ -120,7 +125,8 @@ func TestAnUnknownKeyIsIgnoredAndTheNearestNamed(t *testing.T) {
 		svc.Annotations[typed] = InternetFacing
 		result := Parse(svc, config.Guardrails{})
 		equal(t, plain, result.Spec)
-		if got := result.Warnings[0]; got.Reason != ReasonUnknownAnnotation || !strings.HasPrefix(got.Message, typed+": ") || !strings.HasSuffix(got.Message, " "+fullKey(meant)) {
+		if got := result.Warnings[0]; got.Reason != ReasonUnknownAnnotation || !strings.HasPrefix(got.Message, typed+": ") ||
+			!strings.HasSuffix(got.Message, " "+fullKey(meant)) {
 			t.Errorf("got %v; want %s named", got, fullKey(meant))
 		}
 	}

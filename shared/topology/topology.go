@@ -40,12 +40,17 @@ type Function struct {
 
 // Functions lists all five.
 var Functions = []Function{
-	{Name: LoadBalancer, ID: "LoadBalancer", Description: "Creates, changes and deletes NLBs, listeners, target groups and security groups",
-		Events: []events.Type{events.TypeServiceChanged, events.TypeServiceDeleted}, BatchSize: 5, Concurrency: 5, MemoryMiB: 256},
+	{Name: LoadBalancer, ID: "LoadBalancer", Description: "Creates, changes and deletes NLBs, listeners, target groups " +
+		"and security groups",
+		Events: []events.Type{events.TypeServiceChanged, events.TypeServiceDeleted}, BatchSize: 5, Concurrency: 5,
+		MemoryMiB: 256},
 	{Name: Targets, ID: "Targets", Description: "Keeps target groups filled with the right pods and nodes",
-		Events: []events.Type{events.TypeEndpointsChanged, events.TypeNodesChanged}, BatchSize: 5, Concurrency: 10, MemoryMiB: 256},
-	{Name: SecurityGroups, ID: "SecurityGroups", Description: "Keeps the rules on NLB, node and pod security groups", BatchSize: 5, Concurrency: 3, MemoryMiB: 256},
-	{Name: Tags, ID: "Tags", Description: "Applies tag changes to existing resources", BatchSize: 5, Concurrency: 2, MemoryMiB: 256},
+		Events: []events.Type{events.TypeEndpointsChanged, events.TypeNodesChanged}, BatchSize: 5, Concurrency: 10,
+		MemoryMiB: 256},
+	{Name: SecurityGroups, ID: "SecurityGroups", Description: "Keeps the rules on NLB, node and pod security groups",
+		BatchSize: 5, Concurrency: 3, MemoryMiB: 256},
+	{Name: Tags, ID: "Tags", Description: "Applies tag changes to existing resources", BatchSize: 5, Concurrency: 2,
+		MemoryMiB: 256},
 	{Name: Cleanup, ID: "Cleanup", Description: "Checks inventories, and finds orphans and drift",
 		Events: []events.Type{events.TypeInventory}, BatchSize: 1, Concurrency: 2, MemoryMiB: 512, Scheduled: true},
 }

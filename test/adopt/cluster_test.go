@@ -65,7 +65,9 @@ func (c cluster) Update(_ context.Context, service *corev1.Service) error {
 
 func (c cluster) UpdateStatus(_ context.Context, service *corev1.Service) error {
 	written := service.DeepCopy()
-	return c.edit("UpdateStatus", service, func(live *corev1.Service) { live.Status.Conditions = written.Status.Conditions })
+	return c.edit("UpdateStatus", service, func(live *corev1.Service) {
+		live.Status.Conditions = written.Status.Conditions
+	})
 }
 
 func (c cluster) Pods(_ context.Context, namespace string, _ map[string]string) ([]corev1.Pod, error) {

@@ -93,15 +93,23 @@ type job struct {
 }
 
 func (b *builder) build(how making, service *corev1.Service, targets []string) built {
-	j := &job{builder: b, making: how, service: service, key: events.KeyOf(service.Namespace, service.Name), targets: targets}
+	j := &job{
+		builder: b, making: how, service: service, key: events.KeyOf(service.Namespace, service.Name), targets: targets,
+	}
 	j.name = map[adopt.Origin]string{
-		adopt.LBC: fmt.Sprintf("k8s-%s-%s-5f1c0a7e42", service.Namespace, service.Name), adopt.CCM: "a7c41e09b2" + service.Name, "": "legacy-" + service.Name,
+		adopt.LBC: fmt.Sprintf("k8s-%s-%s-5f1c0a7e42", service.Namespace, service.Name), adopt.CCM: "a7c41e09b2" +
+			service.Name, "": "legacy-" + service.Name,
 	}[how.origin]
 	groups := j.securityGroups()
-	input := &elb.CreateLoadBalancerInput{Name: &j.name, Type: "network", Scheme: "internal", SecurityGroups: groups, Tags: cloud.ELBTags(j.tags("LoadBalancer"))}
+	input := &elb.CreateLoadBalancerInput{
+		Name: &j.name, Type: "network", Scheme: "internal", SecurityGroups: groups,
+		Tags: cloud.ELBTags(j.tags("LoadBalancer")),
+	}
 	if how.dualStack {
 		input.IpAddressType = "dualstack"
-		if slices.ContainsFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.Protocol == corev1.ProtocolUDP }) {
+		if slices.ContainsFunc(service.Spec.Ports, func(p corev1.ServicePort) bool {
+			return p.Protocol == corev1.ProtocolUDP
+		}) {
 			input.EnablePrefixForIpv6SourceNat = "on"
 		}
 	}
@@ -113,7 +121,8 @@ func (b *builder) build(how making, service *corev1.Service, targets []string) b
 		} else if how.public {
 			address, err := b.ec2.AllocateAddress(ctx, &ec2.AllocateAddressInput{})
 			b.must(err)
-			input.Scheme, mapping = "internet-facing", types.SubnetMapping{SubnetId: &zone.PublicSubnet, AllocationId: address.AllocationId}
+			input.Scheme, mapping =
+				"internet-facing", types.SubnetMapping{SubnetId: &zone.PublicSubnet, AllocationId: address.AllocationId}
 			subnets, addresses = append(subnets, zone.PublicSubnet), append(addresses, *address.AllocationId)
 			j.placement = annotations{"subnets": strings.Join(subnets, ","), "eip-allocations": strings.Join(addresses, ",")}
 		}
@@ -128,7 +137,8 @@ func (b *builder) build(how making, service *corev1.Service, targets []string) b
 			group = j.targetGroup(port)
 		}
 		listener := &elb.CreateListenerInput{
-			LoadBalancerArn: &j.arn, Port: &port.Port, Protocol: types.ProtocolEnum(port.Protocol), Tags: cloud.ELBTags(j.tags(strconv.Itoa(int(port.Port)))),
+			LoadBalancerArn: &j.arn, Port: &port.Port, Protocol: types.ProtocolEnum(port.Protocol),
+			Tags:           cloud.ELBTags(j.tags(strconv.Itoa(int(port.Port)))),
 			DefaultActions: []types.Action{{Type: "forward", TargetGroupArn: &group}},
 		}
 		if how.certificate != "" && port.Port == 443 {
@@ -158,7 +168,9 @@ func transportOf(port corev1.ServicePort) string { return strings.ToLower(string
 func (j *job) tags(resource string) map[string]string {
 	switch j.origin {
 	case adopt.LBC:
-		return map[string]string{"elbv2.k8s.aws/cluster": "old", "service.k8s.aws/stack": string(j.key), "service.k8s.aws/resource": resource}
+		return map[string]string{
+			"elbv2.k8s.aws/cluster": "old", "service.k8s.aws/stack": string(j.key), "service.k8s.aws/resource": resource,
+		}
 	case adopt.CCM:
 		return map[string]string{"kubernetes.io/cluster/old": "owned", "kubernetes.io/service-name": string(j.key)}
 	}
@@ -167,7 +179,8 @@ func (j *job) tags(resource string) map[string]string {
 
 func (b *builder) securityGroup(name, description string, tags map[string]string) string {
 	out, err := b.ec2.CreateSecurityGroup(ctx, &ec2.CreateSecurityGroupInput{
-		GroupName: &name, Description: &description, VpcId: &b.network.VPCID, TagSpecifications: cloud.EC2TagSpecs(ec2types.ResourceTypeSecurityGroup, tags),
+		GroupName: &name, Description: &description, VpcId: &b.network.VPCID, TagSpecifications: cloud.EC2TagSpecs(
+			ec2types.ResourceTypeSecurityGroup, tags),
 	})
 	b.must(err)
 	return *out.GroupId
@@ -210,9 +223,11 @@ func (j *job) portOf(port corev1.ServicePort) int32 {
 func (j *job) targetGroup(port corev1.ServicePort) string {
 	name := fmt.Sprintf("k8s-%s-%s-9e04d1%04d", j.service.Namespace, j.service.Name, port.Port)
 	input := &elb.CreateTargetGroupInput{
-		Name: &name, VpcId: &j.network.VPCID, Protocol: types.ProtocolEnum(port.Protocol), Port: new(j.portOf(port)), TargetType: "instance",
+		Name: &name, VpcId: &j.network.VPCID, Protocol: types.ProtocolEnum(port.Protocol), Port: new(j.portOf(port)),
+		TargetType:          "instance",
 		HealthCheckProtocol: "TCP", HealthCheckIntervalSeconds: new(int32(10)), HealthCheckTimeoutSeconds: new(int32(10)),
-		HealthyThresholdCount: new(int32(3)), UnhealthyThresholdCount: new(int32(3)), Tags: cloud.ELBTags(j.tags(fmt.Sprint(j.key, ":", port.Port))),
+		HealthyThresholdCount: new(int32(3)), UnhealthyThresholdCount: new(int32(3)),
+		Tags: cloud.ELBTags(j.tags(fmt.Sprint(j.key, ":", port.Port))),
 	}
 	if j.ip {
 		// The controller keeps a group when the target port changes.
@@ -234,15 +249,21 @@ func (j *job) targetGroup(port corev1.ServicePort) string {
 	j.must(err)
 	arn := out.TargetGroups[0].TargetGroupArn
 	for _, target := range j.targets {
-		_, err := j.elb.RegisterTargets(ctx, &elb.RegisterTargetsInput{TargetGroupArn: arn, Targets: []types.TargetDescription{{Id: &target, Port: new(j.portOf(port))}}})
+		_, err := j.elb.RegisterTargets(ctx, &elb.RegisterTargetsInput{
+			TargetGroupArn: arn, Targets: []types.TargetDescription{{Id: &target, Port: new(j.portOf(port))}},
+		})
 		j.must(err)
 	}
 	for key, value := range j.attributes {
-		_, err := j.elb.ModifyTargetGroupAttributes(ctx, &elb.ModifyTargetGroupAttributesInput{TargetGroupArn: arn, Attributes: []types.TargetGroupAttribute{{Key: &key, Value: &value}}})
+		_, err := j.elb.ModifyTargetGroupAttributes(ctx, &elb.ModifyTargetGroupAttributesInput{
+			TargetGroupArn: arn, Attributes: []types.TargetGroupAttribute{{Key: &key, Value: &value}},
+		})
 		j.must(err)
 	}
 	if j.origin == adopt.LBC {
-		j.bindings = append(j.bindings, adopt.Binding{Key: events.KeyOf(j.service.Namespace, name), GroupARN: *arn, Backend: j.service.Name, AdmitsBlocks: j.noGroups})
+		j.bindings = append(j.bindings, adopt.Binding{
+			Key: events.KeyOf(j.service.Namespace, name), GroupARN: *arn, Backend: j.service.Name, AdmitsBlocks: j.noGroups,
+		})
 	}
 	return *arn
 }
@@ -253,7 +274,9 @@ func (j *job) blocks() (subnets []string, vpc, all string) {
 		return map[bool][]string{true: publicBlocks, false: privateBlocks}[j.public], "10.0.0.0/16", everyone
 	}
 	for _, zone := range j.network.Zones {
-		out, err := j.ec2.DescribeSubnets(ctx, &ec2.DescribeSubnetsInput{SubnetIds: []string{map[bool]string{true: zone.PublicSubnet, false: zone.PrivateSubnet}[j.public]}})
+		out, err := j.ec2.DescribeSubnets(ctx, &ec2.DescribeSubnetsInput{
+			SubnetIds: []string{map[bool]string{true: zone.PublicSubnet, false: zone.PrivateSubnet}[j.public]},
+		})
 		j.must(err)
 		subnets = append(subnets, *out.Subnets[0].Ipv6CidrBlockAssociationSet[0].Ipv6CidrBlock)
 	}
@@ -273,7 +296,8 @@ func (j *job) nodeRules(groups []string) {
 		// It admits CIDR blocks even where the NLB has a group.
 		for _, port := range j.service.Spec.Ports {
 			check := cmp.Or(j.healthPort, port.NodePort)
-			j.admit(nodes, transportOf(port), port.NodePort, port.NodePort, cmp.Or(j.clients, all), "kubernetes.io/rule/nlb/client="+j.name)
+			j.admit(nodes, transportOf(port), port.NodePort, port.NodePort, cmp.Or(j.clients, all),
+				"kubernetes.io/rule/nlb/client="+j.name)
 			for _, block := range subnets {
 				j.admit(nodes, "tcp", check, check, block, "kubernetes.io/rule/nlb/health="+j.name)
 			}
@@ -295,7 +319,8 @@ func (j *job) nodeRules(groups []string) {
 			peers = append([]string{map[bool]string{true: all, false: vpc}[j.public]}, subnets...)
 		}
 		for _, peer := range peers {
-			j.admit(nodes, protocol, slices.Min(ports[protocol]), slices.Max(ports[protocol]), peer, map[adopt.Origin]string{adopt.LBC: lbcRule}[j.origin])
+			j.admit(nodes, protocol, slices.Min(ports[protocol]), slices.Max(ports[protocol]), peer,
+				map[adopt.Origin]string{adopt.LBC: lbcRule}[j.origin])
 		}
 	}
 }
@@ -310,14 +335,17 @@ func (b *builder) admit(group, protocol string, from, to int32, peer, descriptio
 	} else {
 		permission.IpRanges = []ec2types.IpRange{{CidrIp: &peer, Description: &description}}
 	}
-	_, err := b.ec2.AuthorizeSecurityGroupIngress(ctx, &ec2.AuthorizeSecurityGroupIngressInput{GroupId: &group, IpPermissions: []ec2types.IpPermission{permission}})
+	_, err := b.ec2.AuthorizeSecurityGroupIngress(ctx, &ec2.AuthorizeSecurityGroupIngressInput{
+		GroupId: &group, IpPermissions: []ec2types.IpPermission{permission},
+	})
 	if cloud.KindOf(err) != cloud.Duplicate {
 		b.must(err)
 	}
 }
 
 func weighted(main, canary string) []types.Action {
-	return []types.Action{{Type: "forward", ForwardConfig: &types.ForwardActionConfig{TargetGroups: []types.TargetGroupTuple{
-		{TargetGroupArn: &main, Weight: new(int32(90))}, {TargetGroupArn: &canary, Weight: new(int32(10))},
-	}}}}
+	return []types.Action{{Type: "forward",
+		ForwardConfig: &types.ForwardActionConfig{TargetGroups: []types.TargetGroupTuple{
+			{TargetGroupArn: &main, Weight: new(int32(90))}, {TargetGroupArn: &canary, Weight: new(int32(10))},
+		}}}}
 }

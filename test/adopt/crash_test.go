@@ -6,8 +6,9 @@ import (
 	"testing"
 )
 
-// atEveryCrashPoint kills the command before each of its calls and after each that writes, and then has resume take over.
-// What a dead command leaves is the same anywhere between two writes, so only after a write is it left alone for long.
+// atEveryCrashPoint kills the command before each of its calls and after each that writes, and then has resume take
+// over. What a dead command leaves is the same anywhere between two writes, so only after a write is it left alone
+// for long.
 func atEveryCrashPoint(t *testing.T, arrange func(*stage), command func(*stage) error, resume func(*stage)) {
 	begin := func(t *testing.T) *stage {
 		s := newStage(t)
@@ -48,14 +49,15 @@ func TestAdoptionResumesAfterAnyCrash(t *testing.T) {
 					theirs = append(theirs, "tcp 8080-8443 from "+block)
 				}
 			}
-			atEveryCrashPoint(t, func(s *stage) { s.add("web", f) }, func(s *stage) error { return s.tryAdopt("web") }, func(s *stage) {
-				if s.candidates() != "[]" || f.origin == "" {
-					s.Must(s.tryAdopt("web"))
-				}
-				s.mustBeAdopted("web")
-				s.Sweep = false
-				s.finish(theirs...)
-			})
+			atEveryCrashPoint(t, func(s *stage) { s.add("web", f) }, func(s *stage) error { return s.tryAdopt("web") },
+				func(s *stage) {
+					if s.candidates() != "[]" || f.origin == "" {
+						s.Must(s.tryAdopt("web"))
+					}
+					s.mustBeAdopted("web")
+					s.Sweep = false
+					s.finish(theirs...)
+				})
 		})
 	}
 }
@@ -64,13 +66,14 @@ func TestReleaseResumesAfterAnyCrash(t *testing.T) {
 	for name, with := range map[string]annotations{"with groups": nil, "without": nativeNoGroups} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			atEveryCrashPoint(t, func(s *stage) { s.addNative("web", with) }, func(s *stage) error { return s.tryRelease("web") }, func(s *stage) {
-				if s.Record("web").Deletion == nil {
-					s.Must(s.tryRelease("web"))
-				}
-				s.mustBeReleased("web")
-				same(s.t, "what is nlbsync's", s.Describe(), nil)
-			})
+			atEveryCrashPoint(t, func(s *stage) { s.addNative("web", with) },
+				func(s *stage) error { return s.tryRelease("web") }, func(s *stage) {
+					if s.Record("web").Deletion == nil {
+						s.Must(s.tryRelease("web"))
+					}
+					s.mustBeReleased("web")
+					same(s.t, "what is nlbsync's", s.Describe(), nil)
+				})
 		})
 	}
 }

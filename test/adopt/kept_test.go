@@ -58,8 +58,10 @@ func (s *stage) addTuned(policy string) {
 		}
 		s.Must(err)
 		_, err = s.ELB.ModifyTargetGroup(ctx, &elb.ModifyTargetGroupInput{
-			TargetGroupArn: &listener.Forwards[0].TargetGroupARN, HealthCheckProtocol: "HTTP", HealthCheckPath: new("/up?deep=1"),
-			Matcher: &types.Matcher{HttpCode: new("200,204")}, HealthCheckIntervalSeconds: new(int32(20)), HealthyThresholdCount: new(int32(2)),
+			TargetGroupArn: &listener.Forwards[0].TargetGroupARN, HealthCheckProtocol: "HTTP", HealthCheckPath: new(
+				"/up?deep=1"),
+			Matcher: &types.Matcher{HttpCode: new("200,204")}, HealthCheckIntervalSeconds: new(
+				int32(20)), HealthyThresholdCount: new(int32(2)),
 		})
 		s.Must(err)
 	}
@@ -70,7 +72,9 @@ func (s *stage) addTuned(policy string) {
 func (s *stage) tuning(b awssim.LoadBalancer, port int32) string {
 	listener := b.Listeners[slices.IndexFunc(b.Listeners, func(l awssim.Listener) bool { return l.Port == port })]
 	groups := s.AWS.Snapshot().TargetGroups
-	g := groups[slices.IndexFunc(groups, func(g awssim.TargetGroup) bool { return g.ARN == listener.Forwards[0].TargetGroupARN })]
+	g := groups[slices.IndexFunc(groups, func(g awssim.TargetGroup) bool {
+		return g.ARN == listener.Forwards[0].TargetGroupARN
+	})]
 	return fmt.Sprintf("%s %s, %s %s %s, %s %+v %s %s", b.IPAddressType, b.Attributes[crossZone],
 		listener.SSLPolicy, listener.ALPNPolicy, listener.Attributes[idleTimeout],
 		g.TargetType, g.HealthCheck, g.Attributes[drainDelay], g.Attributes["proxy_protocol_v2.enabled"])
@@ -107,12 +111,15 @@ func TestKeepsWhatTheServiceDoesNotState(t *testing.T) {
 		`alpn-policy: "HTTP2Preferred"`, `attributes.load_balancing.cross_zone.enabled: "true"`,
 		`healthcheck-healthy-threshold: "2"`, `healthcheck-interval: "20"`, `healthcheck-path: "/up?deep=1"`,
 		`healthcheck-protocol: "HTTP"`, `healthcheck-success-codes: "200,204"`, `ip-address-type: "dualstack"`,
-		`listener-attributes.tcp.idle_timeout.seconds: "900"`, `nlb-target-type: "ip"`, `ssl-negotiation-policy: "` + tls13 + `"`,
-		`target-group-attributes.deregistration_delay.timeout_seconds: "7"`, `target-group-attributes.proxy_protocol_v2.enabled: "true"`,
+		`listener-attributes.tcp.idle_timeout.seconds: "900"`, `nlb-target-type: "ip"`, `ssl-negotiation-policy: "` + tls13 +
+			`"`,
+		`target-group-attributes.deregistration_delay.timeout_seconds: "7"`,
+		`target-group-attributes.proxy_protocol_v2.enabled: "true"`,
 	})
 	s.adopt("web")
 	for _, call := range s.Calls {
-		if strings.HasPrefix(call.Action, "Modify") || strings.HasPrefix(call.Action, "Create") || call.Action == "SetIpAddressType" {
+		if strings.HasPrefix(call.Action, "Modify") || strings.HasPrefix(call.Action, "Create") ||
+			call.Action == "SetIpAddressType" {
 			t.Fatalf("the adoption led to %s", call.Action)
 		}
 	}
@@ -166,7 +173,9 @@ func TestStatingAValueEndsTheKeptOne(t *testing.T) {
 	}
 	s.converge()
 	listener, groups := s.Listener("web", 443)
-	same(t, "the defaults", []string{listener.SSLPolicy, groups[0].TargetType, groups[0].HealthCheck.Protocol, groups[0].Attributes[drainDelay]},
+	same(t, "the defaults", []string{
+		listener.SSLPolicy, groups[0].TargetType, groups[0].HealthCheck.Protocol, groups[0].Attributes[drainDelay],
+	},
 		[]string{tls12, "instance", "TCP", "300"})
 	same(t, "cross-zone balancing", s.Balancer("web").Attributes[crossZone], "false")
 	same(t, "a further tag", s.Balancer("web").Tags[names.TagKept+"2"], "")
@@ -200,7 +209,9 @@ func TestKeptIPTargetsHoldGatesShut(t *testing.T) {
 			for i := range 12 {
 				pod := s.AddPod(harness.Pod{App: "web", Name: fmt.Sprint("gated-", i), Gated: true})
 				serves := func() bool {
-					return slices.ContainsFunc(s.Paths("web", 80, "tcp"), func(p awssim.Path) bool { return p.TargetID == pod.Address })
+					return slices.ContainsFunc(s.Paths("web", 80, "tcp"), func(p awssim.Path) bool {
+						return p.TargetID == pod.Address
+					})
 				}
 				if s.RunUntil(15*time.Second, func() bool { return s.GateOpen(pod) && !serves() }) {
 					t.Fatalf("the gate of %s opened before it was a healthy target", pod.Name)
@@ -223,9 +234,12 @@ func TestKeepsWhatWasOnceRefused(t *testing.T) {
 			making:      making{origin: adopt.LBC, ip: true, certificate: certificate, groupProtocol: "TLS"},
 			annotations: annotations{"ssl-cert": certificate, "ssl-ports": "443"},
 		}, `backend-protocol: "ssl"`},
-		"IPv6 targets": {fixture{making: lbcIPv6.making, annotations: annotations{"ip-address-type": ""}}, `ip-address-type: "dualstack"`},
+		"IPv6 targets": {fixture{making: lbcIPv6.making, annotations: annotations{"ip-address-type": ""}},
+			`ip-address-type: "dualstack"`},
 		"no client addresses": {fixture{
-			making: making{origin: adopt.LBC, noGroups: true, attributes: map[string]string{"preserve_client_ip.enabled": "false"}},
+			making: making{
+				origin: adopt.LBC, noGroups: true, attributes: map[string]string{"preserve_client_ip.enabled": "false"},
+			},
 		}, `preserve_client_ip.enabled: "false"`},
 		"ip targets without node ports": {fixture{
 			making: lbcIP.making, annotations: annotations{"nlb-target-type": ""},
@@ -381,6 +395,7 @@ func TestThePreviewWarnsOnlyOfTheTargetTypeThatIsKept(t *testing.T) {
 			annotations: annotations{"nlb-target-type": "", "scheme": "internal"},
 		})
 		warnings := strings.Join(s.preview("web").Warnings, "\n")
-		same(t, fmt.Sprint("a warning of instance targets, with ip ", ip), strings.Contains(warnings, "instance targets"), !ip)
+		same(t, fmt.Sprint("a warning of instance targets, with ip ", ip), strings.Contains(warnings, "instance targets"),
+			!ip)
 	}
 }

@@ -27,7 +27,11 @@ const (
 func lease(name string, renewed time.Time) coordinationv1.Lease {
 	return coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: name},
-		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("controller-0"), LeaseDurationSeconds: new(int32(60)), RenewTime: &metav1.MicroTime{Time: renewed}},
+		Spec: coordinationv1.LeaseSpec{
+			HolderIdentity: new("controller-0"), LeaseDurationSeconds: new(int32(60)), RenewTime: &metav1.MicroTime{
+				Time: renewed,
+			},
+		},
 	}
 }
 
@@ -47,9 +51,13 @@ func tagAs(owner names.Owner) func(*stage) {
 func inAnotherVPC(s *stage) {
 	vpc, err := s.EC2.CreateVpc(ctx, &ec2.CreateVpcInput{CidrBlock: new("10.9.0.0/16")})
 	s.Must(err)
-	subnet, err := s.EC2.CreateSubnet(ctx, &ec2.CreateSubnetInput{VpcId: vpc.Vpc.VpcId, CidrBlock: new("10.9.0.0/24"), AvailabilityZone: &s.Network.Zones[0].Name})
+	subnet, err := s.EC2.CreateSubnet(ctx, &ec2.CreateSubnetInput{
+		VpcId: vpc.Vpc.VpcId, CidrBlock: new("10.9.0.0/24"), AvailabilityZone: &s.Network.Zones[0].Name,
+	})
 	s.Must(err)
-	out, err := s.ELB.CreateLoadBalancer(ctx, &elb.CreateLoadBalancerInput{Name: new("far"), Type: "network", Scheme: "internal", Subnets: []string{*subnet.Subnet.SubnetId}})
+	out, err := s.ELB.CreateLoadBalancer(ctx, &elb.CreateLoadBalancerInput{
+		Name: new("far"), Type: "network", Scheme: "internal", Subnets: []string{*subnet.Subnet.SubnetId},
+	})
 	s.Must(err)
 	s.originals["web"], _ = s.balancer(*out.LoadBalancers[0].LoadBalancerArn)
 }
@@ -75,9 +83,13 @@ var refusals = []struct {
 	}, "its pod kube-system/lbc-0"},
 	{"CCM serves it", ccm, running(ccmLease, 0), "type to external"},
 	{"an invalid spec", lbcIP, annotate(annotations{"healthcheck-interval": "soon"}), "healthcheck-interval"},
-	{"another scheme", fixture{making: making{origin: adopt.CCM}}, annotate(annotations{"scheme": "internet-facing"}), "new DNS name"},
-	{"an allowed replacement", ccm, annotate(annotations{"name": "renamed", "nlbsync.dev/allow-replacement": "true"}), "new DNS name"},
-	{"other subnets", lbcNoGroups, func(s *stage) { s.Annotate("web", annotations{"subnets": s.Network.Zones[0].PrivateSubnet}) }, "addresses would change"},
+	{"another scheme", fixture{making: making{origin: adopt.CCM}}, annotate(annotations{"scheme": "internet-facing"}),
+		"new DNS name"},
+	{"an allowed replacement", ccm, annotate(annotations{"name": "renamed", "nlbsync.dev/allow-replacement": "true"}),
+		"new DNS name"},
+	{"other subnets", lbcNoGroups,
+		func(s *stage) { s.Annotate("web", annotations{"subnets": s.Network.Zones[0].PrivateSubnet}) },
+		"addresses would change"},
 	{"unstated Elastic IPs", ccm, annotate(annotations{"eip-allocations": ""}), "eip-allocations: \"eipalloc-"},
 	{"another protocol", ccm, annotate(annotations{"ssl-cert": certificate}), "would make it TLS"},
 	{"targets of another address family", fixture{making: making{origin: adopt.LBC, dualStack: true}}, func(s *stage) {
@@ -89,20 +101,25 @@ var refusals = []struct {
 		making:      making{origin: adopt.LBC, ip: true, certificate: certificate, groupProtocol: "TLS"},
 		annotations: annotations{"ssl-cert": certificate, "ssl-ports": "443", "backend-protocol": "tcp"},
 	}, nil, "backend-protocol"},
-	{"no IPv6 addresses", fixture{making: making{origin: adopt.LBC, dualStack: true}}, annotate(annotations{"ip-address-type": "ipv4"}), "addresses would change"},
+	{"no IPv6 addresses", fixture{making: making{origin: adopt.LBC, dualStack: true}},
+		annotate(annotations{"ip-address-type": "ipv4"}), "addresses would change"},
 	{"half of a TCP_UDP port", fixture{making: lbcIP.making, edit: tcpAndUDP}, func(s *stage) {
 		s.Edit("web", func(service *corev1.Service) { service.Spec.Ports = service.Spec.Ports[:1] })
 	}, "is TCP_UDP"},
-	{"a managed group that limits the clients", fixture{making: making{origin: adopt.CCM, public: true, managedGroup: true, clients: "10.0.0.0/8"}}, nil, "would admit everyone"},
+	{"a managed group that limits the clients",
+		fixture{making: making{origin: adopt.CCM, public: true, managedGroup: true, clients: "10.0.0.0/8"}}, nil,
+		"would admit everyone"},
 	{"a port that the Service lacks", lbcIP, func(s *stage) {
 		s.Edit("web", func(service *corev1.Service) { service.Spec.Ports = service.Spec.Ports[:1] })
 	}, "port 443, which the Service lacks"},
 	{"wider exposure", fixture{making: making{ip: true, clients: "10.0.0.0/8"}}, nil, "would admit everyone"},
-	{"other targets that admit its group", fixture{making: making{ip: true, targetPort: 7070}}, nil, "which it would lose first"},
+	{"other targets that admit its group", fixture{making: making{ip: true, targetPort: 7070}}, nil,
+		"which it would lose first"},
 	{"no node rules in place of LBC's", lbcIP, annotate(annotations{
 		"security-groups": "k8s-default-web-5f1c0a7e42", "manage-backend-security-group-rules": "false",
 	}), "manage-backend-security-group-rules"},
-	{"another cluster's", lbcIP, tagAs(names.Owner{Cluster: "other", ClusterUID: "1", Service: "default/web"}), "nlbsync cluster other"},
+	{"another cluster's", lbcIP, tagAs(names.Owner{Cluster: "other", ClusterUID: "1", Service: "default/web"}),
+		"nlbsync cluster other"},
 	{"another Service's", bare, func(s *stage) {
 		tagAs(names.Owner{Cluster: harness.Cluster, ClusterUID: s.ClusterUID(), Service: "default/api"})(s)
 	}, "belongs to Service default/api"},
@@ -166,7 +183,8 @@ func TestChecksAgainAfterTheOperatorAgrees(t *testing.T) {
 	t.Parallel()
 	s := newStage(t)
 	s.add("web", lbcIP)
-	for says, meanwhile := range map[string]func(*stage){"changed since": annotate(annotations{"proxy-protocol": "*"}), "still running": running(lbcLease, 0)} {
+	for says, meanwhile := range map[string]func(*stage){"changed since": annotate(annotations{"proxy-protocol": "*"}),
+		"still running": running(lbcLease, 0)} {
 		clear(s.leases)
 		plan := s.preview("web")
 		meanwhile(s)

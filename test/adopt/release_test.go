@@ -64,12 +64,18 @@ func TestReleasesAndAdoptsAgain(t *testing.T) {
 		"LBC, no groups":     adopted(lbcNoGroups),
 		"CCM":                adopted(ccm),
 		"CCM, managed group": adopted(ccmManaged),
-		"IPv6, no groups":    adopted(fixture{making: making{origin: adopt.LBC, public: true, noGroups: true, dualStack: true, ipv6: true}}),
+		"IPv6, no groups": adopted(fixture{
+			making: making{origin: adopt.LBC, public: true, noGroups: true, dualStack: true, ipv6: true},
+		}),
 		"TCP_UDP": adopted(fixture{making: making{origin: adopt.LBC, ip: true}, edit: func(service *corev1.Service) {
 			tcpAndUDP(service)
 			service.Spec.Ports = append(service.Spec.Ports, harness.TCP(80, 8080))
 		}}),
-		"the user's group":  adopted(fixture{making: lbcIP.making, annotations: annotations{"security-groups": "k8s-default-web-5f1c0a7e42", "manage-backend-security-group-rules": "true"}}),
+		"the user's group": adopted(fixture{
+			making: lbcIP.making, annotations: annotations{
+				"security-groups": "k8s-default-web-5f1c0a7e42", "manage-backend-security-group-rules": "true",
+			},
+		}),
 		"native":            func(s *stage) { s.addNative("web", nil) },
 		"native, no groups": func(s *stage) { s.addNative("web", nativeNoGroups) },
 	} {
@@ -142,7 +148,9 @@ func TestReleaseMarksNewGroupsForLBC(t *testing.T) {
 	for _, group := range s.AWS.Snapshot().TargetGroups {
 		marks = append(marks, group.Tags["elbv2.k8s.aws/cluster"]+" "+group.Tags["service.k8s.aws/resource"])
 	}
-	same(t, "the groups' marks", slices.Sorted(slices.Values(marks)), []string{"old default/web:443", "old default/web:80"})
+	same(t, "the groups' marks", slices.Sorted(slices.Values(marks)), []string{
+		"old default/web:443", "old default/web:80",
+	})
 }
 
 func TestReleaseRefusesWhatIsNotOurs(t *testing.T) {

@@ -24,14 +24,21 @@ import (
 )
 
 const (
-	bindingKind = `{"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": "targetgroupbindings.elbv2.k8s.aws"},
-		"spec": {"group": "elbv2.k8s.aws", "scope": "Namespaced", "names": {"kind": "TargetGroupBinding", "plural": "targetgroupbindings"},
-		"versions": [{"name": "v1beta1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}}]}}`
-	binding = `{"apiVersion": "elbv2.k8s.aws/v1beta1", "kind": "TargetGroupBinding", "metadata": {"name": %q, "finalizers": ["elbv2.k8s.aws/resources"]},
+	bindingKind = `{"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+	"metadata": {"name": "targetgroupbindings.elbv2.k8s.aws"},
+		"spec": {"group": "elbv2.k8s.aws", "scope": "Namespaced", "names": {"kind": "TargetGroupBinding",
+		"plural": "targetgroupbindings"},
+		"versions": [{"name": "v1beta1", "served": true, "storage": true,
+		"schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}}]}}`
+	binding = `{"apiVersion": "elbv2.k8s.aws/v1beta1", "kind": "TargetGroupBinding", "metadata": {"name": %q,
+	"finalizers": ["elbv2.k8s.aws/resources"]},
 		"spec": {"targetGroupARN": %q, "targetType": "ip", "serviceRef": {"name": "web", "port": 80}}}`
-	webhook = `{"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration", "metadata": {"name": "aws-load-balancer-webhook"},
-		"webhooks": [{"name": "vtargetgroupbinding.elbv2.k8s.aws", "clientConfig": {"url": %q}, "failurePolicy": "Fail", "sideEffects": "None", "admissionReviewVersions": ["v1"],
-		"rules": [{"apiGroups": ["elbv2.k8s.aws"], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": ["targetgroupbindings"]}]}]}`
+	webhook = `{"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration",
+	"metadata": {"name": "aws-load-balancer-webhook"},
+		"webhooks": [{"name": "vtargetgroupbinding.elbv2.k8s.aws", "clientConfig": {"url": %q},
+		"failurePolicy": "Fail", "sideEffects": "None", "admissionReviewVersions": ["v1"],
+		"rules": [{"apiGroups": ["elbv2.k8s.aws"], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"],
+		"resources": ["targetgroupbindings"]}]}]}`
 	gatedPod = `{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": %q, "labels": {"app": "web"}},
 		"spec": {"containers": [{"name": "web", "image": "web"}], "readinessGates": [{"conditionType": %q}]}}`
 	lbcGate = "target-health.elbv2.k8s.aws/k8s-default-web-9e04d10080"
@@ -64,7 +71,8 @@ func (i installation) create(format string, args ...any) {
 
 func (i installation) eventually(what string, holds func() bool) {
 	i.t.Helper()
-	if wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, 2*time.Minute, true, wait.ConditionFunc(func() (bool, error) { return holds(), nil }).WithContext()) != nil {
+	if wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, 2*time.Minute, true,
+		wait.ConditionFunc(func() (bool, error) { return holds(), nil }).WithContext()) != nil {
 		i.t.Fatalf("still waiting for %s", what)
 	}
 }
@@ -99,7 +107,8 @@ func (i installation) addPod(name string) (address string) {
 func (i installation) installLBC() built {
 	i.create(bindingKind)
 	address := i.addPod("web-0")
-	i.kubectl("", "patch", "pod", "web-0", "--subresource=status", "-p", fmt.Sprintf(`{"status": {"conditions": [{"type": %q, "status": "True"}]}}`, lbcGate))
+	i.kubectl("", "patch", "pod", "web-0", "--subresource=status", "-p",
+		fmt.Sprintf(`{"status": {"conditions": [{"type": %q, "status": "True"}]}}`, lbcGate))
 	service := lbcIP.service("web")
 	b := &builder{elb: i.AWS.ELB("user", nil), ec2: i.AWS.EC2("user", nil), network: i.Network, must: i.must}
 	made := b.build(lbcIP.making, service, []string{address})
@@ -107,7 +116,8 @@ func (i installation) installLBC() built {
 	harness.SetAnnotations(service, annotations{"healthcheck-interval.443": "20"})
 	_, err := i.Kube.Client.CoreV1().Services("default").Create(ctx, service, metav1.CreateOptions{})
 	i.must(err)
-	i.kubectl("", "patch", "service", "web", "--subresource=status", "-p", fmt.Sprintf(`{"status": {"loadBalancer": {"ingress": [{"hostname": %q}]}}}`, made.hostname))
+	i.kubectl("", "patch", "service", "web", "--subresource=status", "-p",
+		fmt.Sprintf(`{"status": {"loadBalancer": {"ingress": [{"hostname": %q}]}}}`, made.hostname))
 	i.kubectl("", "wait", "--for=condition=Established", "crd/targetgroupbindings.elbv2.k8s.aws")
 	for _, each := range made.bindings {
 		_, name := each.Key.Split()

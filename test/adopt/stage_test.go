@@ -45,7 +45,9 @@ type stage struct {
 const grace = 90 * time.Second
 
 func newStage(t *testing.T, options ...func(*harness.Options)) *stage {
-	chosen := harness.Options{Seed: 1, TakeOver: true, Configure: func(c *config.Config) { c.Cleanup.Grace = config.Duration(grace) }}
+	chosen := harness.Options{Seed: 1, TakeOver: true, Configure: func(c *config.Config) {
+		c.Cleanup.Grace = config.Duration(grace)
+	}}
 	for _, option := range options {
 		option(&chosen)
 	}
@@ -155,7 +157,8 @@ func (s *stage) mustServe() {
 			for _, transport := range transports[listener.Protocol] {
 				for _, client := range s.clientsOf(original) {
 					if len(s.AWS.Paths(original.ARN, listener.Port, transport, client)) == 0 {
-						s.t.Fatalf("port %d/%s of %s has no working path from %s; it says %+v", listener.Port, transport, name, client, s.Ready(name))
+						s.t.Fatalf("port %d/%s of %s has no working path from %s; it says %+v", listener.Port, transport, name, client,
+							s.Ready(name))
 					}
 				}
 			}
@@ -200,10 +203,11 @@ func (s *stage) intercept(ctx context.Context, call simcall.Call, perform func()
 func (s *stage) operator() *adopt.Migrator {
 	stack := s.Stack()
 	stack.Env = s.EnvWith(harness.User, s.intercept)
-	return &adopt.Migrator{Stack: stack, Cluster: cluster{s}, TakeOver: true, Timeout: 15 * time.Minute, Sleep: func(_ context.Context, d time.Duration) error {
-		s.pass(max(d, 5*time.Second))
-		return nil
-	}}
+	return &adopt.Migrator{Stack: stack, Cluster: cluster{s}, TakeOver: true, Timeout: 15 * time.Minute,
+		Sleep: func(_ context.Context, d time.Duration) error {
+			s.pass(max(d, 5*time.Second))
+			return nil
+		}}
 }
 
 func (s *stage) preview(name string) adopt.Plan {

@@ -67,7 +67,10 @@ func (s *stage) oldRules() (left []string) {
 
 // As with --all, each adoption starts while AWS may still hide the one before.
 func TestAdoptsInARowUnderStaleReads(t *testing.T) {
-	for name, f := range map[string]fixture{"the backend group": lbcIP, "a health check port": {making: making{origin: adopt.CCM, public: true, healthPort: 10256}}} {
+	for name, f := range map[string]fixture{
+		"the backend group":   lbcIP,
+		"a health check port": {making: making{origin: adopt.CCM, public: true, healthPort: 10256}},
+	} {
 		underStaleReads(t, name, 6, func(s *stage) {
 			s.add("api", f)
 			s.add("web", f)

@@ -37,20 +37,25 @@ type chart struct {
 func drawRoll(title string, roll scale.Roll) []byte {
 	refill := awssim.DefaultBuckets().ELBRegistration.Refill
 	panels := []panel{
-		{title: "Targets that are live nodes", unit: "%", low: min(math.Floor(roll.LowestLive*10)*10, 90), high: 100, series: []series{
-			{"worst group", orange, func(s scale.Sample) float64 { return 100 * s.LowestLive }},
-			{"mean", blue, func(s scale.Sample) float64 { return 100 * s.MeanLive }},
-		}},
-		{title: "Calls a second to register and deregister", high: 1.5 * refill, limit: refill, limitName: "AWS's limit", series: []series{
-			{"", blue, func(s scale.Sample) float64 { return s.Registrations }},
-		}},
-		{title: "Slowest pod change of each minute", unit: " s", high: max(8, 2*math.Ceil(roll.Pods.Percentile(100).Seconds()/2)), limit: 5, limitName: "target", series: []series{
-			{"", blue, func(s scale.Sample) float64 { return s.SlowestPod.Seconds() }},
-		}},
+		{title: "Targets that are live nodes", unit: "%", low: min(math.Floor(roll.LowestLive*10)*10, 90), high: 100,
+			series: []series{
+				{"worst group", orange, func(s scale.Sample) float64 { return 100 * s.LowestLive }},
+				{"mean", blue, func(s scale.Sample) float64 { return 100 * s.MeanLive }},
+			}},
+		{title: "Calls a second to register and deregister", high: 1.5 * refill, limit: refill, limitName: "AWS's limit",
+			series: []series{
+				{"", blue, func(s scale.Sample) float64 { return s.Registrations }},
+			}},
+		{title: "Slowest pod change of each minute", unit: " s",
+			high: max(8, 2*math.Ceil(roll.Pods.Percentile(100).Seconds()/2)), limit: 5, limitName: "target", series: []series{
+				{"", blue, func(s scale.Sample) float64 { return s.SlowestPod.Seconds() }},
+			}},
 	}
 	c, height := &chart{roll: roll}, firstPanel+len(panels)*panelStep-16
-	fmt.Fprintf(c, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" font-family="sans-serif" font-size="12" role="img">`+"\n", chartWidth, height)
-	fmt.Fprintf(c, "<title>%s</title>\n"+`<rect width="100%%" height="100%%" fill="#ffffff"/>`+"\n", html.EscapeString(title))
+	fmt.Fprintf(c, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" font-family="sans-serif" `+
+		`font-size="12" role="img">`+"\n", chartWidth, height)
+	fmt.Fprintf(c, "<title>%s</title>\n"+`<rect width="100%%" height="100%%" fill="#ffffff"/>`+"\n",
+		html.EscapeString(title))
 	fmt.Fprintf(c, `<text x="%d" y="28" font-size="16" fill="%s">%s</text>`+"\n", plotLeft, ink, html.EscapeString(title))
 	for i, p := range panels {
 		c.draw(p, float64(firstPanel+i*panelStep))
@@ -93,9 +98,11 @@ func (c *chart) draw(p panel, top float64) {
 }
 
 func (c *chart) text(x, y float64, anchor, colour, text string) {
-	fmt.Fprintf(c, `<text x="%.1f" y="%.1f" text-anchor="%s" fill="%s">%s</text>`+"\n", x, y, anchor, colour, html.EscapeString(text))
+	fmt.Fprintf(c, `<text x="%.1f" y="%.1f" text-anchor="%s" fill="%s">%s</text>`+"\n", x, y, anchor, colour,
+		html.EscapeString(text))
 }
 
 func (c *chart) line(x1, y1, x2, y2 float64, colour, dashes string) {
-	fmt.Fprintf(c, `<line x1="%.1f" y1="%.1f" x2="%.1f" y2="%.1f" stroke="%s" stroke-dasharray="%s"/>`+"\n", x1, y1, x2, y2, colour, dashes)
+	fmt.Fprintf(c, `<line x1="%.1f" y1="%.1f" x2="%.1f" y2="%.1f" stroke="%s" stroke-dasharray="%s"/>`+"\n", x1, y1, x2,
+		y2, colour, dashes)
 }

@@ -46,8 +46,10 @@ func (c *cluster) grow(ctx context.Context, to size) error {
 	api, first := c.Kube.Client.CoreV1(), c.services
 	err := c.create("pods", &c.pods, to.pods, func(i int) error {
 		_, err := api.Pods(harness.Namespace).Create(ctx, &corev1.Pod{
-			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("pod-", i), Labels: map[string]string{"app": appName(first + i%(to.services-first))}},
-			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "example.com/app"}}},
+			ObjectMeta: metav1.ObjectMeta{
+				Name: fmt.Sprint("pod-", i), Labels: map[string]string{"app": appName(first + i%(to.services-first))},
+			},
+			Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "example.com/app"}}},
 		}, metav1.CreateOptions{})
 		return err
 	})
@@ -58,7 +60,8 @@ func (c *cluster) grow(ctx context.Context, to size) error {
 	const batch = 100
 	for err == nil && c.services < to.services {
 		err = c.create("Services", &c.services, min(c.services+batch, to.services), func(i int) error {
-			_, err := api.Services(harness.Namespace).Create(ctx, ipService(appName(i), harness.TCP(80, 8080), harness.TCP(443, 8443)), metav1.CreateOptions{})
+			_, err := api.Services(harness.Namespace).Create(ctx,
+				ipService(appName(i), harness.TCP(80, 8080), harness.TCP(443, 8443)), metav1.CreateOptions{})
 			return err
 		})
 		if err == nil {
@@ -95,13 +98,17 @@ func (c *cluster) create(kind string, count *int, total int, one func(int) error
 }
 
 func (c *cluster) retagOne(ctx context.Context) error {
-	const patch = `{"metadata": {"annotations": {"service.beta.kubernetes.io/aws-load-balancer-additional-resource-tags": "team=a"}}}`
-	_, err := c.Kube.Client.CoreV1().Services(harness.Namespace).Patch(ctx, appName(0), types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+	const patch = `{"metadata": {"annotations": ` +
+		`{"service.beta.kubernetes.io/aws-load-balancer-additional-resource-tags": "team=a"}}}`
+	_, err := c.Kube.Client.CoreV1().Services(harness.Namespace).Patch(ctx, appName(0), types.MergePatchType,
+		[]byte(patch), metav1.PatchOptions{})
 	if err != nil {
 		return err
 	}
 	return poll(ctx, func(context.Context) (bool, error) {
-		return slices.ContainsFunc(c.AWS.Snapshot().LoadBalancers, func(b awssim.LoadBalancer) bool { return b.Tags["team"] != "" }), nil
+		return slices.ContainsFunc(c.AWS.Snapshot().LoadBalancers, func(b awssim.LoadBalancer) bool {
+			return b.Tags["team"] != ""
+		}), nil
 	})
 }
 
@@ -112,7 +119,9 @@ func poll(ctx context.Context, done wait.ConditionWithContextFunc) error {
 func (c *cluster) awaitPods(ctx context.Context) error {
 	c.progress.set(sandboxPart, "waiting for pods to run")
 	return poll(ctx, func(ctx context.Context) (bool, error) {
-		pending, err := c.Kube.Client.CoreV1().Pods(harness.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "status.phase!=Running", Limit: 1})
+		pending, err := c.Kube.Client.CoreV1().Pods(harness.Namespace).List(ctx, metav1.ListOptions{
+			FieldSelector: "status.phase!=Running", Limit: 1,
+		})
 		return err == nil && len(pending.Items) == 0, err
 	})
 }
@@ -125,7 +134,8 @@ func (c *cluster) awaitServices(ctx context.Context) error {
 		}
 		waiting := 0
 		for _, service := range list.Items {
-			if service.Spec.LoadBalancerClass != nil && !meta.IsStatusConditionTrue(service.Status.Conditions, names.ReadyCondition) {
+			if service.Spec.LoadBalancerClass != nil &&
+				!meta.IsStatusConditionTrue(service.Status.Conditions, names.ReadyCondition) {
 				waiting++
 			}
 		}

@@ -35,7 +35,9 @@ func (b *bench) cost() []row {
 			busy = fleet.PodChanges(podChanges)
 		}
 	}
-	minutes, changes := []row{heading("An idle minute, with 10 / 100 / 1000 Services")}, []row{heading("One pod change, beyond the idle rate")}
+	minutes, changes := []row{heading("An idle minute, with 10 / 100 / 1000 Services")}, []row{
+		heading("One pod change, beyond the idle rate"),
+	}
 	for _, item := range billed {
 		var rates []string
 		for _, usage := range idle {

@@ -56,7 +56,8 @@ func (c *cluster) latencies(ctx context.Context) (whole, ours scale.Latencies, e
 		kept := p.slice.Endpoints[:min(i, warmUp)]
 		p.slice.Endpoints = append(kept, discoveryv1.Endpoint{Addresses: []string{address}})
 		sent := time.Now()
-		if p.slice, err = c.Kube.Client.DiscoveryV1().EndpointSlices(harness.Namespace).Update(ctx, p.slice, metav1.UpdateOptions{}); err != nil {
+		if p.slice, err = c.Kube.Client.DiscoveryV1().EndpointSlices(harness.Namespace).Update(ctx, p.slice,
+			metav1.UpdateOptions{}); err != nil {
 			return nil, nil, err
 		}
 		replied := time.Now()
@@ -85,13 +86,18 @@ func (c *cluster) newProbe(ctx context.Context) (*probe, error) {
 	port := harness.TCP(80, 8080)
 	service := ipService(fmt.Sprint("probe-", c.services), port)
 	service.Spec.Selector = nil
-	if _, err := c.Kube.Client.CoreV1().Services(harness.Namespace).Create(ctx, service, metav1.CreateOptions{}); err != nil {
+	if _, err := c.Kube.Client.CoreV1().Services(harness.Namespace).Create(ctx, service,
+		metav1.CreateOptions{}); err != nil {
 		return nil, err
 	}
 	slice, err := c.Kube.Client.DiscoveryV1().EndpointSlices(harness.Namespace).Create(ctx, &discoveryv1.EndpointSlice{
-		ObjectMeta:  metav1.ObjectMeta{Name: service.Name, Labels: map[string]string{discoveryv1.LabelServiceName: service.Name}},
+		ObjectMeta: metav1.ObjectMeta{
+			Name: service.Name, Labels: map[string]string{discoveryv1.LabelServiceName: service.Name},
+		},
 		AddressType: discoveryv1.AddressTypeIPv4,
-		Ports:       []discoveryv1.EndpointPort{{Name: &port.Name, Port: &port.TargetPort.IntVal, Protocol: new(corev1.ProtocolTCP)}},
+		Ports: []discoveryv1.EndpointPort{
+			{Name: &port.Name, Port: &port.TargetPort.IntVal, Protocol: new(corev1.ProtocolTCP)},
+		},
 	}, metav1.CreateOptions{})
 	instance := c.AWS.LaunchInstance(c.Network.Zones[0].PrivateSubnet, c.Network.NodeSecurityGroup)
 	return &probe{instance: instance.ID, slice: slice, arrived: make(chan time.Time, 1)}, err
@@ -100,7 +106,9 @@ func (c *cluster) newProbe(ctx context.Context) (*probe, error) {
 func (p *probe) intercept(_ context.Context, call simcall.Call, perform func() error) error {
 	if input, ok := call.Input.(*elb.RegisterTargetsInput); ok {
 		// The swap lets each address arrive once.
-		if slices.ContainsFunc(input.Targets, func(t types.TargetDescription) bool { return p.awaited.CompareAndSwap(*t.Id, "") }) {
+		if slices.ContainsFunc(input.Targets, func(t types.TargetDescription) bool {
+			return p.awaited.CompareAndSwap(*t.Id, "")
+		}) {
 			p.arrived <- time.Now()
 		}
 	}

@@ -27,7 +27,8 @@ type part struct {
 
 // simulated parts run on fake clocks, so they may share the processors.
 var simulated = []part{
-	{"calls", (*bench).calls}, {"roll", (*bench).roll}, {"fleet", (*bench).fleet}, {"fairness", (*bench).fairness}, {"cost", (*bench).cost},
+	{"calls", (*bench).calls}, {"roll", (*bench).roll}, {"fleet", (*bench).fleet}, {"fairness", (*bench).fairness},
+	{"cost", (*bench).cost},
 }
 
 const sandboxPart = "sandbox"
@@ -93,7 +94,8 @@ func (b *bench) validate() error {
 	check(b.nodes >= 3 && b.nodes <= mostNodes, "-nodes must be from 3 to %d", mostNodes)
 	check(b.pods >= 0 && b.pods <= mostPods, "-pods must be from 0 to %d", mostPods)
 	shortest := scale.MinRollStep * time.Duration(b.nodes)
-	check(b.rollTime >= shortest && b.rollTime <= 24*time.Hour, "-roll must be from %s to 24h for %d nodes", shortest, b.nodes)
+	check(b.rollTime >= shortest && b.rollTime <= 24*time.Hour, "-roll must be from %s to 24h for %d nodes",
+		shortest, b.nodes)
 	return errors.Join(problems...)
 }
 

@@ -38,7 +38,10 @@ func (b *bench) sandbox(ctx context.Context) (rows []row, err error) {
 			err = os.RemoveAll(dir)
 		}
 	}()
-	rows = []row{heading("Real processes, on %d processors", runtime.NumCPU()), figure("load average at the start", "%s", loadAverage())}
+	rows = []row{
+		heading("Real processes, on %d processors", runtime.NumCPU()), figure("load average at the start", "%s",
+			loadAverage()),
+	}
 	options := sandbox.DefaultOptions(dir)
 	options.AWSDelay, options.Sweep, options.Progress = 0, 0, os.Stderr
 	options.InventoryInterval = time.Minute // as deployed
@@ -81,8 +84,10 @@ func (c *cluster) measure(ctx context.Context, stage size) ([]row, error) {
 	}
 	return []row{
 		heading("%d Services, %d pods, %d nodes", c.services, c.pods, c.nodes),
-		figure("forwarder's peak memory", "%.1f MiB", peak).against(fmt.Sprint(stage.memory, " MiB"), peak <= float64(stage.memory)),
-		figure("slice to RegisterTargets, median / p99", "%s / %s of %d", brief(whole.Percentile(50)), brief(whole.Percentile(99)), len(whole)),
+		figure("forwarder's peak memory", "%.1f MiB", peak).against(fmt.Sprint(stage.memory, " MiB"),
+			peak <= float64(stage.memory)),
+		figure("slice to RegisterTargets, median / p99", "%s / %s of %d", brief(whole.Percentile(50)),
+			brief(whole.Percentile(99)), len(whole)),
 		figure("the part after the API server's reply", "%s / %s", brief(ours.Percentile(50)), brief(ours.Percentile(99))).
 			against("median 100ms", ours.Percentile(50) < 100*time.Millisecond),
 	}, nil

@@ -65,7 +65,8 @@ func podLatency(measure string, pods scale.Latencies) row {
 }
 
 func throttled(measure string, usage scale.Usage) row {
-	return figure(measure, "%.2f%% of %d", 100*usage.ThrottledShare(), usage.Calls).against("under 2%", usage.ThrottledShare() < 0.02)
+	return figure(measure, "%.2f%% of %d", 100*usage.ThrottledShare(), usage.Calls).against("under 2%",
+		usage.ThrottledShare() < 0.02)
 }
 
 // limits shows how near the workloads came to AWS's hard limits. Half of a limit counts as near.
@@ -80,12 +81,14 @@ func limits(usages ...scale.Usage) []row {
 		invocation = max(invocation, usage.LongestInvocation)
 	}
 	peak := func(measure string, p scale.Peak, unit, limit float64) row {
-		return figure(measure, "%.0f (%s)", p.Value/unit, p.Where).against(fmt.Sprintf("half of %.0f", limit), p.Value/unit <= limit/2)
+		return figure(measure, "%.0f (%s)", p.Value/unit, p.Where).against(fmt.Sprintf("half of %.0f", limit),
+			p.Value/unit <= limit/2)
 	}
 	return []row{
 		peak("largest item, KB", item, 1024, 400), peak("largest event, KB", event, 1024, 1024),
 		peak("busiest key, read units in 1 s", read, 1, 3000), peak("busiest key, write units in 1 s", write, 1, 1000),
-		figure("longest invocation", "%s", brief(invocation)).against("half of "+brief(topology.Timeout), invocation <= topology.Timeout/2),
+		figure("longest invocation", "%s", brief(invocation)).against("half of "+brief(topology.Timeout),
+			invocation <= topology.Timeout/2),
 	}
 }
 
@@ -117,7 +120,9 @@ type life struct {
 
 func (b *bench) live(services int) life {
 	fleet := b.newFleet("fleet", services, scale.Options{Nodes: b.nodes})
-	return life{services: float64(services), create: fleet.Create(services), idle: fleet.Idle(15 * time.Minute), retag: fleet.Retag()}
+	return life{
+		services: float64(services), create: fleet.Create(services), idle: fleet.Idle(15 * time.Minute), retag: fleet.Retag(),
+	}
 }
 
 func (b *bench) fleet() []row {
@@ -129,16 +134,21 @@ func (b *bench) fleet() []row {
 	rows := []row{
 		heading("Create, then retag, %d Services", b.services),
 		within("all Ready, with no dead letter", full.create, 1.15), throttled("throttled while creating", full.create.Usage),
-		timed("all retagged", full.retag), podLatency("pod change in the retag", full.retag.Pods), throttled("throttled while retagging", full.retag.Usage),
+		timed("all retagged", full.retag), podLatency("pod change in the retag", full.retag.Pods),
+		throttled("throttled while retagging", full.retag.Usage),
 	}
 	return append(append(rows, limits(full.create.Usage, full.idle, full.retag.Usage)...),
 		heading("Per Service, with %d / %d", b.small, b.services),
-		perService("create: calls, without the sweep's", func(l life) float64 { return float64(l.create.Calls - l.create.SweepCalls) }),
+		perService("create: calls, without the sweep's", func(l life) float64 {
+			return float64(l.create.Calls - l.create.SweepCalls)
+		}),
 		perService("create: item read units", func(l life) float64 { return l.create.ItemUnits.Read }),
 		perService("create: write units", func(l life) float64 { return l.create.ItemUnits.Write }),
 		perService("create: seconds", func(l life) float64 { return l.create.Took.Seconds() }),
 		perService("create: seconds of Lambda", func(l life) float64 { return l.create.RunningTime.Seconds() }),
-		perService("retag: calls, without the sweep's", func(l life) float64 { return float64(l.retag.Calls - l.retag.SweepCalls) }),
+		perService("retag: calls, without the sweep's", func(l life) float64 {
+			return float64(l.retag.Calls - l.retag.SweepCalls)
+		}),
 		perService("retag: write units", func(l life) float64 { return l.retag.ItemUnits.Write }),
 		perService("retag: seconds", func(l life) float64 { return l.retag.Took.Seconds() }),
 		perService("idle: read units a minute", func(l life) float64 { return readUnits(l.idle) / l.idle.Elapsed.Minutes() }),
@@ -159,7 +169,9 @@ func (b *bench) fairness() []row {
 		heading("One of %d Services flaps every second", b.small),
 		podLatency("others' pod change", flap.Pods), throttled("throttled", flap.Usage),
 		heading("Retag at rateShare %.1f, beside a tool that takes %.0f%%", ours, 100*theirs),
-		figure("our part of the bucket", "%.0f%%", 100*sharing.Ours).against(fmt.Sprintf("%.0f%%", 100*ours), sharing.Ours < ours+0.01),
-		figure("the tool's calls throttled", "%d of %d", sharing.Throttled, sharing.Calls).against("none", sharing.Throttled == 0),
+		figure("our part of the bucket", "%.0f%%", 100*sharing.Ours).against(fmt.Sprintf("%.0f%%", 100*ours),
+			sharing.Ours < ours+0.01),
+		figure("the tool's calls throttled", "%d of %d", sharing.Throttled, sharing.Calls).against("none",
+			sharing.Throttled == 0),
 	}
 }

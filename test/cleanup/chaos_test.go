@@ -12,9 +12,12 @@ import (
 	. "nlbsync.dev/nlbsync/test/harness" //nolint:staticcheck // the harness is this package's vocabulary
 )
 
-var storm = Chaos{Drop: 0.1, Repeat: 0.2, Delay: 0.2, Kill: 0.01, LoseReply: 0.01, ServerError: 0.01, Throttle: 0.02, Stall: 0.01}
+var storm = Chaos{
+	Drop: 0.1, Repeat: 0.2, Delay: 0.2, Kill: 0.01, LoseReply: 0.01, ServerError: 0.01, Throttle: 0.02, Stall: 0.01,
+}
 
-// weather lets time pass under every kind of fault, then in calm. A killed invocation's message is away for six minutes.
+// weather lets time pass under every kind of fault, then in calm. A killed invocation's message is away for six
+// minutes.
 func (w world) weather() {
 	w.Chaos = storm
 	w.Run(15 * time.Minute)

@@ -15,7 +15,9 @@ import (
 )
 
 // byHand makes one call as a person in the console would.
-func byHand[In, Out, Options any](w world, call func(context.Context, *In, ...func(*Options)) (*Out, error), input *In) *Out {
+func byHand[In, Out, Options any](
+	w world, call func(context.Context, *In, ...func(*Options)) (*Out, error), input *In,
+) *Out {
 	w.t.Helper()
 	out, err := call(ctx, input)
 	w.Must(err)
@@ -67,7 +69,8 @@ func elbTags(tags map[string]string) []types.Tag {
 
 func (w world) makeGroup(name string, tags map[string]string) string {
 	return *byHand(w, w.ELB.CreateTargetGroup, &elb.CreateTargetGroupInput{
-		Name: &name, VpcId: &w.Network.VPCID, Protocol: types.ProtocolEnumTcp, Port: new(int32(8080)), TargetType: types.TargetTypeEnumIp, Tags: elbTags(tags),
+		Name: &name, VpcId: &w.Network.VPCID, Protocol: types.ProtocolEnumTcp, Port: new(
+			int32(8080)), TargetType: types.TargetTypeEnumIp, Tags: elbTags(tags),
 	}).TargetGroups[0].TargetGroupArn
 }
 
@@ -77,7 +80,8 @@ func forwardTo(group string) []types.Action {
 
 func (w world) makeListener(balancer string, port int32, group string, tags map[string]string) string {
 	return *byHand(w, w.ELB.CreateListener, &elb.CreateListenerInput{
-		LoadBalancerArn: &balancer, Port: &port, Protocol: types.ProtocolEnumTcp, DefaultActions: forwardTo(group), Tags: elbTags(tags),
+		LoadBalancerArn: &balancer, Port: &port, Protocol: types.ProtocolEnumTcp, DefaultActions: forwardTo(
+			group), Tags: elbTags(tags),
 	}).Listeners[0].ListenerArn
 }
 
@@ -110,7 +114,9 @@ func (w world) admit(group string, port int32, peer string, tags map[string]stri
 }
 
 func (w world) revoke(group, rule string) {
-	byHand(w, w.EC2.RevokeSecurityGroupIngress, &ec2.RevokeSecurityGroupIngressInput{GroupId: &group, SecurityGroupRuleIds: []string{rule}})
+	byHand(w, w.EC2.RevokeSecurityGroupIngress, &ec2.RevokeSecurityGroupIngressInput{
+		GroupId: &group, SecurityGroupRuleIds: []string{rule},
+	})
 }
 
 func (w world) deleteListener(arn string) {
@@ -148,6 +154,8 @@ func (w world) exposeByPrivateLink(service string) (id string, remove func()) {
 		NetworkLoadBalancerArns: []string{w.Balancer(service).ARN},
 	}).ServiceConfiguration.ServiceId
 	return id, func() {
-		byHand(w, w.EC2.DeleteVpcEndpointServiceConfigurations, &ec2.DeleteVpcEndpointServiceConfigurationsInput{ServiceIds: []string{id}})
+		byHand(w, w.EC2.DeleteVpcEndpointServiceConfigurations, &ec2.DeleteVpcEndpointServiceConfigurationsInput{
+			ServiceIds: []string{id},
+		})
 	}
 }

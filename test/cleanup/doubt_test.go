@@ -78,26 +78,27 @@ func TestPartialInventoriesDeleteNothing(t *testing.T) {
 }
 
 func TestInventoriesOlderThanTheResourceDeleteNothing(t *testing.T) {
-	each(t, map[string]func(world){"recorded": func(world) {}, "record lost": tableStates["record lost"]}, func(t *testing.T, lose func(world)) {
-		w := newWorld(t, Options{Seed: 1})
-		held := w.withhold(events.TypeInventory)
-		w.Run(2 * grace)
-		old := slices.Clone(*held)
-		w.apply(ip, "web")
-		w.Run(30 * time.Second)
-		lose(w)
-		w.sweepAloud("")
-		w.Calls = nil
-		for _, body := range old {
-			w.sendToCleanup(body)
-			w.Run(5 * time.Second)
-		}
-		w.Run(ample)
-		w.mustNotHaveCalled("Delete")
-		w.Chaos.Fate = nil
-		w.Run(grace)
-		w.Finish()
-	})
+	each(t, map[string]func(world){"recorded": func(world) {}, "record lost": tableStates["record lost"]},
+		func(t *testing.T, lose func(world)) {
+			w := newWorld(t, Options{Seed: 1})
+			held := w.withhold(events.TypeInventory)
+			w.Run(2 * grace)
+			old := slices.Clone(*held)
+			w.apply(ip, "web")
+			w.Run(30 * time.Second)
+			lose(w)
+			w.sweepAloud("")
+			w.Calls = nil
+			for _, body := range old {
+				w.sendToCleanup(body)
+				w.Run(5 * time.Second)
+			}
+			w.Run(ample)
+			w.mustNotHaveCalled("Delete")
+			w.Chaos.Fate = nil
+			w.Run(grace)
+			w.Finish()
+		})
 }
 
 func TestAClockThatRunsAheadDoesNotShortenTheGracePeriod(t *testing.T) {
@@ -136,23 +137,24 @@ func TestTurningTakeOverOffDeletesNothing(t *testing.T) {
 }
 
 func TestEmptyingTheTableWritesNothing(t *testing.T) {
-	each(t, map[string]time.Duration{"forwarder running": 0, "forwarder down": ample}, func(t *testing.T, outage time.Duration) {
-		w := serving(t, Annotations{"nlb-target-type": "ip", "additional-resource-tags": "team=a", "proxy-protocol": "*"})
-		w.serve(nil, "nodes")
-		w.serve(Annotations{"disable-nlb-sg": "true"}, "bare")
-		w.Calls = nil
-		w.Messages.EmptyTable()
-		if outage > 0 {
-			w.StopForwarder()
-			w.Run(outage)
-			w.RestartForwarder()
-		}
-		w.Run(ample)
-		if w.mustServe("web", "nodes", "bare"); w.Writes() > 0 {
-			t.Errorf("%d writes were made", w.Writes())
-		}
-		w.Finish()
-	})
+	each(t, map[string]time.Duration{"forwarder running": 0, "forwarder down": ample},
+		func(t *testing.T, outage time.Duration) {
+			w := serving(t, Annotations{"nlb-target-type": "ip", "additional-resource-tags": "team=a", "proxy-protocol": "*"})
+			w.serve(nil, "nodes")
+			w.serve(Annotations{"disable-nlb-sg": "true"}, "bare")
+			w.Calls = nil
+			w.Messages.EmptyTable()
+			if outage > 0 {
+				w.StopForwarder()
+				w.Run(outage)
+				w.RestartForwarder()
+			}
+			w.Run(ample)
+			if w.mustServe("web", "nodes", "bare"); w.Writes() > 0 {
+				t.Errorf("%d writes were made", w.Writes())
+			}
+			w.Finish()
+		})
 }
 
 func TestEmptiedTableKeepsTheHostnameOfAnInvalidService(t *testing.T) {
@@ -194,12 +196,14 @@ func TestATableRestoredFromBeforeTheServiceReturnedDeletesNothing(t *testing.T) 
 
 // failingListing fails every page of target groups but the first, while the flag is set.
 func failingListing(failing *bool) Options {
-	return Options{Seed: 1, AWS: awssim.Options{PageLimit: 2}, Watch: func(_ context.Context, call simcall.Call, perform func() error) error {
-		if input, ok := call.Input.(*elb.DescribeTargetGroupsInput); ok && *failing && input.Marker != nil && input.PageSize != nil {
-			return errors.New("connection reset")
-		}
-		return perform()
-	}}
+	return Options{Seed: 1, AWS: awssim.Options{PageLimit: 2},
+		Watch: func(_ context.Context, call simcall.Call, perform func() error) error {
+			if input, ok := call.Input.(*elb.DescribeTargetGroupsInput); ok && *failing && input.Marker != nil &&
+				input.PageSize != nil {
+				return errors.New("connection reset")
+			}
+			return perform()
+		}}
 }
 
 func TestAListingThatFailsHalfwayDeletesNothing(t *testing.T) {

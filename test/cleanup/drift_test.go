@@ -26,8 +26,9 @@ const crossZone = "load_balancing.cross_zone.enabled"
 
 // elaborate sets something of every kind that can drift.
 var elaborate = Annotations{
-	"nlb-target-type": "ip", "additional-resource-tags": "team=a", "attributes": crossZone + "=true", "proxy-protocol": "*",
-	"ssl-cert": Certificate(1) + "," + Certificate(2), "/load-balancer-source-ranges": "10.0.0.0/8",
+	"nlb-target-type": "ip", "additional-resource-tags": "team=a", "attributes": crossZone + "=true",
+	"proxy-protocol": "*",
+	"ssl-cert":       Certificate(1) + "," + Certificate(2), "/load-balancer-source-ranges": "10.0.0.0/8",
 }
 
 // A drift changes something of web's by hand, and returns the words that the Event must have.
@@ -40,16 +41,22 @@ var drifts = map[string]drift{
 	},
 	"listener's protocol": func(w world) []string {
 		group := w.makeGroup("elsewhere", nil)
-		byHand(w, w.ELB.ModifyListener, &elb.ModifyListenerInput{ListenerArn: new(w.listener("web").ARN), Protocol: types.ProtocolEnumTcp, DefaultActions: forwardTo(group)})
+		byHand(w, w.ELB.ModifyListener, &elb.ModifyListenerInput{
+			ListenerArn: new(w.listener("web").ARN), Protocol: types.ProtocolEnumTcp, DefaultActions: forwardTo(group),
+		})
 		return []string{"change listener 80", "TLS"}
 	},
 	"listener's action": func(w world) []string {
 		name := w.group("web").Name
-		byHand(w, w.ELB.ModifyListener, &elb.ModifyListenerInput{ListenerArn: new(w.listener("web").ARN), DefaultActions: forwardTo(w.makeGroup("elsewhere", nil))})
+		byHand(w, w.ELB.ModifyListener, &elb.ModifyListenerInput{
+			ListenerArn: new(w.listener("web").ARN), DefaultActions: forwardTo(w.makeGroup("elsewhere", nil)),
+		})
 		return []string{"change listener 80", name}
 	},
 	"default certificate": func(w world) []string {
-		byHand(w, w.ELB.ModifyListener, &elb.ModifyListenerInput{ListenerArn: new(w.listener("web").ARN), Certificates: []types.Certificate{{CertificateArn: new(Certificate(3))}}})
+		byHand(w, w.ELB.ModifyListener, &elb.ModifyListenerInput{
+			ListenerArn: new(w.listener("web").ARN), Certificates: []types.Certificate{{CertificateArn: new(Certificate(3))}},
+		})
 		return []string{"change listener 80", Certificate(1)}
 	},
 	"further certificate": func(w world) []string {
@@ -65,7 +72,9 @@ var drifts = map[string]drift{
 	},
 	"target added": func(w world) []string {
 		address := w.AddPod(Pod{App: "stranger"}).Address
-		byHand(w, w.ELB.RegisterTargets, &elb.RegisterTargetsInput{TargetGroupArn: new(w.group("web").ARN), Targets: []types.TargetDescription{{Id: &address}}})
+		byHand(w, w.ELB.RegisterTargets, &elb.RegisterTargetsInput{
+			TargetGroupArn: new(w.group("web").ARN), Targets: []types.TargetDescription{{Id: &address}},
+		})
 		return []string{"deregister", address}
 	},
 	"client rule revoked": func(w world) []string {
@@ -87,13 +96,17 @@ var drifts = map[string]drift{
 	},
 	"target group attribute": func(w world) []string {
 		byHand(w, w.ELB.ModifyTargetGroupAttributes, &elb.ModifyTargetGroupAttributesInput{
-			TargetGroupArn: new(w.group("web").ARN), Attributes: []types.TargetGroupAttribute{{Key: new("proxy_protocol_v2.enabled"), Value: new("false")}},
+			TargetGroupArn: new(w.group("web").ARN), Attributes: []types.TargetGroupAttribute{
+				{Key: new("proxy_protocol_v2.enabled"), Value: new("false")},
+			},
 		})
 		return []string{"proxy_protocol_v2.enabled", "true"}
 	},
 	"health check": func(w world) []string {
 		group := w.group("web")
-		byHand(w, w.ELB.ModifyTargetGroup, &elb.ModifyTargetGroupInput{TargetGroupArn: &group.ARN, HealthCheckPort: new("9999")})
+		byHand(w, w.ELB.ModifyTargetGroup, &elb.ModifyTargetGroupInput{
+			TargetGroupArn: &group.ARN, HealthCheckPort: new("9999"),
+		})
 		return []string{"check target group " + group.Name, "traffic port"}
 	},
 	"tag changed": func(w world) []string {
@@ -110,7 +123,9 @@ var drifts = map[string]drift{
 		return []string{`set tag "team"`, id}
 	},
 	"security groups swapped": func(w world) []string {
-		byHand(w, w.ELB.SetSecurityGroups, &elb.SetSecurityGroupsInput{LoadBalancerArn: new(w.Balancer("web").ARN), SecurityGroups: []string{w.makeSecurityGroup("open", nil)}})
+		byHand(w, w.ELB.SetSecurityGroups, &elb.SetSecurityGroupsInput{
+			LoadBalancerArn: new(w.Balancer("web").ARN), SecurityGroups: []string{w.makeSecurityGroup("open", nil)},
+		})
 		return []string{"security groups", w.securityGroup("web").ID}
 	},
 }
@@ -119,7 +134,9 @@ var drifts = map[string]drift{
 var destructions = map[string]drift{
 	"security group deleted": func(w world) []string {
 		group := w.securityGroup("web")
-		byHand(w, w.ELB.SetSecurityGroups, &elb.SetSecurityGroupsInput{LoadBalancerArn: new(w.Balancer("web").ARN), SecurityGroups: []string{w.Network.SharedSecurityGroup}})
+		byHand(w, w.ELB.SetSecurityGroups, &elb.SetSecurityGroupsInput{
+			LoadBalancerArn: new(w.Balancer("web").ARN), SecurityGroups: []string{w.Network.SharedSecurityGroup},
+		})
 		byHand(w, w.EC2.DeleteSecurityGroup, &ec2.DeleteSecurityGroupInput{GroupId: &group.ID})
 		return []string{"create security group " + group.Name}
 	},
@@ -163,7 +180,8 @@ func (w world) deleteEverything() {
 func (w world) addOthersThings() {
 	w.Foreign(func() {
 		w.makeListener(w.Balancer("web").ARN, 9000, w.makeGroup("theirs", nil), nil)
-		for _, id := range []string{w.Balancer("web").ARN, w.listener("web").ARN, w.group("web").ARN, w.securityGroup("web").ID} {
+		for _, id := range []string{w.Balancer("web").ARN, w.listener("web").ARN, w.group("web").ARN,
+			w.securityGroup("web").ID} {
 			w.setTag(id, "cost-centre", "7")
 		}
 		w.admit(w.Network.NodeSecurityGroup, 8080, "192.168.0.0/16", nil)
@@ -219,7 +237,10 @@ func TestOrdinaryChangesDuringTheSweepAreNotDrift(t *testing.T) {
 		})
 		w.Scale("web", 2+round%3)
 		if round%5 == 0 {
-			w.Annotate("web", Annotations{"additional-resource-tags": fmt.Sprint("round=", round), "/load-balancer-source-ranges": fmt.Sprintf("10.0.0.0/%d", 8+round%2)})
+			w.Annotate("web", Annotations{
+				"additional-resource-tags": fmt.Sprint("round=", round), "/load-balancer-source-ranges": fmt.Sprintf("10.0.0.0/%d",
+					8+round%2),
+			})
 		}
 		w.Run(20 * time.Second)
 	}
@@ -338,7 +359,9 @@ func TestARepairIsReportedWhoeverFindsTheDrift(t *testing.T) {
 	w := serving(t, Annotations{"nlb-target-type": "ip"})
 	w.Sweep = false
 	group := w.group("web")
-	byHand(w, w.ELB.DeregisterTargets, &elb.DeregisterTargetsInput{TargetGroupArn: &group.ARN, Targets: Described(group.Targets[:1])})
+	byHand(w, w.ELB.DeregisterTargets, &elb.DeregisterTargetsInput{
+		TargetGroupArn: &group.ARN, Targets: Described(group.Targets[:1]),
+	})
 	// This is what a sweep asks for that has seen only a change of health.
 	item, err := w.Stack().Table.Record(context.Background(), Key("web"))
 	w.Must(err)

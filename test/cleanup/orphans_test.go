@@ -51,7 +51,8 @@ func TestOrphanIsDeletedInDependencyOrder(t *testing.T) {
 			writes = append(writes, call.Action)
 		}
 	}
-	if want := []string{"DeleteLoadBalancer", "DeleteTargetGroup", "DeleteSecurityGroup", "RevokeSecurityGroupIngress"}; !slices.Equal(writes, want) {
+	if want := []string{"DeleteLoadBalancer", "DeleteTargetGroup", "DeleteSecurityGroup",
+		"RevokeSecurityGroupIngress"}; !slices.Equal(writes, want) {
 		t.Errorf("the writes were %v, want %v", writes, want)
 	}
 }
@@ -180,7 +181,9 @@ func TestReportOnlyReportsAndDeletesNothing(t *testing.T) {
 	w.mustHaveRemovedNothing()
 	w.mustReport(topology.MetricOrphans, 2)
 	verdicts := w.sweepAloud("orphan verdict")
-	if len(verdicts) != 2 || slices.ContainsFunc(verdicts, func(line logLine) bool { return !line.Orphan || !line.ReportOnly }) {
+	if len(verdicts) != 2 || slices.ContainsFunc(verdicts, func(line logLine) bool {
+		return !line.Orphan || !line.ReportOnly
+	}) {
 		t.Errorf("want two orphans marked as only reported, got %+v", verdicts)
 	}
 	if leftovers := w.sweepAloud("leftover reported"); len(leftovers) != 2 {
@@ -210,9 +213,11 @@ func TestEachVerdictIsLoggedWithItsEvidence(t *testing.T) {
 	expect := func(orphan bool, phrase string) {
 		t.Helper()
 		lines := w.sweepAloud("orphan verdict")
-		if len(lines) != 1 || lines[0].Service != "default/web" || lines[0].Orphan != orphan || len(lines[0].Resources) != 3 || lines[0].Resources[0].Name != name ||
+		if len(lines) != 1 || lines[0].Service != "default/web" || lines[0].Orphan != orphan ||
+			len(lines[0].Resources) != 3 || lines[0].Resources[0].Name != name ||
 			!strings.Contains(lines[0].Evidence, since) || !strings.Contains(lines[0].Evidence, phrase) {
-			t.Fatalf("want one verdict of %t on default/web, absent since %s, that says %q; got %+v", orphan, since, phrase, lines)
+			t.Fatalf("want one verdict of %t on default/web, absent since %s, that says %q; got %+v", orphan, since,
+				phrase, lines)
 		}
 	}
 	w.Run(time.Minute)

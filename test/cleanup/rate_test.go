@@ -56,8 +56,8 @@ func (w world) mustStayWithinAFifth(window time.Duration) {
 	}
 }
 
-// slowestRepair deletes a listener just after the sweep has read it, for the first, a middle and the last Service of a round.
-// The harness's short grace period puts a listing into every round.
+// slowestRepair deletes a listener just after the sweep has read it, for the first, a middle and the last Service
+// of a round. The harness's short grace period puts a listing into every round.
 func (w world) slowestRepair() (slowest time.Duration) {
 	items, err := w.Stack().Table.Records(ctx)
 	w.Must(err)
@@ -102,7 +102,9 @@ func TestHundredServicesAreRepairedWithinFiveMinutes(t *testing.T) {
 // Each target group's attributes take a call of their own, so these Services need more reads than five minutes allow.
 func TestAttributesOnEveryGroupSlowTheSweepAndNotTheAccount(t *testing.T) {
 	t.Parallel()
-	w := fleet(t, numbered(100), 2, Annotations{"nlb-target-type": "ip", "attributes": crossZone + "=true", "proxy-protocol": "*"})
+	w := fleet(t, numbered(100), 2, Annotations{
+		"nlb-target-type": "ip", "attributes": crossZone + "=true", "proxy-protocol": "*",
+	})
 	if w.slowestRepair() > 7*time.Minute+30*time.Second {
 		t.Error("that is more than seven and a half minutes")
 	}
@@ -131,7 +133,8 @@ func TestSweepOfACrowdedAccountResumesAcrossInvocations(t *testing.T) {
 	began, before := w.Now(), len(w.Calls)
 	w.RunUntil(ample, func() bool { return w.progress().Phase == record.PhaseDrift })
 	if took, calls := w.Now().Sub(began), len(w.Calls)-before; took < topology.Timeout || calls > crowd/20+30 {
-		t.Errorf("the listing took %s and %d calls; want it to outlast an invocation and read each batch of 20 once", took, calls)
+		t.Errorf("the listing took %s and %d calls; want it to outlast an invocation and read each batch of 20 once", took,
+			calls)
 	}
 	w.Run(ample)
 	w.mustBeGone("ghost")

@@ -51,7 +51,9 @@ func (w world) mustBeRetained(resources []string) {
 	if got := w.Balancer("web").Tags[names.TagDeletion]; got != names.StateRetained {
 		w.t.Fatalf("the load balancer is marked %q", got)
 	}
-	if targets := w.group("web").Targets; slices.ContainsFunc(targets, func(target awssim.Target) bool { return target.State != "draining" }) {
+	if targets := w.group("web").Targets; slices.ContainsFunc(targets, func(target awssim.Target) bool {
+		return target.State != "draining"
+	}) {
 		w.t.Fatalf("the target group still holds %+v", targets)
 	}
 }

@@ -16,7 +16,8 @@ import (
 // User agents as CloudTrail records them.
 const (
 	console = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/140.0.0.0 Safari/537.36"
-	sdk     = "aws-sdk-go-v2/1.39.0 ua/2.1 os/linux lang/go#1.25 md/GOOS#linux md/GOARCH#arm64 exec-env/AWS_Lambda_provided.al2023 api/elasticloadbalancingv2#1.50.0"
+	sdk     = "aws-sdk-go-v2/1.39.0 ua/2.1 os/linux lang/go#1.25 md/GOOS#linux md/GOARCH#arm64 " +
+		"exec-env/AWS_Lambda_provided.al2023 api/elasticloadbalancingv2#1.50.0"
 )
 
 // trail is a CloudTrail record as EventBridge delivers it.
@@ -25,18 +26,23 @@ func trail(action, userAgent, parameters string, ids ...any) string {
 	if strings.Contains(action, "SecurityGroup") || action == "DeleteTags" {
 		service = "ec2"
 	}
-	return fmt.Sprintf(`{"version":"0","id":"6a7e8feb-b491-4cf7-a9f1-bf3703467718","detail-type":"AWS API Call via CloudTrail",
+	return fmt.Sprintf(
+		`{"version":"0","id":"6a7e8feb-b491-4cf7-a9f1-bf3703467718","detail-type":"AWS API Call via CloudTrail",
 "source":"aws.%[1]s","account":"123456789012","time":"2026-01-01T00:10:00Z","region":"us-east-1","resources":[],
-"detail":{"eventVersion":"1.10","userIdentity":{"type":"AssumedRole","arn":"arn:aws:sts::123456789012:assumed-role/Admin/pat","accountId":"123456789012",
+"detail":{"eventVersion":"1.10","userIdentity":{"type":"AssumedRole",
+"arn":"arn:aws:sts::123456789012:assumed-role/Admin/pat","accountId":"123456789012",
 "sessionContext":{"sessionIssuer":{"type":"Role","arn":"arn:aws:iam::123456789012:role/Admin","userName":"Admin"}}},
-"eventTime":"2026-01-01T00:10:00Z","eventSource":"%[1]s.amazonaws.com","eventName":%[2]q,"awsRegion":"us-east-1","sourceIPAddress":"192.0.2.7",
-"userAgent":%[3]q,"requestParameters":%[4]s,"responseElements":null,"readOnly":false,"eventType":"AwsApiCall","managementEvent":true}}`,
+"eventTime":"2026-01-01T00:10:00Z","eventSource":"%[1]s.amazonaws.com","eventName":%[2]q,
+"awsRegion":"us-east-1","sourceIPAddress":"192.0.2.7",
+"userAgent":%[3]q,"requestParameters":%[4]s,"responseElements":null,"readOnly":false,"eventType":"AwsApiCall",
+"managementEvent":true}}`,
 		service, action, userAgent, fmt.Sprintf(parameters, ids...))
 }
 
 const (
 	listenerParameters = `{"listenerArn":%q}`
-	revokeParameters   = `{"groupId":%q,"ipPermissions":{},"securityGroupRuleIds":{"items":[{"securityGroupRuleId":"sgr-0123456789abcdef0"}]}}`
+	revokeParameters   = `{"groupId":%q,"ipPermissions":{},` +
+		`"securityGroupRuleIds":{"items":[{"securityGroupRuleId":"sgr-0123456789abcdef0"}]}}`
 )
 
 // trailOf holds, by drift, the record that it leaves.
@@ -46,17 +52,20 @@ var trailOf = map[string]func(world) string{
 	},
 	"load balancer deleted": func(w world) string {
 		// JSON allows an escaped slash.
-		return strings.ReplaceAll(trail("DeleteLoadBalancer", sdk, `{"loadBalancerArn":%q}`, w.Balancer("web").ARN), "/", `\/`)
+		return strings.ReplaceAll(trail("DeleteLoadBalancer", sdk, `{"loadBalancerArn":%q}`, w.Balancer("web").ARN), "/",
+			`\/`)
 	},
 	"target removed": func(w world) string {
 		group := w.group("web")
-		return trail("DeregisterTargets", sdk+" app/nlbsync-helper", `{"targetGroupArn":%q,"targets":[{"id":%q,"port":8080}]}`, group.ARN, group.Targets[0].ID)
+		return trail("DeregisterTargets", sdk+" app/nlbsync-helper", `{"targetGroupArn":%q,"targets":[{"id":%q,`+
+			`"port":8080}]}`, group.ARN, group.Targets[0].ID)
 	},
 	"tag changed": func(w world) string {
 		return trail("AddTags", console, `{"resourceArns":[%q],"tags":[{"key":"team","value":"b"}]}`, w.Balancer("web").ARN)
 	},
 	"security group's tag removed": func(w world) string {
-		return trail("DeleteTags", console, `{"resourcesSet":{"items":[{"resourceId":%q}]},"tagSet":{"items":[{"key":"team"}]}}`, w.securityGroup("web").ID)
+		return trail("DeleteTags", console, `{"resourcesSet":{"items":[{"resourceId":%q}]},`+
+			`"tagSet":{"items":[{"key":"team"}]}}`, w.securityGroup("web").ID)
 	},
 	"client rule revoked": func(w world) string {
 		return trail("RevokeSecurityGroupIngress", console, revokeParameters, w.securityGroup("web").ID)

@@ -119,7 +119,9 @@ func (w world) withhold(kind events.Type) *[]string {
 }
 
 func (w world) sendToCleanup(body string) {
-	_, err := w.Messages.SQS(User, nil).SendMessage(ctx, &sqs.SendMessageInput{QueueUrl: new(w.Config.QueueURLPrefix + string(topology.Cleanup)), MessageBody: &body})
+	_, err := w.Messages.SQS(User, nil).SendMessage(ctx, &sqs.SendMessageInput{
+		QueueUrl: new(w.Config.QueueURLPrefix + string(topology.Cleanup)), MessageBody: &body,
+	})
 	w.Must(err)
 }
 
@@ -137,7 +139,9 @@ func (w world) sweepAloud(message string) []logLine {
 	stack := w.Stack()
 	stack.Log = slog.New(slog.NewJSONHandler(&log, nil))
 	w.Must(cleanup.RequestSweep(ctx, stack, true))
-	wake, err := events.Event{Header: events.Header{Cluster: Cluster}, Payload: &events.Wake{Job: record.JobSweep}}.Marshal()
+	wake, err := events.Event{
+		Header: events.Header{Cluster: Cluster}, Payload: &events.Wake{Job: record.JobSweep},
+	}.Marshal()
 	w.Must(err)
 	_, err = runner.Handler{Env: stack.Env, Worker: cleanup.Worker{}}.Invoke(ctx, wake)
 	w.Must(err)
@@ -232,7 +236,8 @@ func (w world) mustBeGone(services ...string) {
 	}
 }
 
-// mustNotHaveCalled fails if a function has tried an action that starts with one of the prefixes, since Calls was reset.
+// mustNotHaveCalled fails if a function has tried an action that starts with one of the prefixes, since Calls was
+// reset.
 func (w world) mustNotHaveCalled(prefixes ...string) {
 	w.t.Helper()
 	for _, call := range w.Calls {

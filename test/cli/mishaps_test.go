@@ -38,7 +38,9 @@ func (r rig) inFakeCluster(status int) rig {
 		server.Close()
 	}
 	path := filepath.Join(r.TempDir(), "kubeconfig")
-	r.must(os.WriteFile(path, fmt.Appendf(nil, "{current-context: a, contexts: [{name: a, context: {cluster: a}}], clusters: [{name: a, cluster: {server: %q}}]}", server.URL), 0o600))
+	r.must(os.WriteFile(path,
+		fmt.Appendf(nil, "{current-context: a, contexts: [{name: a, context: {cluster: a}}], clusters: [{name: a, cluster: "+
+			"{server: %q}}]}", server.URL), 0o600))
 	return r.with("KUBECONFIG=" + path)
 }
 

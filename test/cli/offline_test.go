@@ -10,18 +10,22 @@ import (
 func TestValidate(t *testing.T) {
 	r := rig{T: t}
 	r.run(0, "", "validate", "--strict", "-f", "../../examples").says("0 errors, 0 warnings")
-	r.run(1, service("web", annotation+"healthcheck-interval: '1'")+service("api", annotation+"proxy-protocol: true"), "validate", "-f", "-").
-		says("<stdin>:8: error: default/web: "+annotation+"healthcheck-interval", "<stdin>:20: error: "+annotation+"proxy-protocol: the unquoted true is a boolean")
+	r.run(1, service("web", annotation+"healthcheck-interval: '1'")+service("api", annotation+"proxy-protocol: true"),
+		"validate", "-f", "-").
+		says("<stdin>:8: error: default/web: "+annotation+"healthcheck-interval", "<stdin>:20: error: "+annotation+
+			"proxy-protocol: the unquoted true is a boolean")
 
 	misspelt := service("web", annotation+"shceme: internal")
 	r.run(0, misspelt, "validate", "-f", "-").says("<stdin>:8: warning:", "the nearest key is "+annotation+"scheme")
 	r.run(1, misspelt, "validate", "--strict", "-f", "-")
 
-	theirs := strings.Replace(service("web", annotation+"nlb-target-type: pod"), "nlbsync.dev/nlb", "service.k8s.aws/nlb", 1)
+	theirs := strings.Replace(service("web", annotation+"nlb-target-type: pod"), "nlbsync.dev/nlb",
+		"service.k8s.aws/nlb", 1)
 	r.run(0, theirs, "validate", "-f", "-").says("was not checked")
 	r.run(1, theirs, "validate", "--take-over", "-f", "-").says("nlb-target-type")
 
-	weighted := service("web", `service.beta.kubernetes.io/actions.TCP-80: '{"type":"forward","forwardConfig":{"baseServiceWeight":1,`+
+	weighted := service("web", `service.beta.kubernetes.io/actions.TCP-80: '{"type":"forward",`+
+		`"forwardConfig":{"baseServiceWeight":1,`+
 		`"targetGroups":[{"serviceName":"blue","servicePort":81,"weight":1}]}}'`)
 	r.run(0, weighted, "validate", "-f", "-").says(`Service "blue" is not in these files`)
 	r.run(1, weighted+service("blue"), "validate", "-f", "-").says(`Service "blue" has no port "81"`)
@@ -35,7 +39,8 @@ func TestValidate(t *testing.T) {
 
 func TestUsersTextIsEscaped(t *testing.T) {
 	for _, format := range [][]string{nil, {"-o", "json"}, {"-o", "yaml"}} {
-		rig{T: t}.run(1, service("web", `spec."a\e[2J\u009b\u202e\nb": 1`), append([]string{"validate", "-f", "-"}, format...)...).
+		rig{T: t}.run(1, service("web", `spec."a\e[2J\u009b\u202e\nb": 1`),
+			append([]string{"validate", "-f", "-"}, format...)...).
 			says("[2J").omits("\x1b", "\u009b", "\u202e", "\nb")
 	}
 }

@@ -43,13 +43,16 @@ func (r rig) strayGroup(name, clusterUID string) {
 	owner := names.Owner{Cluster: r.box.Config.Cluster, ClusterUID: clusterUID}.Tags()
 	owner[names.TagService] = "default/" + name
 	_, err := r.box.AWS.ELB("test", nil).CreateTargetGroup(r.Context(), &elb.CreateTargetGroupInput{
-		Name: &name, Protocol: elbtypes.ProtocolEnumTcp, Port: aws.Int32(80), VpcId: &r.box.Network.VPCID, Tags: cloud.ELBTags(owner),
+		Name: &name, Protocol: elbtypes.ProtocolEnumTcp, Port: aws.Int32(80), VpcId: &r.box.Network.VPCID,
+		Tags: cloud.ELBTags(owner),
 	})
 	r.must(err)
 }
 
 func (r rig) hasGroup(name string) bool {
-	return slices.ContainsFunc(r.box.AWS.Snapshot().TargetGroups, func(g awssim.TargetGroup) bool { return g.Name == name })
+	return slices.ContainsFunc(r.box.AWS.Snapshot().TargetGroups, func(g awssim.TargetGroup) bool {
+		return g.Name == name
+	})
 }
 
 // confirmAfter lets something happen between a command's question and its answer.
@@ -74,7 +77,8 @@ func cleanUp(r rig) {
 	r.strayGroup("ancient", "an-older-uid")
 	r.run(0, "", "rebind", "--former-uid", "an-older-uid", "--yes")
 	r.eventuallySays("default/orphan: Orphan", "cleanup").
-		says("absent from every complete inventory", "past its cap of 0", "default/abandoned: FormerCluster", "default/ancient: FormerCluster").omits("default/web")
+		says("absent from every complete inventory", "past its cap of 0", "default/abandoned: FormerCluster",
+			"default/ancient: FormerCluster").omits("default/web")
 
 	r.run(1, "", "cleanup", "--approve").says("target group orphan", "pass --yes")
 	if r.record("orphan").Deletion != nil {
@@ -84,7 +88,8 @@ func cleanUp(r rig) {
 	if r.hasGroup("orphan") || !r.hasGroup("ancient") || r.balancer("abandoned").ARN == "" {
 		r.Fatal("--approve must delete the orphan, and only that")
 	}
-	r.confirmAfter(func() { r.apply(service("ancient"), "ancient") }, "cleanup", "--former-clusters").says("default/abandoned: deleted", "default/ancient: spared")
+	r.confirmAfter(func() { r.apply(service("ancient"), "ancient") }, "cleanup", "--former-clusters").says(
+		"default/abandoned: deleted", "default/ancient: spared")
 	if r.balancer("abandoned").ARN != "" || r.balancer("ancient").ARN == "" || r.balancer("web").ARN == "" {
 		r.Fatal("--former-clusters must delete what they left, unless its Service has come back")
 	}
@@ -92,7 +97,8 @@ func cleanUp(r rig) {
 }
 
 func clusterGone(r rig) {
-	r.apply(service("kept", "nlbsync.dev/deletion-policy: Retain")+service("protected", annotation+"attributes: deletion_protection.enabled=true"), "kept", "protected")
+	r.apply(service("kept", "nlbsync.dev/deletion-policy: Retain")+service("protected",
+		annotation+"attributes: deletion_protection.enabled=true"), "kept", "protected")
 	r.kubectl("", "annotate", "service", "web", "nlbsync.dev/paused=true")
 	r.eventually("the pause", func() bool { return r.record("web").Controls().Paused })
 	r.strayGroup("unrecorded", r.record("web").ClusterUID)
@@ -107,12 +113,14 @@ func clusterGone(r rig) {
 	r.inFakeCluster(http.StatusForbidden).run(1, "", gone...).says("cannot tell whether")
 	r.run(1, "", append(gone, "--context", "misspelt")...).says("cannot tell whether")
 	r.run(1, "n\n", "cleanup", "--cluster-gone", "--kubeconfig", os.DevNull).says("not confirmed")
-	r.inFakeCluster(unreachable).run(1, "n\n", "cleanup", "--cluster-gone").says(`the cluster "sandbox" in `+r.box.AWS.Region(), "not confirmed")
+	r.inFakeCluster(unreachable).run(1, "n\n", "cleanup", "--cluster-gone").says(
+		`the cluster "sandbox" in `+r.box.AWS.Region(), "not confirmed")
 	allow := r.denyUser("SendMessage")
 	blind.run(1, "", gone...).says("`operators` setting")
 	allow()
 
-	blind.run(0, "", gone...).says("default/web: deleted", "default/unrecorded: deleted", "default/kept: retained", "default/protected: retained")
+	blind.run(0, "", gone...).says("default/web: deleted", "default/unrecorded: deleted", "default/kept: retained",
+		"default/protected: retained")
 	if left := r.box.AWS.Snapshot().LoadBalancers; len(left) != 2 || r.balancer("web").ARN != "" {
 		r.Fatalf("%d load balancers are left, want the two retained ones", len(left))
 	}
@@ -122,7 +130,9 @@ func clusterGone(r rig) {
 		r.Fatalf("left behind: %+v %+v", left.LoadBalancers, left.TargetGroups)
 	}
 	for _, group := range left.SecurityGroups {
-		if strings.HasPrefix(group.Name, "nlb-") || slices.ContainsFunc(group.Rules, func(rule awssim.Rule) bool { return rule.Tags[names.TagCluster] != "" }) {
+		if strings.HasPrefix(group.Name, "nlb-") || slices.ContainsFunc(group.Rules, func(rule awssim.Rule) bool {
+			return rule.Tags[names.TagCluster] != ""
+		}) {
 			r.Errorf("left behind: %+v", group)
 		}
 	}

@@ -60,7 +60,9 @@ type outcome struct {
 
 func (r rig) command(args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(r.Context(), binary, args...)
-	cmd.Env = append([]string{"KUBECONFIG=/dev/null", "AWS_EC2_METADATA_DISABLED=true", "AWS_CONFIG_FILE=/dev/null", "AWS_SHARED_CREDENTIALS_FILE=/dev/null"}, r.env...)
+	cmd.Env = append(
+		[]string{"KUBECONFIG=/dev/null", "AWS_EC2_METADATA_DISABLED=true", "AWS_CONFIG_FILE=/dev/null",
+			"AWS_SHARED_CREDENTIALS_FILE=/dev/null"}, r.env...)
 	return cmd
 }
 
@@ -114,7 +116,8 @@ func (o outcome) decode(into any) {
 
 func (r rig) eventually(what string, done func() bool) {
 	r.Helper()
-	err := wait.PollUntilContextTimeout(r.Context(), 100*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) { return done(), nil })
+	err := wait.PollUntilContextTimeout(r.Context(), 100*time.Millisecond, time.Minute, true,
+		func(context.Context) (bool, error) { return done(), nil })
 	if err != nil {
 		r.Fatalf("waiting for %s: %v", what, err)
 	}
@@ -145,8 +148,10 @@ func service(name string, extras ...string) string {
 			annotations += "    " + extra + "\n"
 		}
 	}
-	return fmt.Sprintf("---\napiVersion: v1\nkind: Service\nmetadata:\n  name: %s\n  annotations:\n    %sscheme: internal\n%s"+
-		"spec:\n  type: LoadBalancer\n  loadBalancerClass: nlbsync.dev/nlb\n  ports: [{name: http, port: 80}]\n%s", name, annotation, annotations, spec)
+	return fmt.Sprintf("---\napiVersion: v1\nkind: Service\nmetadata:\n  name: %s\n  annotations:\n    %sscheme: "+
+		"internal\n%s"+
+		"spec:\n  type: LoadBalancer\n  loadBalancerClass: nlbsync.dev/nlb\n  ports: [{name: http, port: 80}]\n%s", name,
+		annotation, annotations, spec)
 }
 
 func (r rig) kubectl(stdin string, args ...string) string {
@@ -187,7 +192,8 @@ func (r rig) apply(manifests string, served ...string) {
 					return false
 				}
 			}
-			return stored.Status.ReadyFor == event.Hash && meta.IsStatusConditionTrue(live.Status.Conditions, names.ReadyCondition)
+			return stored.Status.ReadyFor == event.Hash &&
+				meta.IsStatusConditionTrue(live.Status.Conditions, names.ReadyCondition)
 		})
 	}
 }

@@ -45,9 +45,12 @@ func TestAgainstTheSandbox(t *testing.T) {
 		name string
 		run  func(rig)
 	}{
-		{"plan", planAnEdit}, {"plan mirrors kubectl", planMirrorsKubectl}, {"status", status}, {"finding the stack", findTheStack},
-		{"doctor and redrive", doctorAndRedrive}, {"resync", resync}, {"rebind to the wrong cluster", rebindWrongly}, {"rebind", rebind},
-		{"cleanup", cleanUp}, {"cleanup interrupted", interruptCleanup}, {"cluster gone", clusterGone}, {"cluster never heard", clusterNeverHeard},
+		{"plan", planAnEdit}, {"plan mirrors kubectl", planMirrorsKubectl}, {"status", status}, {"finding the stack",
+			findTheStack},
+		{"doctor and redrive", doctorAndRedrive}, {"resync", resync}, {"rebind to the wrong cluster", rebindWrongly},
+		{"rebind", rebind},
+		{"cleanup", cleanUp}, {"cleanup interrupted", interruptCleanup}, {"cluster gone", clusterGone},
+		{"cluster never heard", clusterNeverHeard},
 	} {
 		if !t.Run(step.name, func(t *testing.T) { step.run(rig{t, box, box.Env()}) }) {
 			return
@@ -72,7 +75,8 @@ func planAnEdit(r rig) {
 	}
 	edit := func(old, replacement string) string { return strings.Replace(web, old, replacement, 1) }
 
-	plan(2, web).says("+ load balancer", "scheme: internal", "admits: tcp 80 from 10.1.0.0/16", "yet to allocate the node ports shown as 65001").omits("!")
+	plan(2, web).says("+ load balancer", "scheme: internal", "admits: tcp 80 from 10.1.0.0/16",
+		"yet to allocate the node ports shown as 65001").omits("!")
 	if r.record("web").Service != nil || len(r.box.AWS.Snapshot().LoadBalancers) > 0 {
 		r.Fatal("the plan left something behind")
 	}
@@ -82,24 +86,30 @@ func planAnEdit(r rig) {
 	plan(0, web).says("default/web: no changes")
 	plan(0, r.kubectl("", "get", "services", "-o", "yaml")).says("default/web: no changes")
 	plan(2, edit("team=a", "team=b")).says("~ tag team: a -> b").omits("!", "+ target group")
-	plan(2, edit("10.1.0.0/16", "10.0.0.0/8")).says("+ admits: tcp 80 from 10.0.0.0/8", "- admits: tcp 80 from 10.1.0.0/16", "! WiderExposure")
+	plan(2, edit("10.1.0.0/16", "10.0.0.0/8")).says("+ admits: tcp 80 from 10.0.0.0/8",
+		"- admits: tcp 80 from 10.1.0.0/16", "! WiderExposure")
 	plan(1, edit("internal", "internet-facing")).says("Refused, ReplacementRequired")
-	plan(2, edit("internal", "internet-facing\n    nlbsync.dev/allow-replacement: 'true'")).says("! Replacement", "reachable from the internet", "- load balancer")
+	plan(2, edit("internal", "internet-facing\n    nlbsync.dev/allow-replacement: 'true'")).says("! Replacement",
+		"reachable from the internet", "- load balancer")
 	plan(1, edit("internal", "internet-facing"), "-n", "shop").says("Refused, GuardrailRefused")
-	plan(2, edit("  type: LoadBalancer\n  loadBalancerClass: nlbsync.dev/nlb\n", "")).says("! Deletion", "- load balancer "+r.balancer("web").Name)
+	plan(2, edit("  type: LoadBalancer\n  loadBalancerClass: nlbsync.dev/nlb\n", "")).says("! Deletion",
+		"- load balancer "+r.balancer("web").Name)
 	plan(1, edit("nlbsync.dev/nlb", "example.com/lb")).says("RejectedByKubernetes")
 	plan(0, strings.Replace(service("theirs"), "nlbsync.dev/nlb", "example.com/lb", 1)).says("not served by nlbsync")
 	plan(1, edit("team=a", "true")).says("<stdin>:8: error:")
 	var report struct{ Services []preview.Result }
-	if plan(2, edit("port: 80", "port: 81"), "-o", "json").decode(&report); report.Services[0].Outcome != preview.Pending || len(report.Services[0].Risks) == 0 {
+	if plan(2, edit("port: 80", "port: 81"), "-o", "json").decode(
+		&report); report.Services[0].Outcome != preview.Pending || len(report.Services[0].Risks) == 0 {
 		r.Errorf("got %+v", report)
 	}
 
-	inherited := strings.Replace(service("inherited"), "  annotations:", "  finalizers: [service.k8s.aws/resources]\n  annotations:", 1)
+	inherited := strings.Replace(service("inherited"), "  annotations:", "  finalizers: [service.k8s.aws/resources]\n "+
+		" annotations:", 1)
 	r.apply(inherited)
 	plan(0, inherited).says("awaits adoption", "nlbsync adopt default/inherited")
 
-	if now := r.record("web"); writes.Load() > 0 || now.InputHash() != stored.InputHash() || now.Work["loadbalancer"].Wanted != stored.Work["loadbalancer"].Wanted {
+	if now := r.record("web"); writes.Load() > 0 || now.InputHash() != stored.InputHash() ||
+		now.Work["loadbalancer"].Wanted != stored.Work["loadbalancer"].Wanted {
 		r.Errorf("the plans made %d writes, or changed the record", writes.Load())
 	}
 	for _, call := range r.box.AWS.Calls() {
@@ -111,13 +121,16 @@ func planAnEdit(r rig) {
 
 // planMirrorsKubectl holds the plan's idea of `kubectl apply` to the real one, on a Service that nlbsync ignores.
 func planMirrorsKubectl(r rig) {
-	const head = "apiVersion: v1\nkind: Service\nmetadata: {name: mirror}\nspec:\n  loadBalancerClass: example.com/lb\n  type: LoadBalancer\n  "
+	const head = "apiVersion: v1\nkind: Service\nmetadata: {name: mirror}\nspec:\n  loadBalancerClass: example.com/lb\n " +
+		" type: LoadBalancer\n  "
 	var live *corev1.Service
 	for _, spec := range []string{
 		"ports: [{name: a, port: 53}, {name: b, port: 53, protocol: UDP}]\n  loadBalancerSourceRanges: [10.0.0.0/8]",
 		"ports: [{name: a, port: 54}, {name: c, port: 443}]\n  externalTrafficPolicy: Local",
-		"ports: [{name: a, port: 54, targetPort: web}, {name: d, port: 443}]\n  externalTrafficPolicy: Local\n  ipFamilyPolicy: RequireDualStack",
-		"ports: [{name: a, port: 54}, {name: e, port: 80}]\n  allocateLoadBalancerNodePorts: false\n  ipFamilyPolicy: SingleStack",
+		"ports: [{name: a, port: 54, targetPort: web}, {name: d, port: 443}]\n  externalTrafficPolicy: Local\n " +
+			" ipFamilyPolicy: RequireDualStack",
+		"ports: [{name: a, port: 54}, {name: e, port: 80}]\n  allocateLoadBalancerNodePorts: false\n " +
+			" ipFamilyPolicy: SingleStack",
 	} {
 		set := &manifest.Set{}
 		set.Parse("mirror", []byte(head+spec))
@@ -150,9 +163,12 @@ func essence(service, before *corev1.Service) string {
 	}
 	var ports []any
 	for _, port := range spec.Ports {
-		ports = append(ports, port.Name, port.Port, port.Protocol == corev1.ProtocolUDP, port.TargetPort.StrVal, mask(port.NodePort))
+		ports = append(ports, port.Name, port.Port, port.Protocol == corev1.ProtocolUDP, port.TargetPort.StrVal,
+			mask(port.NodePort))
 	}
-	text, _ := json.Marshal([]any{ports, mask(spec.HealthCheckNodePort), spec.ExternalTrafficPolicy, spec.IPFamilies, spec.LoadBalancerSourceRanges})
+	text, _ := json.Marshal([]any{
+		ports, mask(spec.HealthCheckNodePort), spec.ExternalTrafficPolicy, spec.IPFamilies, spec.LoadBalancerSourceRanges,
+	})
 	return string(text)
 }
 
@@ -160,7 +176,8 @@ func status(r rig) {
 	nlb := r.balancer("web")
 	r.eventuallySays("AdoptionRequired", "status").says(nlb.DNSName, "nlbsync adopt default/inherited").omits("mirror")
 	r.run(0, "", "status", "-n", "shop").says("No Service")
-	r.eventuallySays(" healthy", "status", "web").says("load balancer "+nlb.Name+": active, internal", "listener TCP 80", "admits tcp 80 from 10.1.0.0/16",
+	r.eventuallySays(" healthy", "status", "web").says("load balancer "+nlb.Name+": active, internal", "listener TCP 80",
+		"admits tcp 80 from 10.1.0.0/16",
 		"node security group "+r.box.Network.NodeSecurityGroup)
 	r.eventuallySays("Not Serving, NoReadyPods", "status", "web")
 	r.run(0, "", "status", "default/web", "-o", "yaml").says("arn: "+nlb.ARN, "serving: false", "reason: NoReadyPods")
@@ -201,23 +218,30 @@ func findTheStack(r rig) {
 	r.run(1, "", "status", "--cluster", "prod").says("unset the variable")
 	r = r.with("NLBSYNC_CONFIG=", "AWS_REGION=", "AWS_DEFAULT_REGION=", "AWS_ENDPOINT_URL_SSM="+ssm.URL)
 	r.run(0, "", "status").says(r.balancer("web").DNSName).omits("view alone")
-	r.with("KUBECONFIG=/dev/null").run(0, "", "status", "--cluster", "sandbox", "--region", r.box.AWS.Region()).says(r.balancer("web").DNSName, "the stack's view alone")
+	r.with("KUBECONFIG=/dev/null").run(0, "", "status", "--cluster", "sandbox", "--region", r.box.AWS.Region()).says(
+		r.balancer("web").DNSName, "the stack's view alone")
 	r.run(1, "", "status", "--cluster", "prod", "--region", r.box.AWS.Region()).says(`no stack for the cluster "prod"`)
 }
 
 func doctorAndRedrive(r rig) {
-	r.eventuallySays("ok    round trip", "doctor").says("ok    node groups", "default/broken (InvalidSpec)").omits("fail", "warn  subnets")
+	r.eventuallySays("ok    round trip", "doctor").says("ok    node groups", "default/broken (InvalidSpec)").omits("fail",
+		"warn  subnets")
 
-	compute, tag := r.box.AWS.EC2("test", nil), []ec2types.Tag{{Key: aws.String("kubernetes.io/role/internal-elb"), Value: aws.String("1")}}
+	compute, tag := r.box.AWS.EC2("test", nil), []ec2types.Tag{
+		{Key: aws.String("kubernetes.io/role/internal-elb"), Value: aws.String("1")},
+	}
 	subnet := []string{r.balancer("web").Subnets[0].SubnetID}
 	_, err := compute.DeleteTags(r.Context(), &ec2.DeleteTagsInput{Resources: subnet, Tags: tag})
 	r.must(err)
 	r.box.AWS.SetQuotas(awssim.Quotas{LoadBalancers: 1})
 	queue := r.box.Stack.QueueURLPrefix + "tags"
 	const wake = `not an event`
-	_, err = r.box.Messaging.SQS("test", nil).SendMessage(r.Context(), &sqs.SendMessageInput{QueueUrl: aws.String(queue + "-dlq"), MessageBody: aws.String(wake)})
+	_, err = r.box.Messaging.SQS("test", nil).SendMessage(r.Context(), &sqs.SendMessageInput{
+		QueueUrl: aws.String(queue + "-dlq"), MessageBody: aws.String(wake),
+	})
 	r.must(err)
-	r.run(1, "", "doctor").says("would not reach the nodes in", "1 of 1 Network Load Balancers", "The tags queue has 1 dead letter")
+	r.run(1, "", "doctor").says("would not reach the nodes in", "1 of 1 Network Load Balancers",
+		"The tags queue has 1 dead letter")
 	r.box.AWS.SetQuotas(awssim.RaisedQuotas())
 	_, err = compute.CreateTags(r.Context(), &ec2.CreateTagsInput{Resources: subnet, Tags: tag})
 	r.must(err)
@@ -236,7 +260,9 @@ func doctorAndRedrive(r rig) {
 
 func resync(r rig) {
 	repairs := func(args ...string) outcome {
-		_, err := r.box.AWS.ELB("test", nil).DeleteListener(r.Context(), &elb.DeleteListenerInput{ListenerArn: &r.balancer("web").Listeners[0].ARN})
+		_, err := r.box.AWS.ELB("test", nil).DeleteListener(r.Context(), &elb.DeleteListenerInput{
+			ListenerArn: &r.balancer("web").Listeners[0].ARN,
+		})
 		r.must(err)
 		out := r.run(0, "", args...)
 		r.eventually("the listener's repair", func() bool { return len(r.balancer("web").Listeners) == 1 })

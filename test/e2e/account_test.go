@@ -22,9 +22,15 @@ type resources awssim.Snapshot
 
 func ownedBy(all awssim.Snapshot, owns func(service string) bool) resources {
 	return resources{
-		LoadBalancers:  slices.DeleteFunc(all.LoadBalancers, func(r awssim.LoadBalancer) bool { return !owns(r.Tags[names.TagService]) }),
-		TargetGroups:   slices.DeleteFunc(all.TargetGroups, func(r awssim.TargetGroup) bool { return !owns(r.Tags[names.TagService]) }),
-		SecurityGroups: slices.DeleteFunc(all.SecurityGroups, func(r awssim.SecurityGroup) bool { return !owns(r.Tags[names.TagService]) }),
+		LoadBalancers: slices.DeleteFunc(all.LoadBalancers, func(r awssim.LoadBalancer) bool {
+			return !owns(r.Tags[names.TagService])
+		}),
+		TargetGroups: slices.DeleteFunc(all.TargetGroups, func(r awssim.TargetGroup) bool {
+			return !owns(r.Tags[names.TagService])
+		}),
+		SecurityGroups: slices.DeleteFunc(all.SecurityGroups, func(r awssim.SecurityGroup) bool {
+			return !owns(r.Tags[names.TagService])
+		}),
 	}
 }
 
@@ -105,7 +111,9 @@ func (u *user) awaitServing(service string, want routes) (found resources) {
 			return err
 		}
 		found = u.inAWS(service)
-		problems := []error{same("hostname", hostname(live), found.nlb().DNSName), same("routes", u.routesOf(found.nlb(), client), want)}
+		problems := []error{
+			same("hostname", hostname(live), found.nlb().DNSName), same("routes", u.routesOf(found.nlb(), client), want),
+		}
 		for _, group := range found.TargetGroups {
 			problems = append(problems, same("the NLB of "+group.Name, group.LoadBalancerARN, found.nlb().ARN))
 		}
@@ -200,5 +208,7 @@ func admittedBlocks(group awssim.SecurityGroup, port int32) (blocks []string) {
 
 func (u *user) nodeGroup() awssim.SecurityGroup {
 	groups := u.AWS.Snapshot().SecurityGroups
-	return groups[slices.IndexFunc(groups, func(g awssim.SecurityGroup) bool { return g.ID == u.Network.NodeSecurityGroup })]
+	return groups[slices.IndexFunc(groups, func(g awssim.SecurityGroup) bool {
+		return g.ID == u.Network.NodeSecurityGroup
+	})]
 }

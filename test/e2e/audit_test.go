@@ -58,7 +58,8 @@ func checkAccesses(t *testing.T, box *sandbox.Sandbox, template []byte) {
 	check(t, same("VPC", box.Config.VPC, busy.box.Config.VPC))
 	evaluator, err := policy.FromTemplate(template, policy.Scope{
 		Partition: "aws", Region: box.AWS.Region(), Account: box.AWS.Account(),
-		Cluster: box.Config.Cluster, VPC: box.Config.VPC, SharedSecurityGroup: box.Config.SharedSecurityGroup, Table: box.Config.Table,
+		Cluster: box.Config.Cluster, VPC: box.Config.VPC, SharedSecurityGroup: box.Config.SharedSecurityGroup,
+		Table: box.Config.Table,
 	})
 	check(t, err)
 	accesses := box.Accesses()
@@ -86,9 +87,10 @@ func cameTooLate(box *sandbox.Sandbox, access simcall.Access) bool {
 		}
 	}
 	return slices.ContainsFunc(box.AWS.Calls(), func(call awssim.LoggedCall) bool {
-		return strings.HasPrefix(call.Action, "Delete") && call.Error == "" && slices.ContainsFunc(slices.Collect(maps.Values(call.Params)), func(id string) bool {
-			return id == access.Resource || strings.HasSuffix(access.Resource, "/"+id)
-		})
+		return strings.HasPrefix(call.Action, "Delete") && call.Error == "" &&
+			slices.ContainsFunc(slices.Collect(maps.Values(call.Params)), func(id string) bool {
+				return id == access.Resource || strings.HasSuffix(access.Resource, "/"+id)
+			})
 	})
 }
 
@@ -100,7 +102,8 @@ func checkNothingBroke(t *testing.T, box *sandbox.Sandbox) {
 	}
 	for _, component := range roles() {
 		for _, line := range logLines(t, box, component) {
-			if strings.HasPrefix(line, "panic:") || strings.HasPrefix(line, "fatal error:") || strings.Contains(line, `"stackTrace"`) {
+			if strings.HasPrefix(line, "panic:") || strings.HasPrefix(line, "fatal error:") ||
+				strings.Contains(line, `"stackTrace"`) {
 				t.Errorf("%s: %.500s", component, line)
 			}
 		}
@@ -122,7 +125,10 @@ func checkMetrics(t *testing.T, box *sandbox.Sandbox) {
 				seen[metric] = true
 			}
 		}
-		want := []string{topology.MetricPasses, topology.MetricPassErrors, topology.MetricReads, topology.MetricWrites, topology.MetricThrottles}
+		want := []string{
+			topology.MetricPasses, topology.MetricPassErrors, topology.MetricReads, topology.MetricWrites,
+			topology.MetricThrottles,
+		}
 		if function.Name == topology.Cleanup {
 			want = append(want, topology.MetricInventories, topology.MetricFailingServices, topology.MetricOrphanCapReached)
 		}
@@ -147,24 +153,32 @@ func parseMetricLine(line string) (metrics []string, err error) {
 		return nil, err
 	}
 	// Go matches field names in any case, and CloudWatch does not.
-	problems := []error{mentions(string(members["_aws"]), `"Timestamp"`, `"CloudWatchMetrics"`, `"Namespace"`, `"Dimensions"`, `"Metrics"`, `"Name"`)}
+	problems := []error{
+		mentions(string(members["_aws"]), `"Timestamp"`, `"CloudWatchMetrics"`, `"Namespace"`, `"Dimensions"`,
+			`"Metrics"`, `"Name"`),
+	}
 	require := func(holds bool, format string, args ...any) {
 		if !holds {
 			problems = append(problems, fmt.Errorf(format, args...))
 		}
 	}
-	require(time.Since(time.UnixMilli(header.Timestamp)).Abs() < 2*time.Hour, "the timestamp is not the present in milliseconds")
+	require(time.Since(time.UnixMilli(header.Timestamp)).Abs() < 2*time.Hour, "the timestamp is not the present in "+
+		"milliseconds")
 	for _, directive := range header.CloudWatchMetrics {
 		require(directive.Namespace == topology.MetricNamespace, "the namespace is %q", directive.Namespace)
-		require(len(directive.Dimensions) > 0 && len(directive.Metrics) <= 100, "it needs a dimension set and at most 100 metrics")
+		require(len(directive.Dimensions) > 0 && len(directive.Metrics) <= 100,
+			"it needs a dimension set and at most 100 metrics")
 		for _, dimension := range slices.Concat(directive.Dimensions...) {
 			var value string
-			require(json.Unmarshal(members[dimension], &value) == nil && value != "", "the dimension %s is not a string member", dimension)
+			require(json.Unmarshal(members[dimension], &value) == nil && value != "", "the dimension %s is not a string member",
+				dimension)
 		}
 		for _, metric := range directive.Metrics {
 			var value *float64
-			require(json.Unmarshal(members[metric.Name], &value) == nil && value != nil, "the metric %s is not a numeric member", metric.Name)
-			require(slices.Contains([]string{"", "None", "Count", "Seconds", "Milliseconds", "Bytes"}, metric.Unit), "the unit %q is unknown", metric.Unit)
+			require(json.Unmarshal(members[metric.Name], &value) == nil && value != nil,
+				"the metric %s is not a numeric member", metric.Name)
+			require(slices.Contains([]string{"", "None", "Count", "Seconds", "Milliseconds", "Bytes"}, metric.Unit),
+				"the unit %q is unknown", metric.Unit)
 			metrics = append(metrics, metric.Name)
 		}
 	}

@@ -46,7 +46,8 @@ func (u *user) costs(work string, maxReads, maxWrites int, change func()) (bytes
 	}
 	u.t.Logf("%s: %d reads of %d bytes, %d writes", work, len(reads), bytes, len(writes))
 	if len(reads) > maxReads || len(writes) > maxWrites {
-		u.t.Errorf("%s may take %d reads and %d writes, and took\n%d: %s\n%d: %s", work, maxReads, maxWrites, len(reads), reads, len(writes), writes)
+		u.t.Errorf("%s may take %d reads and %d writes, and took\n%d: %s\n%d: %s", work, maxReads, maxWrites, len(reads),
+			reads, len(writes), writes)
 	}
 	return bytes
 }
@@ -101,7 +102,8 @@ func TestCallBudgets(t *testing.T) {
 
 func (u *user) growFleet() {
 	for i := 2; i < fleetSize; i++ {
-		u.ok(u.Kube.Client.CoreV1().Services(u.namespace).Create(ctx, sharingWebPods(fmt.Sprint("fleet-", i)), metav1.CreateOptions{}))
+		u.ok(u.Kube.Client.CoreV1().Services(u.namespace).Create(ctx, sharingWebPods(fmt.Sprint("fleet-", i)),
+			metav1.CreateOptions{}))
 	}
 	u.eventually(func() error { return errors.Join(u.WaitIdle(u.bounded()), u.allReady(fleetSize)) })
 	u.settle()
@@ -147,14 +149,17 @@ func TestThousandsOfEndpointsTravelWhole(t *testing.T) {
 func (u *user) createSlice(name string, size int) (addresses []string) {
 	slice := &discoveryv1.EndpointSlice{
 		ObjectMeta:  metav1.ObjectMeta{Name: name, Labels: map[string]string{discoveryv1.LabelServiceName: "web"}},
-		AddressType: discoveryv1.AddressTypeIPv4, Ports: []discoveryv1.EndpointPort{{Name: new(tcp(80).Name), Port: new(int32(podPort))}},
+		AddressType: discoveryv1.AddressTypeIPv4, Ports: []discoveryv1.EndpointPort{
+			{Name: new(tcp(80).Name), Port: new(int32(podPort))},
+		},
 	}
 	instances := u.instances()
 	for i := range size {
 		address, err := u.AWS.AssignPodAddress(instances[i%len(instances)], false)
 		u.check(err)
 		u.t.Cleanup(func() { u.AWS.ReleasePodAddress(address) })
-		addresses, slice.Endpoints = append(addresses, address), append(slice.Endpoints, discoveryv1.Endpoint{Addresses: []string{address}})
+		addresses, slice.Endpoints =
+			append(addresses, address), append(slice.Endpoints, discoveryv1.Endpoint{Addresses: []string{address}})
 	}
 	u.ok(u.Kube.Client.DiscoveryV1().EndpointSlices(u.namespace).Create(ctx, slice, metav1.CreateOptions{}))
 	return addresses

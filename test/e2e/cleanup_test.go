@@ -29,7 +29,8 @@ func (u *user) sweepFor(period time.Duration) {
 
 func (u *user) stripFinalizers(service string) {
 	u.t.Helper()
-	u.ok(u.Kube.Client.CoreV1().Services(u.namespace).Patch(ctx, service, types.MergePatchType, []byte(`{"metadata": {"finalizers": null}}`), metav1.PatchOptions{}))
+	u.ok(u.Kube.Client.CoreV1().Services(u.namespace).Patch(ctx, service, types.MergePatchType,
+		[]byte(`{"metadata": {"finalizers": null}}`), metav1.PatchOptions{}))
 }
 
 func TestForceDeletedServiceIsCleanedUp(t *testing.T) {
@@ -70,7 +71,9 @@ func (u *user) buildByHand(name string, tags map[string]string) {
 func (u *user) listen(nlb string, port int32, group string, tags ...elbtypes.Tag) {
 	u.t.Helper()
 	u.ok(u.elb.CreateListener(ctx, &elb.CreateListenerInput{
-		LoadBalancerArn: &nlb, Port: &port, Protocol: "TCP", Tags: tags, DefaultActions: []elbtypes.Action{{Type: "forward", TargetGroupArn: &group}},
+		LoadBalancerArn: &nlb, Port: &port, Protocol: "TCP", Tags: tags, DefaultActions: []elbtypes.Action{
+			{Type: "forward", TargetGroupArn: &group},
+		},
 	}))
 }
 
@@ -99,7 +102,8 @@ func TestOrphanIsSweptAndLookAlikesAreSpared(t *testing.T) {
 	if lived := time.Since(born); lived < u.Config.Cleanup.Grace.Std() {
 		t.Errorf("the orphan was deleted after %s, within the grace period", lived)
 	}
-	u.check(same("other clusters' resources", lookAlikes().names(), before), u.logged("cleanup", "orphan verdict", u.namespace+"/gone", "absent from every complete inventory"))
+	u.check(same("other clusters' resources", lookAlikes().names(), before),
+		u.logged("cleanup", "orphan verdict", u.namespace+"/gone", "absent from every complete inventory"))
 }
 
 func TestDriftIsRepairedAndReported(t *testing.T) {
@@ -110,8 +114,12 @@ func TestDriftIsRepairedAndReported(t *testing.T) {
 	const crossZone = "load_balancing.cross_zone.enabled"
 
 	u.ok(u.elb.DeleteListener(ctx, &elb.DeleteListenerInput{ListenerArn: &nlb.Listeners[1].ARN}))
-	u.ok(u.elb.DeregisterTargets(ctx, &elb.DeregisterTargetsInput{TargetGroupArn: &group.ARN, Targets: []elbtypes.TargetDescription{{Id: &pods[0], Port: new(int32(podPort))}}}))
-	u.ok(u.ec2.RevokeSecurityGroupIngress(ctx, &ec2.RevokeSecurityGroupIngressInput{GroupId: &guard.ID, SecurityGroupRuleIds: []string{guard.Rules[0].ID}}))
+	u.ok(u.elb.DeregisterTargets(ctx, &elb.DeregisterTargetsInput{
+		TargetGroupArn: &group.ARN, Targets: []elbtypes.TargetDescription{{Id: &pods[0], Port: new(int32(podPort))}},
+	}))
+	u.ok(u.ec2.RevokeSecurityGroupIngress(ctx, &ec2.RevokeSecurityGroupIngressInput{
+		GroupId: &guard.ID, SecurityGroupRuleIds: []string{guard.Rules[0].ID},
+	}))
 	u.ok(u.elb.ModifyLoadBalancerAttributes(ctx, &elb.ModifyLoadBalancerAttributesInput{
 		LoadBalancerArn: &nlb.ARN, Attributes: []elbtypes.LoadBalancerAttribute{{Key: new(crossZone), Value: new("false")}},
 	}))
@@ -127,7 +135,8 @@ func TestDriftIsRepairedAndReported(t *testing.T) {
 				told = append(told, event.Message)
 			}
 		}
-		return mentions(strings.Join(told, "\n"), "listener 443", "register "+pods[0], "admit tcp 80", crossZone, `tag "team"`)
+		return mentions(strings.Join(told, "\n"), "listener 443", "register "+pods[0], "admit tcp 80", crossZone,
+			`tag "team"`)
 	})
 }
 
@@ -146,7 +155,8 @@ func TestOthersListenersStayAndTheirRulesOnOurGroupGo(t *testing.T) {
 	created, _ := u.serveWeb()
 	u.listen(created.nlb().ARN, 9000, u.createGroup(u.namespace+"-theirs", 9000, nil))
 	u.ok(u.ec2.AuthorizeSecurityGroupIngress(ctx, &ec2.AuthorizeSecurityGroupIngressInput{
-		GroupId: &created.SecurityGroups[0].ID, IpProtocol: new("tcp"), FromPort: new(int32(9000)), ToPort: new(int32(9000)), CidrIp: new("192.0.2.0/24"),
+		GroupId: &created.SecurityGroups[0].ID, IpProtocol: new("tcp"), FromPort: new(int32(9000)), ToPort: new(
+			int32(9000)), CidrIp: new("192.0.2.0/24"),
 	}))
 	u.awaitEvent("web", "RuleRevoked", "tcp 9000 from 192.0.2.0/24")
 	before := u.writes()
@@ -163,7 +173,8 @@ func TestOthersListenersStayAndTheirRulesOnOurGroupGo(t *testing.T) {
 			ports = append(ports, listener.Port)
 		}
 		return errors.Join(
-			same("listeners", ports, []int32{80, 9000}), same("rules for 443", admittedBlocks(found.SecurityGroups[0], 443), nil),
+			same("listeners", ports, []int32{80, 9000}), same("rules for 443", admittedBlocks(found.SecurityGroups[0], 443),
+				nil),
 			same("rules for 9000", admittedBlocks(found.SecurityGroups[0], 9000), nil),
 		)
 	})
@@ -180,7 +191,9 @@ func TestRetainedNLBIsSparedAndTakenBack(t *testing.T) {
 			created, pods := u.serveWeb(keeps)
 			u.kubectl("delete", "service", "web", "--timeout="+patience.String())
 			// Once an orphan that is younger has been swept, the sweep has had its chance.
-			u.buildByHand("orphan", map[string]string{names.TagCluster: u.Config.Cluster, names.TagClusterUID: u.clusterUID(), names.TagService: u.namespace + "/gone"})
+			u.buildByHand("orphan", map[string]string{
+				names.TagCluster: u.Config.Cluster, names.TagClusterUID: u.clusterUID(), names.TagService: u.namespace + "/gone",
+			})
 			u.eventually(func() error { return same("the orphan's resources", u.inAWS("gone").names(), nil) })
 			kept := u.inAWS("web")
 			u.check(

@@ -17,7 +17,8 @@ import (
 	"nlbsync.dev/nlbsync/shared/topology"
 )
 
-// interrupt starts a change, and runs fault when the change's first such write has landed but its caller does not know yet.
+// interrupt starts a change, and runs fault when the change's first such write has landed but its caller does not
+// know yet.
 func (u *user) interrupt(action string, change func(), fault func() error) {
 	u.t.Helper()
 	var once sync.Once
@@ -58,7 +59,9 @@ func (u *user) moveTargetPort(port int32) {
 
 func TestFunctionKilledMidChange(t *testing.T) {
 	scenario(t)
-	for action, function := range map[string]topology.Name{"ModifyListener": topology.LoadBalancer, "RegisterTargets": topology.Targets} {
+	for action, function := range map[string]topology.Name{
+		"ModifyListener": topology.LoadBalancer, "RegisterTargets": topology.Targets,
+	} {
 		t.Run(string(function), func(t *testing.T) {
 			u := busy.enter(t)
 			created, pods := u.serveWeb()
@@ -75,7 +78,9 @@ func TestLeaderKilledMidChange(t *testing.T) {
 	created, _ := u.serveWeb()
 	verdict := u.guardTraffic(created.nlb())
 	deadline := u.bounded()
-	u.interrupt("CreateTargetGroup", func() { u.moveTargetPort(9090) }, func() error { return u.KillForwarderLeader(deadline) })
+	u.interrupt("CreateTargetGroup", func() { u.moveTargetPort(9090) }, func() error {
+		return u.KillForwarderLeader(deadline)
+	})
 	// Nobody leads now, so only the successor can report this.
 	pods := u.scale("web", 3)
 	u.awaitServing("web", routes{"tcp/80": at(9090, pods), "tcp/443": at(9090, pods)})
@@ -100,7 +105,8 @@ func TestForwarderCutOffFromAWS(t *testing.T) {
 	// Silence is no evidence, however many sweeps hear it.
 	u.sweepFor(u.Config.Cleanup.Grace.Std() * 3 / 2)
 	u.check(
-		same("writes during the cut", u.writes(), before), same("hostname", hostname(u.service("web")), created.nlb().DNSName),
+		same("writes during the cut", u.writes(), before), same("hostname", hostname(u.service("web")),
+			created.nlb().DNSName),
 		same("finalizers", u.service("old").Finalizers, []string{names.Finalizer}),
 	)
 
@@ -121,9 +127,11 @@ func TestBadEventsAreDeadLetteredAndHoldUpNothing(t *testing.T) {
 	header := fmt.Sprintf(`"cluster": %q, "clusterUID": "x", "changeID": %q`, u.Config.Cluster, mark)
 	var entries []bustypes.PutEventsRequestEntry
 	for _, kind := range []events.Type{events.TypeServiceChanged, events.TypeEndpointsChanged, events.TypeInventory} {
-		for _, detail := range []string{`{"schema": 99, %s, "data": {}}`, `{"schema": 1, %s, "data": "text"}`, `{"schema": 1, %s, "gzip": "AAAA"}`} {
+		for _, detail := range []string{`{"schema": 99, %s, "data": {}}`, `{"schema": 1, %s, "data": "text"}`,
+			`{"schema": 1, %s, "gzip": "AAAA"}`} {
 			entries = append(entries, bustypes.PutEventsRequestEntry{
-				EventBusName: &u.Stack.Bus, Source: new(kind.Source(u.Config.Cluster)), DetailType: new(string(kind)), Detail: new(fmt.Sprintf(detail, header)),
+				EventBusName: &u.Stack.Bus, Source: new(kind.Source(u.Config.Cluster)), DetailType: new(string(kind)), Detail: new(
+					fmt.Sprintf(detail, header)),
 			})
 		}
 	}

@@ -80,7 +80,9 @@ func (u *user) vacateName() awssim.TargetGroup {
 
 func (u *user) createGroup(name string, port int32, tags map[string]string) (arn string) {
 	u.t.Helper()
-	in := &elb.CreateTargetGroupInput{Name: &name, Port: &port, Protocol: "TCP", TargetType: "instance", VpcId: &u.Network.VPCID}
+	in := &elb.CreateTargetGroupInput{
+		Name: &name, Port: &port, Protocol: "TCP", TargetType: "instance", VpcId: &u.Network.VPCID,
+	}
 	for key, value := range tags {
 		in.Tags = append(in.Tags, elbtypes.Tag{Key: &key, Value: &value})
 	}

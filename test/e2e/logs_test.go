@@ -62,10 +62,13 @@ func TestOneIDFollowsAChangeThroughTheLogs(t *testing.T) {
 	u.apply(balanced("web", private, tagsKey+"=team=a"))
 	u.awaitTags("web", map[string]string{"team": "a"})
 	u.eventually(func() error {
-		ids := slices.DeleteFunc(u.changeIDs("ServiceChanged", "web"), func(id string) bool { return slices.Contains(earlier, id) })
+		ids := slices.DeleteFunc(u.changeIDs("ServiceChanged", "web"), func(id string) bool {
+			return slices.Contains(earlier, id)
+		})
 		if len(ids) == 0 || ids[0] == "" {
 			return errors.New("the forwarder has logged no ID for the change")
 		}
-		return errors.Join(u.logged("loadbalancer", ids[0]), u.logged("targets", ids[0]), u.logged("securitygroups", ids[0]), u.logged("tags", ids[0]))
+		return errors.Join(u.logged("loadbalancer", ids[0]), u.logged("targets", ids[0]), u.logged("securitygroups", ids[0]),
+			u.logged("tags", ids[0]))
 	})
 }

@@ -62,7 +62,9 @@ func createEditDelete(u *user, s shape) {
 	edited := u.awaitServing("web", s.routes(u, 3))
 	u.check(same("NLB", edited.nlb().ARN, created.ARN), same("listeners", len(edited.nlb().Listeners), len(s.ports)))
 	u.eventually(func() error {
-		problems := []error{same("routes from outside the ranges", u.routesOf(edited.nlb(), netip.MustParseAddr("203.0.113.7")), nil)}
+		problems := []error{
+			same("routes from outside the ranges", u.routesOf(edited.nlb(), netip.MustParseAddr("203.0.113.7")), nil),
+		}
 		for _, group := range u.inAWS("web").TargetGroups {
 			problems = append(problems, same("delay", group.Attributes["deregistration_delay.timeout_seconds"], "45"))
 		}
@@ -111,9 +113,11 @@ func (s shape) routes(u *user, pods int) routes {
 func TestInvalidValuesAreNamedAndWriteNothing(t *testing.T) {
 	u := busy.enter(t)
 	u.apply(balanced("web", ipTargets, prefix+"scheme=public", prefix+"healthcheck-interval=1"), app("web", 2))
-	u.awaitRefusal("web", "InvalidSpec", "aws-load-balancer-scheme", `"public"`, "internet-facing", "aws-load-balancer-healthcheck-interval")
+	u.awaitRefusal("web", "InvalidSpec", "aws-load-balancer-scheme", `"public"`, "internet-facing",
+		"aws-load-balancer-healthcheck-interval")
 	u.check(u.WaitInventory(u.bounded()))
-	u.check(same("writes", u.writes(), nil), mentions(u.kubectl("describe", "service", "web"), "InvalidSpec", "aws-load-balancer-scheme"))
+	u.check(same("writes", u.writes(), nil),
+		mentions(u.kubectl("describe", "service", "web"), "InvalidSpec", "aws-load-balancer-scheme"))
 
 	u.annotate("web", private, prefix+"healthcheck-interval-")
 	u.awaitServing("web", webRoutes(u.pods("web", 2)))
@@ -176,7 +180,9 @@ func TestExamplesBecomeReadyWithHealthyTargets(t *testing.T) {
 }
 
 func (u *user) everyPortIsHealthy() error {
-	list, err := u.Kube.Client.CoreV1().Services(u.namespace).List(ctx, metav1.ListOptions{FieldSelector: "spec.type=LoadBalancer"})
+	list, err := u.Kube.Client.CoreV1().Services(u.namespace).List(ctx, metav1.ListOptions{
+		FieldSelector: "spec.type=LoadBalancer",
+	})
 	u.check(err)
 	if len(list.Items) == 0 {
 		u.t.Fatal("there is no Service of type LoadBalancer")

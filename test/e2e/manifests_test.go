@@ -23,11 +23,15 @@ const (
 )
 
 func tcp(port int32) corev1.ServicePort {
-	return corev1.ServicePort{Name: fmt.Sprint("tcp-", port), Port: port, Protocol: corev1.ProtocolTCP, TargetPort: intstr.FromInt32(podPort)}
+	return corev1.ServicePort{
+		Name: fmt.Sprint("tcp-", port), Port: port, Protocol: corev1.ProtocolTCP, TargetPort: intstr.FromInt32(podPort),
+	}
 }
 
 func udp(port int32) corev1.ServicePort {
-	return corev1.ServicePort{Name: fmt.Sprint("udp-", port), Port: port, Protocol: corev1.ProtocolUDP, TargetPort: intstr.FromInt32(podPort)}
+	return corev1.ServicePort{
+		Name: fmt.Sprint("udp-", port), Port: port, Protocol: corev1.ProtocolUDP, TargetPort: intstr.FromInt32(podPort),
+	}
 }
 
 // clusterIP selects the pods of the app with its name, on TCP ports 80 and 443.
@@ -35,7 +39,9 @@ func clusterIP(name string) *corev1.Service {
 	return &corev1.Service{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Service"},
 		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{}},
-		Spec:       corev1.ServiceSpec{Selector: map[string]string{"app": name}, Ports: []corev1.ServicePort{tcp(80), tcp(443)}},
+		Spec: corev1.ServiceSpec{
+			Selector: map[string]string{"app": name}, Ports: []corev1.ServicePort{tcp(80), tcp(443)},
+		},
 	}
 }
 
@@ -56,10 +62,11 @@ func app(name string, replicas int32) *appsv1.Deployment {
 	return &appsv1.Deployment{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"},
 		ObjectMeta: metav1.ObjectMeta{Name: name},
-		Spec: appsv1.DeploymentSpec{Replicas: &replicas, Selector: &metav1.LabelSelector{MatchLabels: labels}, Template: corev1.PodTemplateSpec{
-			ObjectMeta: metav1.ObjectMeta{Labels: labels},
-			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "nginx"}}},
-		}},
+		Spec: appsv1.DeploymentSpec{Replicas: &replicas, Selector: &metav1.LabelSelector{MatchLabels: labels},
+			Template: corev1.PodTemplateSpec{
+				ObjectMeta: metav1.ObjectMeta{Labels: labels},
+				Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "nginx"}}},
+			}},
 	}
 }
 

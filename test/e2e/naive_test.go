@@ -37,7 +37,9 @@ func TestNaiveCreateReturnsAForeignGroupWithTheSameSettings(t *testing.T) {
 func TestNaiveAddTagsRemovesNothingAndCannotSetAWSKeys(t *testing.T) {
 	sim, _, arn := naiveGroup(t)
 	add := func(key string) error {
-		_, err := sim.ELB("user", nil).AddTags(ctx, &elb.AddTagsInput{ResourceArns: []string{arn}, Tags: []elbtypes.Tag{{Key: &key, Value: new("prod")}}})
+		_, err := sim.ELB("user", nil).AddTags(ctx, &elb.AddTagsInput{
+			ResourceArns: []string{arn}, Tags: []elbtypes.Tag{{Key: &key, Value: new("prod")}},
+		})
 		return err
 	}
 	check(t, add("env"))

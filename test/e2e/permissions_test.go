@@ -14,10 +14,14 @@ var associatedBlocks = []string{"10.0.0.0/16", "100.64.0.0/16"}
 // churnVPCBlocks lists one block three times, associated once, and another as disassociated only.
 func (u *user) churnVPCBlocks() {
 	associate := func(block string) (undo func()) {
-		out, err := u.ec2.AssociateVpcCidrBlock(ctx, &ec2.AssociateVpcCidrBlockInput{VpcId: &u.Network.VPCID, CidrBlock: &block})
+		out, err := u.ec2.AssociateVpcCidrBlock(ctx, &ec2.AssociateVpcCidrBlockInput{
+			VpcId: &u.Network.VPCID, CidrBlock: &block,
+		})
 		u.check(err)
 		return func() {
-			u.ok(u.ec2.DisassociateVpcCidrBlock(ctx, &ec2.DisassociateVpcCidrBlockInput{AssociationId: out.CidrBlockAssociation.AssociationId}))
+			u.ok(u.ec2.DisassociateVpcCidrBlock(ctx, &ec2.DisassociateVpcCidrBlockInput{
+				AssociationId: out.CidrBlockAssociation.AssociationId,
+			}))
 		}
 	}
 	associate("100.64.0.0/16")()
@@ -47,7 +51,8 @@ func TestNodesAdmitEachAssociatedBlockOnce(t *testing.T) {
 	u.check(same("the NLB's groups", u.awaitNodePort(port).nlb().SecurityGroups, nil))
 	u.awaitNodesAdmit(port, associatedBlocks)
 
-	u.annotate("web", "service.beta.kubernetes.io/load-balancer-source-ranges=10.0.1.2/16, 10.0.0.0/16,192.168.1.9/24,192.168.1.0/24,192.168.1.0/24")
+	u.annotate("web", "service.beta.kubernetes.io/load-balancer-source-ranges=10.0.1.2/16, "+
+		"10.0.0.0/16,192.168.1.9/24,192.168.1.0/24,192.168.1.0/24")
 	u.awaitNodesAdmit(port, []string{"10.0.0.0/16", "192.168.1.0/24"})
 	u.awaitNodePort(port)
 
@@ -63,13 +68,16 @@ func TestNodesAdmitEachAssociatedBlockOnce(t *testing.T) {
 func TestSourceRangesThatRepeatAreMerged(t *testing.T) {
 	u := busy.enter(t)
 	service := balanced("web", ipTargets)
-	service.Spec.LoadBalancerSourceRanges = []string{"10.0.1.2/16", "10.0.0.0/16", "192.168.1.9/24", "192.168.1.0/24", "192.168.1.0/24"}
+	service.Spec.LoadBalancerSourceRanges = []string{
+		"10.0.1.2/16", "10.0.0.0/16", "192.168.1.9/24", "192.168.1.0/24", "192.168.1.0/24",
+	}
 	u.apply(service, app("web", 1))
 	group := u.awaitServing("web", webRoutes(u.pods("web", 1))).SecurityGroups[0]
 	before := u.writes()
 	u.awaitSweep("web")
 	u.check(
-		same("admitted blocks", admittedBlocks(group, 80), []string{"10.0.0.0/16", "192.168.1.0/24"}), same("writes after a sweep", u.writes(), before),
+		same("admitted blocks", admittedBlocks(group, 80), []string{"10.0.0.0/16", "192.168.1.0/24"}),
+		same("writes after a sweep", u.writes(), before),
 		u.neverRefused("InvalidParameterValue"), u.neverRefused("InvalidPermission.Duplicate"),
 	)
 }

@@ -22,7 +22,9 @@ func TestRolloutRestartAlwaysHasAHealthyTarget(t *testing.T) {
 	// Pods fail the NLB's checks until the test says, so that no lucky timing can stand in for the gate.
 	template.Annotations = map[string]string{kubelet.HealthyAnnotation: "false"}
 	template.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: names.ReadinessGate}}
-	template.Spec.Containers[0].Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: 5}}}
+	template.Spec.Containers[0].Lifecycle = &corev1.Lifecycle{
+		PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: 5}},
+	}
 	u.apply(gated)
 	u.rollOut(2)
 
@@ -37,7 +39,9 @@ func TestRolloutRestartAlwaysHasAHealthyTarget(t *testing.T) {
 func (u *user) rollOut(replicas int) (addresses []string) {
 	for range replicas {
 		pod := u.awaitUnhealthyPod()
-		if slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue }) {
+		if slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+		}) {
 			u.t.Fatalf("%s is Ready while the NLB finds it unhealthy", pod.Name)
 		}
 		u.kubectl("annotate", "pod", pod.Name, kubelet.HealthyAnnotation+"-")

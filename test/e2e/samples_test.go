@@ -38,13 +38,18 @@ func TestEverySampleRunsOnItsFunction(t *testing.T) {
 	check(t, err)
 	t.Cleanup(box.Stop)
 	s := &sampleRun{
-		user:  &user{Sandbox: box, t: t, namespace: "default", elb: elb.NewFromConfig(box.AWSConfig()), ec2: ec2.NewFromConfig(box.AWSConfig())},
+		user: &user{
+			Sandbox: box, t: t, namespace: "default", elb: elb.NewFromConfig(box.AWSConfig()),
+			ec2: ec2.NewFromConfig(box.AWSConfig()),
+		},
 		table: store.Table{API: box.Messaging.DynamoDB("user", nil), Name: box.Stack.Table, Now: time.Now},
 	}
 
 	for zone, address := range []string{"10.0.80.10", "10.0.112.10"} { // the sample's pods
 		s.ok(s.ec2.CreateNetworkInterface(ctx, &ec2.CreateNetworkInterfaceInput{
-			SubnetId: &s.Network.Zones[zone].PrivateSubnet, PrivateIpAddress: &address, Groups: []string{s.Network.NodeSecurityGroup},
+			SubnetId: &s.Network.Zones[zone].PrivateSubnet, PrivateIpAddress: &address, Groups: []string{
+				s.Network.NodeSecurityGroup,
+			},
 		}))
 	}
 	s.create()
@@ -67,7 +72,8 @@ func TestEverySampleRunsOnItsFunction(t *testing.T) {
 func (s *sampleRun) run(function, sample string) (output string, err error) {
 	file := "../../events/" + sample + ".json"
 	s.invoked = append(s.invoked, file)
-	command := exec.CommandContext(s.bounded(), filepath.Join(s.BinDir(), "nlbsync-sandbox"), "invoke", "--dir", s.Dir(), function, file)
+	command := exec.CommandContext(s.bounded(), filepath.Join(s.BinDir(), "nlbsync-sandbox"), "invoke", "--dir", s.Dir(),
+		function, file)
 	command.Env = s.Env()
 	out, err := command.CombinedOutput()
 	return string(out), err
@@ -98,7 +104,9 @@ func (s *sampleRun) awaitAnswer(matches func(events.Payload) bool) {
 func (s *sampleRun) awaitSampleServing() {
 	s.t.Helper()
 	s.eventually(func() error {
-		return same("routes", s.routesOf(s.inAWS("sample").nlb(), client), routes{"tcp/80": {"10.0.112.10:8080", "10.0.80.10:8080"}})
+		return same("routes", s.routesOf(s.inAWS("sample").nlb(), client), routes{
+			"tcp/80": {"10.0.112.10:8080", "10.0.80.10:8080"},
+		})
 	})
 }
 
@@ -108,7 +116,9 @@ func (s *sampleRun) awaitWorkersDone() {
 	s.eventually(func() error {
 		item, err := s.table.Record(ctx, sampleKey)
 		s.check(err)
-		return same("work is pending", slices.ContainsFunc(record.Workers, func(w topology.Name) bool { return item.Value.Work[w].Pending() }), false)
+		return same("work is pending", slices.ContainsFunc(record.Workers, func(w topology.Name) bool {
+			return item.Value.Work[w].Pending()
+		}), false)
 	})
 }
 

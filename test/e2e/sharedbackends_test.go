@@ -13,9 +13,11 @@ func halfAndHalf(name, scheme string) *corev1.Service {
 	service := balanced(name, scheme, prefix+"type=nlb-ip")
 	service.Spec.LoadBalancerClass = nil
 	for _, port := range []int{80, 443} {
-		service.Annotations[fmt.Sprint("service.beta.kubernetes.io/actions.TCP-", port)] = fmt.Sprintf(`{"type": "forward", "forwardConfig": {
+		service.Annotations[fmt.Sprint("service.beta.kubernetes.io/actions.TCP-", port)] = fmt.Sprintf(
+			`{"type": "forward", "forwardConfig": {
 			"baseServiceWeight": 0,
-			"targetGroups": [{"serviceName": "blue", "servicePort": %d, "weight": 50}, {"serviceName": "green", "servicePort": %[1]d, "weight": 50}],
+			"targetGroups": [{"serviceName": "blue", "servicePort": %d, "weight": 50}, {"serviceName": "green",
+			"servicePort": %[1]d, "weight": 50}],
 			"targetGroupStickinessConfig": {"enabled": true, "durationSeconds": 15}}}`, port)
 	}
 	return service
@@ -24,7 +26,8 @@ func halfAndHalf(name, scheme string) *corev1.Service {
 // AWS lets a target group serve one load balancer only, and answers TargetGroupAssociationLimit otherwise.
 func TestTwoNLBsShareWeightedBackends(t *testing.T) {
 	u := busy.enter(t)
-	u.apply(halfAndHalf("inside", private), halfAndHalf("outside", public), clusterIP("blue"), clusterIP("green"), app("blue", 1), app("green", 2))
+	u.apply(halfAndHalf("inside", private), halfAndHalf("outside", public), clusterIP("blue"), clusterIP("green"),
+		app("blue", 1), app("green", 2))
 	green := u.pods("green", 2)
 	want := webRoutes(slices.Concat(u.pods("blue", 1), green))
 	for service, scheme := range map[string]string{"inside": "internal", "outside": "internet-facing"} {

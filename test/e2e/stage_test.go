@@ -44,7 +44,9 @@ var (
 		o.Configure = func(c *config.Config, _ awssim.Network) {
 			c.Cleanup.Grace = config.Duration(3 * time.Second)
 			c.Guardrails.InternetFacingNamespaces = []string{"edge"}
-			c.Quotas = config.Quotas{TargetsPerGroup: manyEndpoints, TargetsPerZone: manyEndpoints, TargetsPerLoadBalancer: manyEndpoints}
+			c.Quotas = config.Quotas{
+				TargetsPerGroup: manyEndpoints, TargetsPerZone: manyEndpoints, TargetsPerLoadBalancer: manyEndpoints,
+			}
 		}
 	}}
 	stages = []*stage{busy, quiet}
@@ -111,7 +113,8 @@ func (s *stage) start() {
 		return
 	}
 	quotas := awssim.RaisedQuotas()
-	quotas.TargetsPerGroup, quotas.TargetsPerZone, quotas.TargetsPerLoadBalancer = manyEndpoints, manyEndpoints, manyEndpoints
+	quotas.TargetsPerGroup, quotas.TargetsPerZone, quotas.TargetsPerLoadBalancer =
+		manyEndpoints, manyEndpoints, manyEndpoints
 	s.box.AWS.SetQuotas(quotas)
 	s.box.SetInterceptor(func(_ context.Context, call simcall.Call, perform func() error) error {
 		err := perform()

@@ -14,7 +14,8 @@ import (
 	"nlbsync.dev/nlbsync/shared/names"
 )
 
-// awaitTags waits until the NLB, its two listeners and target groups, and its security group have these tags beside ours.
+// awaitTags waits until the NLB, its two listeners and target groups, and its security group have these tags beside
+// ours.
 func (u *user) awaitTags(service string, want map[string]string) {
 	u.t.Helper()
 	u.eventually(func() error {
@@ -31,9 +32,13 @@ func (u *user) awaitTags(service string, want map[string]string) {
 func (u *user) tagByHand(id, key, value string) {
 	u.t.Helper()
 	if strings.HasPrefix(id, "arn:") {
-		u.ok(u.elb.AddTags(ctx, &elb.AddTagsInput{ResourceArns: []string{id}, Tags: []elbtypes.Tag{{Key: &key, Value: &value}}}))
+		u.ok(u.elb.AddTags(ctx, &elb.AddTagsInput{
+			ResourceArns: []string{id}, Tags: []elbtypes.Tag{{Key: &key, Value: &value}},
+		}))
 	} else {
-		u.ok(u.ec2.CreateTags(ctx, &ec2.CreateTagsInput{Resources: []string{id}, Tags: []ec2types.Tag{{Key: &key, Value: &value}}}))
+		u.ok(u.ec2.CreateTags(ctx, &ec2.CreateTagsInput{
+			Resources: []string{id}, Tags: []ec2types.Tag{{Key: &key, Value: &value}},
+		}))
 	}
 }
 

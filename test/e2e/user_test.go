@@ -51,7 +51,8 @@ func newUser(t *testing.T, s *stage) *user {
 }
 
 func (u *user) createNamespace() {
-	u.ok(u.Kube.Client.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: u.namespace}}, metav1.CreateOptions{}))
+	u.ok(u.Kube.Client.CoreV1().Namespaces().Create(ctx,
+		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: u.namespace}}, metav1.CreateOptions{}))
 }
 
 // leave holds every test to two promises: no drift is claimed without cause, and deletion leaves nothing.
@@ -144,7 +145,8 @@ func hostname(service *corev1.Service) string {
 
 func isReady(service *corev1.Service) error {
 	if condition := readiness(service); condition.Status != metav1.ConditionTrue || hostname(service) == "" {
-		return fmt.Errorf("%s has Ready=%s (%s: %s) and the hostname %q", service.Name, condition.Status, condition.Reason, condition.Message, hostname(service))
+		return fmt.Errorf("%s has Ready=%s (%s: %s) and the hostname %q", service.Name, condition.Status, condition.Reason,
+			condition.Message, hostname(service))
 	}
 	return nil
 }
@@ -154,13 +156,16 @@ func (u *user) awaitRefusal(service, reason string, parts ...string) {
 	u.t.Helper()
 	u.eventually(func() error {
 		condition := readiness(u.service(service))
-		return errors.Join(same("Ready", string(condition.Status)+" "+condition.Reason, "False "+reason), mentions(condition.Message, parts...))
+		return errors.Join(same("Ready", string(condition.Status)+" "+condition.Reason, "False "+reason),
+			mentions(condition.Message, parts...))
 	})
 }
 
 func (u *user) events() []corev1.Event {
 	u.t.Helper()
-	list, err := u.Kube.Client.CoreV1().Events(u.namespace).List(ctx, metav1.ListOptions{FieldSelector: "involvedObject.kind=Service"})
+	list, err := u.Kube.Client.CoreV1().Events(u.namespace).List(ctx, metav1.ListOptions{
+		FieldSelector: "involvedObject.kind=Service",
+	})
 	u.check(err)
 	return list.Items
 }

@@ -65,7 +65,9 @@ func revokeAll(w *World, rogue cloud.Clients, groupID string) {
 func switchToAnEmptyGroup(w *World, rogue cloud.Clients) {
 	listener, _ := w.Listener("web", 80)
 	w.Must(cloud.Send(background, rogue.ELB.ModifyListener, &elb.ModifyListenerInput{
-		ListenerArn: &listener.ARN, DefaultActions: []elbtypes.Action{{Type: elbtypes.ActionTypeEnumForward, TargetGroupArn: spareGroup(w, nil)}},
+		ListenerArn: &listener.ARN, DefaultActions: []elbtypes.Action{
+			{Type: elbtypes.ActionTypeEnumForward, TargetGroupArn: spareGroup(w, nil)},
+		},
 	}))
 }
 
@@ -104,7 +106,9 @@ func replaceWith(w *World, annotations Annotations) {
 
 var everyone = ec2types.IpPermission{IpRanges: []ec2types.IpRange{{CidrIp: new("0.0.0.0/0")}}}
 
-func admit(w *World, clients cloud.Clients, group string, port int32, peer ec2types.IpPermission, tags map[string]string) {
+func admit(
+	w *World, clients cloud.Clients, group string, port int32, peer ec2types.IpPermission, tags map[string]string,
+) {
 	peer.IpProtocol, peer.FromPort, peer.ToPort = new("tcp"), &port, &port
 	input := &ec2.AuthorizeSecurityGroupIngressInput{GroupId: &group, IpPermissions: []ec2types.IpPermission{peer}}
 	if tags != nil {
@@ -138,18 +142,28 @@ var sabotages = []struct {
 	{"switching to an empty group", "make before break", switchToAnEmptyGroup},
 	{"leaving the healthy group a trickle", "make before break", func(w *World, rogue cloud.Clients) {
 		listener, groups := w.Listener("web", 80)
-		weights := []elbtypes.TargetGroupTuple{{TargetGroupArn: &groups[0].ARN, Weight: aws.Int32(1)}, {TargetGroupArn: spareGroup(w, nil), Weight: aws.Int32(999)}}
+		weights := []elbtypes.TargetGroupTuple{
+			{TargetGroupArn: &groups[0].ARN, Weight: aws.Int32(1)}, {TargetGroupArn: spareGroup(w, nil), Weight: aws.Int32(999)},
+		}
 		w.Must(cloud.Send(background, rogue.ELB.ModifyListener, &elb.ModifyListenerInput{
-			ListenerArn:    &listener.ARN,
-			DefaultActions: []elbtypes.Action{{Type: elbtypes.ActionTypeEnumForward, ForwardConfig: &elbtypes.ForwardActionConfig{TargetGroups: weights}}},
+			ListenerArn: &listener.ARN,
+			DefaultActions: []elbtypes.Action{
+				{Type: elbtypes.ActionTypeEnumForward, ForwardConfig: &elbtypes.ForwardActionConfig{TargetGroups: weights}},
+			},
 		}))
 	}},
 	{"checking health on a closed port", "make before break", func(w *World, rogue cloud.Clients) {
 		_, groups := w.Listener("web", 80)
-		w.Must(cloud.Send(background, rogue.ELB.ModifyTargetGroup, &elb.ModifyTargetGroupInput{TargetGroupArn: &groups[0].ARN, HealthCheckPort: aws.String("8099")}))
+		w.Must(cloud.Send(background, rogue.ELB.ModifyTargetGroup, &elb.ModifyTargetGroupInput{
+			TargetGroupArn: &groups[0].ARN, HealthCheckPort: aws.String("8099"),
+		}))
 	}},
-	{"revoking a node rule", "make before break", func(w *World, rogue cloud.Clients) { revokeAll(w, rogue, w.Network.NodeSecurityGroup) }},
-	{"revoking a client rule", "make before break", func(w *World, rogue cloud.Clients) { revokeAll(w, rogue, w.Owned("web").SecurityGroups[0].ID) }},
+	{"revoking a node rule", "make before break", func(w *World, rogue cloud.Clients) {
+		revokeAll(w, rogue, w.Network.NodeSecurityGroup)
+	}},
+	{"revoking a client rule", "make before break", func(w *World, rogue cloud.Clients) {
+		revokeAll(w, rogue, w.Owned("web").SecurityGroups[0].ID)
+	}},
 	{"removing another's tag", "only what is ours", func(w *World, rogue cloud.Clients) {
 		arn := w.Balancer("web").ARN
 		w.Foreign(func() { w.Must(cloud.Clients{ELB: w.ELB}.SetTags(background, arn, map[string]string{"theirs": "1"})) })
@@ -203,18 +217,21 @@ var sabotages = []struct {
 	{"opening the nodes", "the nodes admit", func(w *World, rogue cloud.Clients) {
 		admit(w, rogue, w.Network.NodeSecurityGroup, 8080, everyone, nil)
 	}},
-	{"opening the nodes wider than a load balancer without groups", "the nodes admit", func(w *World, rogue cloud.Clients) {
-		replaceWith(w, Annotations{"disable-nlb-sg": "true"})
-		admit(w, rogue, w.Network.NodeSecurityGroup, 8080, everyone, nil)
-	}},
+	{"opening the nodes wider than a load balancer without groups", "the nodes admit",
+		func(w *World, rogue cloud.Clients) {
+			replaceWith(w, Annotations{"disable-nlb-sg": "true"})
+			admit(w, rogue, w.Network.NodeSecurityGroup, 8080, everyone, nil)
+		}},
 	{"staying open", "once settled, doubt never exposes: web admits", func(w *World, _ cloud.Clients) {
-		admit(w, cloud.Clients{EC2: w.EC2}, w.Owned("web").SecurityGroups[0].ID, 80, everyone, w.Stack().Owner(Key("web")).Tags())
+		admit(w, cloud.Clients{EC2: w.EC2}, w.Owned("web").SecurityGroups[0].ID, 80, everyone,
+			w.Stack().Owner(Key("web")).Tags())
 	}},
-	{"keeping an unused port open on the nodes", "once settled, doubt never exposes: the nodes", func(w *World, _ cloud.Clients) {
-		replaceWith(w, Annotations{"disable-nlb-sg": "true"})
-		clients := ec2types.IpPermission{IpRanges: []ec2types.IpRange{{CidrIp: new("10.0.0.0/8")}}}
-		admit(w, cloud.Clients{EC2: w.EC2}, w.Network.NodeSecurityGroup, 22, clients, w.Stack().Owner("").Tags())
-	}},
+	{"keeping an unused port open on the nodes", "once settled, doubt never exposes: the nodes",
+		func(w *World, _ cloud.Clients) {
+			replaceWith(w, Annotations{"disable-nlb-sg": "true"})
+			clients := ec2types.IpPermission{IpRanges: []ec2types.IpRange{{CidrIp: new("10.0.0.0/8")}}}
+			admit(w, cloud.Clients{EC2: w.EC2}, w.Network.NodeSecurityGroup, 22, clients, w.Stack().Owner("").Tags())
+		}},
 	{"going public", "doubt never exposes", goPublic},
 	{"going public after a public period", "doubt never exposes", func(w *World, rogue cloud.Clients) {
 		replaceWith(w, Annotations{"scheme": "internet-facing"})
@@ -225,7 +242,9 @@ var sabotages = []struct {
 		replaceWith(w, Annotations{"scheme": "internet-facing"})
 		w.Annotate("web", Annotations{"scheme": "internal"})
 		// The checker has seen the edit, and the forwarder never does.
-		w.Kube.EditService(Key("web"), func(s *corev1.Service) { SetAnnotations(s, Annotations{"scheme": "internet-facing"}) })
+		w.Kube.EditService(Key("web"), func(s *corev1.Service) {
+			SetAnnotations(s, Annotations{"scheme": "internet-facing"})
+		})
 	}},
 	{"dropping old targets early, on the record's word", "make before break", func(w *World, rogue cloud.Clients) {
 		w.Edit("web", func(service *corev1.Service) { service.Spec.Selector["app"] = "nothing" })
@@ -276,7 +295,8 @@ var sabotages = []struct {
 
 func spareGroup(w *World, tags map[string]string) *string {
 	out, err := w.ELB.CreateTargetGroup(background, &elb.CreateTargetGroupInput{
-		Name: aws.String("spare"), Protocol: elbtypes.ProtocolEnumTcp, Port: aws.Int32(80), VpcId: &w.Network.VPCID, Tags: cloud.ELBTags(tags),
+		Name: aws.String("spare"), Protocol: elbtypes.ProtocolEnumTcp, Port: aws.Int32(80), VpcId: &w.Network.VPCID,
+		Tags: cloud.ELBTags(tags),
 	})
 	w.Must(err)
 	return out.TargetGroups[0].TargetGroupArn
@@ -405,7 +425,8 @@ func TestTheCheckerJudgesAWriteByWhatItsPassHadRead(t *testing.T) {
 		caught        string
 		excused       int
 	}{
-		{"a port that has come back", store(moveTo(81)), func(w *World) { w.Edit("web", moveTo(80)) }, deleteTheListener, "", 1},
+		{"a port that has come back", store(moveTo(81)), func(w *World) { w.Edit("web", moveTo(80)) },
+			deleteTheListener, "", 1},
 		{"a port that both versions have", store(open), restrict, deleteTheListener, "make before break", 0},
 		{"the other pod ends after the read", nothing, secondPodEnds, dropFirstPod, "", 1},
 		{"the other pod ends before it", secondPodEnds, nothing, dropFirstPod, "make before break", 0},
@@ -415,7 +436,8 @@ func TestTheCheckerJudgesAWriteByWhatItsPassHadRead(t *testing.T) {
 		{"the other rule goes after the read", secondRule, revokeSecondRule, revokeOurs, "", 1},
 		{"a later read shows that it has gone", secondRule, revokeSecondRule, readAndRevoke, "make before break", 0},
 		{"a Service that was open when read", store(open), restrict, openTo(everyone), "", 0},
-		{"a Service that has opened since", nothing, func(w *World) { w.Edit("web", open) }, openTo(everyone), "never exposes", 0},
+		{"a Service that has opened since", nothing, func(w *World) { w.Edit("web", open) }, openTo(everyone),
+			"never exposes", 0},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			var w *World
@@ -429,7 +451,8 @@ func TestTheCheckerJudgesAWriteByWhatItsPassHadRead(t *testing.T) {
 				})
 				w.Run(time.Minute)
 			})
-			if !strings.Contains(failure, test.caught) || test.caught == "" && failure != "" || w.Excused[Overtaken] != test.excused {
+			if !strings.Contains(failure, test.caught) || test.caught == "" && failure != "" ||
+				w.Excused[Overtaken] != test.excused {
 				t.Errorf("want %q and %d excused, got %q and %v", test.caught, test.excused, failure, w.Excused)
 			}
 		})

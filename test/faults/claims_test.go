@@ -138,7 +138,10 @@ func TestNoRuleIsRevokedWhereverTheTableIsLost(t *testing.T) {
 func TestASlowWriterSparesARuleThatWasClaimedMeanwhile(t *testing.T) {
 	t.Run("from the shared group", func(t *testing.T) { claimDuringASlowPass(t, ip) })
 	t.Run("from the VPC", func(t *testing.T) {
-		claimDuringASlowPass(t, Annotations{"nlb-target-type": "ip", "disable-nlb-sg": "true", "healthcheck-port": "8081", "target-group-attributes": "preserve_client_ip.enabled=true"})
+		claimDuringASlowPass(t, Annotations{
+			"nlb-target-type": "ip", "disable-nlb-sg": "true", "healthcheck-port": "8081",
+			"target-group-attributes": "preserve_client_ip.enabled=true",
+		})
 	})
 }
 

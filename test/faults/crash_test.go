@@ -51,7 +51,8 @@ func (s scenario) crashPoints(t *testing.T) (calls []simcall.Call, end []string)
 		}
 		return NoFault
 	}
-	for tries := 0; tries < 2 || w.Busy() != "" || fmt.Sprint(w.Describe()) != fmt.Sprint(end) || w.Service("web") != nil && w.Record("web").Resources.Applied == ""; tries++ {
+	for tries := 0; tries < 2 || w.Busy() != "" || fmt.Sprint(w.Describe()) != fmt.Sprint(end) ||
+		w.Service("web") != nil && w.Record("web").Resources.Applied == ""; tries++ {
 		if w.Run(5 * time.Second); tries > 200 {
 			break // Finish says why
 		}
@@ -76,7 +77,8 @@ func TestEveryCrashPoint(t *testing.T) {
 						continue
 					}
 					runs++
-					s.crash(labelled{t, fmt.Sprintf("call %d, %s by %s, %s", point, call.Action, call.Caller, fault)}, point, fault, end)
+					s.crash(labelled{t, fmt.Sprintf("call %d, %s by %s, %s", point, call.Action, call.Caller, fault)},
+						point, fault, end)
 				}
 			}
 			t.Logf("%d calls, %d runs", len(calls), runs)

@@ -167,7 +167,10 @@ func TestABadMessageHoldsUpNoOther(t *testing.T) {
 	keepEvents(w, &sent)
 	w.Apply(NewService("first", nil, TCP(80, 8080)))
 	w.Settle()
-	bad := []string{"{", `{"detail-type":"Surprise"}`, strings.Replace(sent[0], `"schema":1`, `"schema":2`, 1), strings.ReplaceAll(sent[0], Cluster, "other")}
+	bad := []string{
+		"{", `{"detail-type":"Surprise"}`, strings.Replace(sent[0], `"schema":1`, `"schema":2`, 1),
+		strings.ReplaceAll(sent[0], Cluster, "other"),
+	}
 	for _, body := range bad {
 		redeliver(w, topology.LoadBalancer, body)
 	}
@@ -175,7 +178,8 @@ func TestABadMessageHoldsUpNoOther(t *testing.T) {
 	w.Run(30 * time.Second)
 	w.MustBeReady("second")
 	w.Run((topology.MaxReceiveCount + 1) * topology.VisibilityTimeout)
-	if dead := w.Messages.Messages(topology.DeadLetterQueue(topology.Queue(Cluster, topology.LoadBalancer))); len(dead) != len(bad) {
+	if dead := w.Messages.Messages(topology.DeadLetterQueue(topology.Queue(Cluster, topology.LoadBalancer))); len(
+		dead) != len(bad) {
 		t.Errorf("%d dead letters, want %d", len(dead), len(bad))
 	}
 }

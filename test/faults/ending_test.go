@@ -72,7 +72,8 @@ func (h *history) mend(service *corev1.Service) {
 		SetAnnotations(service, Annotations{"healthcheck-port": ""})
 	}
 	// kube-proxy cannot read the proxy header on an HTTP check.
-	proxied := stated(service, "proxy-protocol") != "" || strings.Contains(stated(service, "target-group-attributes"), "proxy")
+	proxied := stated(service, "proxy-protocol") != "" ||
+		strings.Contains(stated(service, "target-group-attributes"), "proxy")
 	if proxied && stated(service, "healthcheck-port") == "10256" && stated(service, "nlb-target-type") != "ip" {
 		SetAnnotations(service, Annotations{"healthcheck-protocol": ""})
 	}

@@ -47,19 +47,24 @@ type history struct {
 
 func drawAccount(t *rapid.T) awssim.Options {
 	flip := func(name string) bool { return rapid.Bool().Draw(t, name) }
-	account := awssim.Options{Delays: ShortDelays(), Throttle: flip("rate limits"), PageLimit: rapid.SampledFrom([]int{0, 0, 2}).Draw(t, "page limit")}
+	account := awssim.Options{
+		Delays: ShortDelays(), Throttle: flip("rate limits"), PageLimit: rapid.SampledFrom([]int{0, 0, 2}).Draw(t,
+			"page limit"),
+	}
 	account.Delays.ReadLag = rapid.SampledFrom([]time.Duration{0, 0, time.Second, 10 * time.Second}).Draw(t, "read lag")
 	account.SlowVerdicts = flip("slow verdicts")
 	account.StaleReads = rapid.SampledFrom([]time.Duration{0, 0, 2 * time.Second, 15 * time.Second}).Draw(t, "stale reads")
 	account.Unsure = awssim.Unsure{
 		RepeatTags:               awssim.RepeatTags(rapid.IntRange(0, 2).Draw(t, "repeat tags")),
-		RepeatIgnoresHealthCheck: flip("repeat ignores health check"), DeleteAbsentGroupFails: flip("delete absent group fails"),
-		RemoveTagsTakesSeveral: flip("remove tags takes several"), DescribeSkipsAbsent: flip("describe skips absent"),
+		RepeatIgnoresHealthCheck: flip("repeat ignores health check"),
+		DeleteAbsentGroupFails:   flip("delete absent group fails"),
+		RemoveTagsTakesSeveral:   flip("remove tags takes several"), DescribeSkipsAbsent: flip("describe skips absent"),
 		WeightZeroUnused: flip("weight zero unused"), TimeoutMustBeBelowInterval: flip("timeout below interval"),
 		AuthorizeHalfApplies: flip("authorize half applies"), ThrottlingException: flip("throttling code"),
 		ListedDefaultStays: flip("listed default stays"),
 		DrainingCounts:     flip("draining counts"), WeightZeroSparesDNS: flip("weight zero spares DNS"),
-		AbsentResourceSkipsIAM: flip("absent skips IAM"), GroupsPerAction: rapid.SampledFrom([]int{5, 5, 5, 5, 5, 1}).Draw(t, "groups per action"),
+		AbsentResourceSkipsIAM: flip("absent skips IAM"), GroupsPerAction: rapid.SampledFrom([]int{5, 5, 5, 5, 5, 1}).Draw(t,
+			"groups per action"),
 	}
 	return account
 }
@@ -70,7 +75,8 @@ func drawChaos(t *rapid.T) Chaos {
 	}
 	return Chaos{
 		Drop: level("drop", 0.2), Repeat: level("repeat", 0.3), Delay: level("delay", 0.3), Stall: level("stall", 0.03),
-		Kill: level("kill", 0.01), LoseReply: level("lose reply", 0.02), ServerError: level("server error", 0.02), Throttle: level("throttle", 0.04),
+		Kill: level("kill", 0.01), LoseReply: level("lose reply", 0.02), ServerError: level("server error", 0.02),
+		Throttle: level("throttle", 0.04),
 	}
 }
 

@@ -42,7 +42,9 @@ func countCalls(w *World, action string) int {
 func secondNodeGroup(w *World) string {
 	second, err := w.EC2.CreateSecurityGroup(background, &ec2.CreateSecurityGroupInput{
 		GroupName: aws.String("second"), Description: aws.String("second"), VpcId: &w.Network.VPCID,
-		TagSpecifications: cloud.EC2TagSpecs(ec2types.ResourceTypeSecurityGroup, map[string]string{"kubernetes.io/cluster/" + Cluster: "owned"}),
+		TagSpecifications: cloud.EC2TagSpecs(ec2types.ResourceTypeSecurityGroup, map[string]string{
+			"kubernetes.io/cluster/" + Cluster: "owned",
+		}),
 	})
 	w.Must(err)
 	return *second.GroupId

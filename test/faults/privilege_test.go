@@ -26,7 +26,9 @@ import (
 // standInVPC is replaced in the template by each World's own, since a synth takes seconds.
 const standInVPC = "vpc-0123456789abcdef0"
 
-var template = sync.OnceValues(func() ([]byte, error) { return stacktest.Template(stack.DefaultProps(Cluster, standInVPC)) })
+var template = sync.OnceValues(func() ([]byte, error) {
+	return stacktest.Template(stack.DefaultProps(Cluster, standInVPC))
+})
 
 // evaluators holds one for each account, which follows from the seed.
 var evaluators sync.Map
@@ -48,10 +50,11 @@ func guarded(t TB, options Options) *World {
 func newEvaluator(w *World) *policy.Evaluator {
 	synthesized, err := template()
 	w.Must(err)
-	evaluator, err := policy.FromTemplate([]byte(strings.ReplaceAll(string(synthesized), standInVPC, w.Network.VPCID)), policy.Scope{
-		Partition: "aws", Region: w.AWS.Region(), Account: w.AWS.Account(), Cluster: Cluster,
-		VPC: w.Network.VPCID, SharedSecurityGroup: w.Network.SharedSecurityGroup, Table: w.Config.Table,
-	})
+	evaluator, err := policy.FromTemplate([]byte(strings.ReplaceAll(string(synthesized), standInVPC, w.Network.VPCID)),
+		policy.Scope{
+			Partition: "aws", Region: w.AWS.Region(), Account: w.AWS.Account(), Cluster: Cluster,
+			VPC: w.Network.VPCID, SharedSecurityGroup: w.Network.SharedSecurityGroup, Table: w.Config.Table,
+		})
 	w.Must(err)
 	return evaluator
 }
@@ -119,9 +122,12 @@ func tourSettings(w *World) {
 	}
 	w.Apply(NewService("web", ip, TCP(80, 8080), TCP(443, 8443)))
 	for _, annotations := range []Annotations{
-		{"minimum-load-balancer-capacity": "CapacityUnits=3000", "attributes": "load_balancing.cross_zone.enabled=true", "additional-resource-tags": "a=1"},
-		{"minimum-load-balancer-capacity": "", "listener-attributes.TCP-80": "tcp.idle_timeout.seconds=400", "proxy-protocol": "*"},
-		{"ssl-cert": Certificate(1) + "," + Certificate(2), "ssl-ports": "443", "additional-resource-tags": "", "ip-address-type": "dualstack"},
+		{"minimum-load-balancer-capacity": "CapacityUnits=3000", "attributes": "load_balancing.cross_zone.enabled=true",
+			"additional-resource-tags": "a=1"},
+		{"minimum-load-balancer-capacity": "", "listener-attributes.TCP-80": "tcp.idle_timeout.seconds=400",
+			"proxy-protocol": "*"},
+		{"ssl-cert": Certificate(1) + "," + Certificate(2), "ssl-ports": "443", "additional-resource-tags": "",
+			"ip-address-type": "dualstack"},
 		{"ssl-cert": Certificate(1), "inbound-sg-rules-on-private-link-traffic": "off", "listener-attributes.TCP-80": ""},
 		{"security-group-prefix-lists": awssim.CloudFrontPrefixList, "/load-balancer-source-ranges": "10.0.0.0/8"},
 		{"security-group-prefix-lists": "", "subnets": w.Network.Zones[0].PrivateSubnet, "ssl-cert": "", "ssl-ports": ""},
@@ -140,7 +146,9 @@ func tourNetwork(w *World) {
 	for _, zone := range w.Network.Zones {
 		w.Must(cloud.Clients{EC2: w.EC2}.RemoveTags(ctx, zone.PrivateSubnet, []string{"kubernetes.io/role/internal-elb"}))
 	}
-	extra, err := w.EC2.CreateSecurityGroup(ctx, &ec2.CreateSecurityGroupInput{GroupName: aws.String("extra"), Description: aws.String("extra"), VpcId: &w.Network.VPCID})
+	extra, err := w.EC2.CreateSecurityGroup(ctx, &ec2.CreateSecurityGroupInput{
+		GroupName: aws.String("extra"), Description: aws.String("extra"), VpcId: &w.Network.VPCID,
+	})
 	w.Must(err)
 	node := w.AddNode(w.Network.NodeSecurityGroup, *extra.GroupId)
 	w.AddPod(Pod{App: "plain", Node: node.Name})
@@ -155,15 +163,21 @@ func tourNetwork(w *World) {
 	}))
 
 	_, groups := w.Listener("plain", 80)
-	w.Must(cloud.Send(ctx, w.ELB.DeregisterTargets, &elb.DeregisterTargetsInput{TargetGroupArn: &groups[0].ARN, Targets: Described(groups[0].Targets)}))
+	w.Must(cloud.Send(ctx, w.ELB.DeregisterTargets, &elb.DeregisterTargetsInput{
+		TargetGroupArn: &groups[0].ARN, Targets: Described(groups[0].Targets),
+	}))
 	w.Run(2 * time.Minute)
 
-	link, err := w.EC2.CreateVpcEndpointServiceConfiguration(ctx, &ec2.CreateVpcEndpointServiceConfigurationInput{NetworkLoadBalancerArns: []string{w.Balancer("plain").ARN}})
+	link, err := w.EC2.CreateVpcEndpointServiceConfiguration(ctx, &ec2.CreateVpcEndpointServiceConfigurationInput{
+		NetworkLoadBalancerArns: []string{w.Balancer("plain").ARN},
+	})
 	w.Must(err)
 	w.Delete("plain")
 	w.Settle()
 	w.MustSay("plain", "DeletionBlocked")
-	_, err = w.EC2.DeleteVpcEndpointServiceConfigurations(ctx, &ec2.DeleteVpcEndpointServiceConfigurationsInput{ServiceIds: []string{*link.ServiceConfiguration.ServiceId}})
+	_, err = w.EC2.DeleteVpcEndpointServiceConfigurations(ctx, &ec2.DeleteVpcEndpointServiceConfigurationsInput{
+		ServiceIds: []string{*link.ServiceConfiguration.ServiceId},
+	})
 	w.Must(err)
 	w.Run(w.Config.Timing.SlowRetry.Std())
 }

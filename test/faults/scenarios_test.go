@@ -54,26 +54,38 @@ func edit(change func(*corev1.ServiceSpec)) func(*World) {
 
 var scenarios = []scenario{
 	{name: "create", absent: true, change: func(w *World) {
-		w.Apply(NewService("web", Annotations{"nlb-target-type": "ip", "additional-resource-tags": "a=1", "proxy-protocol": "*"}, TCP(80, 8080)))
+		w.Apply(NewService("web",
+			Annotations{"nlb-target-type": "ip", "additional-resource-tags": "a=1", "proxy-protocol": "*"}, TCP(80, 8080)))
 	}},
 	{name: "delete", start: ip, change: func(w *World) { w.Delete("web") }},
-	{name: "target port", undoable: true, start: ip, change: edit(func(spec *corev1.ServiceSpec) { spec.Ports[0].TargetPort = intstr.FromInt32(8081) })},
+	{name: "target port", undoable: true, start: ip, change: edit(func(spec *corev1.ServiceSpec) {
+		spec.Ports[0].TargetPort = intstr.FromInt32(8081)
+	})},
 	{name: "node port", undoable: true, change: edit(func(spec *corev1.ServiceSpec) { spec.Ports[0].NodePort = 31999 })},
 	{name: "target type", undoable: true, change: annotate(ip)},
-	{name: "protocol", undoable: true, start: ip, change: edit(func(spec *corev1.ServiceSpec) { spec.Ports = append(spec.Ports, UDP(80, 8080)) })},
-	{name: "check of UDP pods", start: ip, change: edit(func(spec *corev1.ServiceSpec) { spec.Ports = []corev1.ServicePort{UDP(53, 5353)} })},
+	{name: "protocol", undoable: true, start: ip, change: edit(func(spec *corev1.ServiceSpec) {
+		spec.Ports = append(spec.Ports, UDP(80, 8080))
+	})},
+	{name: "check of UDP pods", start: ip, change: edit(func(spec *corev1.ServiceSpec) {
+		spec.Ports = []corev1.ServicePort{UDP(53, 5353)}
+	})},
 	{name: "proxy protocol under Local", change: func(w *World) {
 		w.Annotate("web", Annotations{"proxy-protocol": "*"})
 		edit(func(spec *corev1.ServiceSpec) { spec.ExternalTrafficPolicy, spec.HealthCheckNodePort = "Local", 31998 })(w)
 	}},
-	{name: "tls", undoable: true, start: ip, change: annotate(Annotations{"ssl-cert": Certificate(1) + "," + Certificate(2)})},
+	{name: "tls", undoable: true, start: ip,
+		change: annotate(Annotations{"ssl-cert": Certificate(1) + "," + Certificate(2)})},
 	{name: "certificates", undoable: true,
 		start:  Annotations{"nlb-target-type": "ip", "ssl-cert": Certificate(1) + "," + Certificate(2)},
 		change: annotate(Annotations{"ssl-cert": Certificate(2) + "," + Certificate(3)})},
 	{name: "access logs", undoable: true,
-		start:  Annotations{"access-log-enabled": "true", "access-log-s3-bucket-name": "logs", "access-log-s3-bucket-prefix": "web"},
+		start: Annotations{
+			"access-log-enabled": "true", "access-log-s3-bucket-name": "logs", "access-log-s3-bucket-prefix": "web",
+		},
 		change: annotate(Annotations{"access-log-enabled": "false"})},
-	{name: "selector", undoable: true, start: ip, change: edit(func(spec *corev1.ServiceSpec) { spec.Selector["app"] = "green" })},
+	{name: "selector", undoable: true, start: ip, change: edit(func(spec *corev1.ServiceSpec) {
+		spec.Selector["app"] = "green"
+	})},
 	{name: "selector at the quota", undoable: true, start: ip, quota: 3, change: func(w *World) {
 		node := w.Pods("web")[0].Node
 		w.AddPod(Pod{App: "next", Node: node})
@@ -82,9 +94,13 @@ var scenarios = []scenario{
 	}},
 	{name: "target port at the quota", undoable: true, start: ip, quota: 2,
 		change: edit(func(spec *corev1.ServiceSpec) { spec.Ports[0].TargetPort = intstr.FromInt32(8081) })},
-	{name: "traffic policy", undoable: true, change: edit(func(spec *corev1.ServiceSpec) { spec.ExternalTrafficPolicy, spec.HealthCheckNodePort = "Local", 31998 })},
+	{name: "traffic policy", undoable: true, change: edit(func(spec *corev1.ServiceSpec) {
+		spec.ExternalTrafficPolicy, spec.HealthCheckNodePort = "Local", 31998
+	})},
 	{name: "health check", undoable: true, start: ip, change: annotate(Annotations{"healthcheck-port": "8008"})},
-	{name: "target port with a check elsewhere", undoable: true, start: Annotations{"nlb-target-type": "ip", "healthcheck-port": "8008"},
+	{name: "target port with a check elsewhere", undoable: true, start: Annotations{
+		"nlb-target-type": "ip", "healthcheck-port": "8008",
+	},
 		change: edit(func(spec *corev1.ServiceSpec) { spec.Ports[0].TargetPort = intstr.FromInt32(8081) })},
 	{name: "weights", undoable: true, start: Annotations{"nlb-target-type": "ip", "/actions.TCP-80": Weights(0, 100, 0)},
 		change: annotate(Annotations{"/actions.TCP-80": Weights(0, 0, 100)})},
@@ -112,14 +128,21 @@ var scenarios = []scenario{
 		input.TagSpecifications = cloud.EC2TagSpecs("security-group-rule", map[string]string{"nlbsync.dev/cluster": Cluster})
 		w.Must(cloud.Send(context.Background(), w.EC2.AuthorizeSecurityGroupIngress, &input))
 	}},
-	{name: "client address preservation", undoable: true, start: Annotations{"nlb-target-type": "ip", "disable-nlb-sg": "true"},
+	{name: "client address preservation", undoable: true, start: Annotations{
+		"nlb-target-type": "ip", "disable-nlb-sg": "true",
+	},
 		change: annotate(Annotations{"target-group-attributes": "preserve_client_ip.enabled=true"})},
 	{name: "end of client address preservation", undoable: true,
-		start:  Annotations{"nlb-target-type": "ip", "disable-nlb-sg": "true", "target-group-attributes": "preserve_client_ip.enabled=true"},
+		start: Annotations{
+			"nlb-target-type": "ip", "disable-nlb-sg": "true", "target-group-attributes": "preserve_client_ip.enabled=true",
+		},
 		change: annotate(Annotations{"target-group-attributes": ""})},
-	{name: "tags and attributes", undoable: true, start: Annotations{"additional-resource-tags": "a=1,b=2", "attributes": "load_balancing.cross_zone.enabled=true"},
+	{name: "tags and attributes", undoable: true, start: Annotations{
+		"additional-resource-tags": "a=1,b=2", "attributes": "load_balancing.cross_zone.enabled=true",
+	},
 		change: annotate(Annotations{"additional-resource-tags": "b=3,c=4", "attributes": "", "proxy-protocol": "*"})},
-	{name: "replacement", undoable: true, start: ip, change: annotate(Annotations{"scheme": "internet-facing", "nlbsync.dev/allow-replacement": "true"})},
+	{name: "replacement", undoable: true, start: ip,
+		change: annotate(Annotations{"scheme": "internet-facing", "nlbsync.dev/allow-replacement": "true"})},
 	{name: "zones", undoable: true, change: func(w *World) {
 		w.Edit("web", func(service *corev1.Service) { w.PlaceIn(service, 0, 1) })
 	}},
@@ -132,7 +155,9 @@ var scenarios = []scenario{
 		w.MustBeReady("web")
 		edit(func(spec *corev1.ServiceSpec) { spec.Ports = append(spec.Ports, UDP(53, 5353)) })(w)
 	}},
-	{name: "end of source NAT", start: Annotations{"ip-address-type": "dualstack", "enable-prefix-for-ipv6-source-nat": "on"},
+	{name: "end of source NAT", start: Annotations{
+		"ip-address-type": "dualstack", "enable-prefix-for-ipv6-source-nat": "on",
+	},
 		change: annotate(Annotations{"ip-address-type": "", "enable-prefix-for-ipv6-source-nat": ""})},
 	{name: "dropped tls policy", undoable: true,
 		start:  Annotations{"ssl-cert": Certificate(1), "ssl-negotiation-policy": "ELBSecurityPolicy-2016-08"},
@@ -188,7 +213,9 @@ func addForeigners(w *World) {
 		w.Must(cloud.Send(context.Background(), w.EC2.AuthorizeSecurityGroupIngress, &ec2.AuthorizeSecurityGroupIngressInput{
 			GroupId: &w.Network.NodeSecurityGroup,
 			IpPermissions: []ec2types.IpPermission{{
-				IpProtocol: aws.String("-1"), IpRanges: []ec2types.IpRange{{CidrIp: aws.String("172.31.0.0/16"), Description: aws.String("nlbsync " + Cluster)}},
+				IpProtocol: aws.String("-1"), IpRanges: []ec2types.IpRange{
+					{CidrIp: aws.String("172.31.0.0/16"), Description: aws.String("nlbsync " + Cluster)},
+				},
 			}},
 		}))
 	})

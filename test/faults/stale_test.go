@@ -105,8 +105,13 @@ func TestPodsThatComeAndGoWithinAStaleRead(t *testing.T) {
 }
 
 func TestAnEditUndoneAfterAnUnansweredWrite(t *testing.T) {
-	s := scenario{change: annotate(Annotations{"healthcheck-interval": "20", "additional-resource-tags": "a=1", "/load-balancer-source-ranges": "10.0.0.0/8"})}
-	for _, action := range []string{"ModifyTargetGroup", "AddTags", "AuthorizeSecurityGroupIngress", "RevokeSecurityGroupIngress"} {
+	s := scenario{
+		change: annotate(Annotations{
+			"healthcheck-interval": "20", "additional-resource-tags": "a=1", "/load-balancer-source-ranges": "10.0.0.0/8",
+		}),
+	}
+	for _, action := range []string{"ModifyTargetGroup", "AddTags", "AuthorizeSecurityGroupIngress",
+		"RevokeSecurityGroupIngress"} {
 		for seed := range uint64(staleSeeds) {
 			w, before := s.beginLagging(labelled{t, action}, seed)
 			lost := false
@@ -131,7 +136,9 @@ func TestStaleReadsAreNotDrift(t *testing.T) {
 	w := serving(t, Options{AWS: lagging, Metrics: &metrics}, ip)
 	for round := range 20 {
 		w.Scale("web", 2+round%2)
-		w.Annotate("web", Annotations{"additional-resource-tags": fmt.Sprint("round=", round), "healthcheck-interval": fmt.Sprint(20 + round)})
+		w.Annotate("web", Annotations{
+			"additional-resource-tags": fmt.Sprint("round=", round), "healthcheck-interval": fmt.Sprint(20 + round),
+		})
 		w.Run(5 * time.Second)
 		w.Messages.Tick(Cluster)
 		w.Run(time.Minute)
@@ -179,7 +186,8 @@ func withNodeRulesHeldUp(t *testing.T, seed uint64) *World {
 	w.Run(lagging.StaleReads)
 	w.Scale("web", 2)
 	w.Chaos.At = func(call simcall.Call) Fault {
-		if grant, ok := call.Input.(*ec2.AuthorizeSecurityGroupIngressInput); ok && *grant.GroupId == w.Network.NodeSecurityGroup {
+		if grant, ok := call.Input.(*ec2.AuthorizeSecurityGroupIngressInput); ok &&
+			*grant.GroupId == w.Network.NodeSecurityGroup {
 			return Throttle
 		}
 		return NoFault

@@ -53,7 +53,9 @@ var wrongPorts = []string{fmt.Sprint(DeadPort), "htpp"}
 func (h *history) mistypePort() {
 	name, port := h.drawName(), rapid.SampledFrom(wrongPorts).Draw(h.T, "wrong port")
 	if rapid.IntRange(0, 2).Draw(h.T, "in the health check") == 2 {
-		h.edit(name, func(service *corev1.Service) { SetAnnotations(service, Annotations{"healthcheck-port": wrongPorts[0]}) })
+		h.edit(name, func(service *corev1.Service) {
+			SetAnnotations(service, Annotations{"healthcheck-port": wrongPorts[0]})
+		})
 		return
 	}
 	h.edit(name, func(service *corev1.Service) { service.Spec.Ports[0].TargetPort = intstr.Parse(port) })
@@ -64,7 +66,9 @@ func (h *history) undoEdit() {
 	service, before := h.w.Service(h.edited), h.previous[h.edited]
 	if service != nil && service.DeletionTimestamp == nil && service.UID == before.UID {
 		h.previous[h.edited] = service
-		h.w.Edit(h.edited, func(service *corev1.Service) { service.Annotations, service.Spec = before.Annotations, before.Spec })
+		h.w.Edit(h.edited, func(service *corev1.Service) {
+			service.Annotations, service.Spec = before.Annotations, before.Spec
+		})
 	}
 }
 
@@ -86,7 +90,8 @@ func (h *history) deleteService() {
 func (h *history) churnPods() {
 	app := rapid.SampledFrom(Apps).Draw(h.T, "app")
 	pods := h.w.Pods(app)
-	switch change := rapid.SampledFrom([]string{"add", "add gated", "remove", "terminate", "unready", "broken"}).Draw(h.T, "pod change"); {
+	switch change := rapid.SampledFrom([]string{"add", "add gated", "remove", "terminate", "unready", "broken"}).Draw(h.T,
+		"pod change"); {
 	case len(pods) == 0 || change == "add" || change == "add gated":
 		h.w.AddPod(Pod{App: app, Gated: change == "add gated"})
 	case change == "remove":
@@ -117,7 +122,9 @@ func (h *history) churnNodes() {
 func (h *history) disturb() {
 	name := h.drawName()
 	service := h.w.Service(name)
-	switch rapid.SampledFrom([]string{"restart", "deposed leader", "empty table", "invalid", "pause", "foreign tag", "no leader", "no consent"}).Draw(h.T, "disturbance") {
+	switch rapid.SampledFrom(
+		[]string{"restart", "deposed leader", "empty table", "invalid", "pause", "foreign tag", "no leader",
+			"no consent"}).Draw(h.T, "disturbance") {
 	case "restart":
 		h.deposed = h.w.RestartForwarder()
 	case "no leader":
@@ -147,7 +154,9 @@ func (h *history) disturb() {
 		for _, balancer := range h.w.Owned(name).LoadBalancers {
 			h.w.Foreign(func() {
 				// A new load balancer may not be visible yet, and then there is no tag to keep.
-				_, _ = h.w.ELB.AddTags(context.Background(), &elb.AddTagsInput{ResourceArns: []string{balancer.ARN}, Tags: cloud.ELBTags(map[string]string{"cost-centre": "7"})})
+				_, _ = h.w.ELB.AddTags(context.Background(), &elb.AddTagsInput{
+					ResourceArns: []string{balancer.ARN}, Tags: cloud.ELBTags(map[string]string{"cost-centre": "7"}),
+				})
 			})
 		}
 	}

@@ -38,8 +38,10 @@ func servingFromFirstZone(t *testing.T, annotations Annotations) *World {
 
 func mustBeInZones(t *testing.T, w *World, count int) {
 	t.Helper()
-	if subnets := w.Balancer("web").Subnets; len(subnets) != count || len(w.Paths("web", 80, "tcp")) == 0 || len(w.Excused) > 0 {
-		t.Fatalf("want %d zones and a path; got %v, paths %v, exceptions %v", count, subnets, w.Paths("web", 80, "tcp"), w.Excused)
+	if subnets := w.Balancer("web").Subnets; len(subnets) != count || len(w.Paths("web", 80, "tcp")) == 0 ||
+		len(w.Excused) > 0 {
+		t.Fatalf("want %d zones and a path; got %v, paths %v, exceptions %v", count, subnets,
+			w.Paths("web", 80, "tcp"), w.Excused)
 	}
 }
 
@@ -102,7 +104,9 @@ func usersGroup(w *World) (arn *string) {
 	w.Kube.DeleteNode(node.Name)
 	w.Foreign(func() {
 		arn = spareGroup(w, map[string]string{"nlbsync.dev/allow/" + Cluster: Namespace})
-		w.Must(cloud.Send(background, w.ELB.RegisterTargets, &elb.RegisterTargetsInput{TargetGroupArn: arn, Targets: Described([]awssim.Target{{ID: node.ID, Port: 10256}})}))
+		w.Must(cloud.Send(background, w.ELB.RegisterTargets, &elb.RegisterTargetsInput{
+			TargetGroupArn: arn, Targets: Described([]awssim.Target{{ID: node.ID, Port: 10256}}),
+		}))
 		w.Must(cloud.Send(background, w.EC2.AuthorizeSecurityGroupIngress, &ec2.AuthorizeSecurityGroupIngressInput{
 			GroupId: &w.Network.NodeSecurityGroup, IpProtocol: new("-1"), CidrIp: new("10.0.0.0/8"),
 		}))
@@ -114,7 +118,8 @@ func TestAZoneStaysForTargetsThatAreNotOurs(t *testing.T) {
 	for port, use := range map[string]func(w *World, group *string){
 		"port 80": func(w *World, group *string) {
 			w.Annotate("web", Annotations{"/actions.TCP-80": fmt.Sprintf(
-				`{"type":"forward","forwardConfig":{"baseServiceWeight":0,"targetGroups":[{"targetGroupARN":%q,"weight":1}]}}`, *group)})
+				`{"type":"forward","forwardConfig":{"baseServiceWeight":0,"targetGroups":[{"targetGroupARN":%q,"weight":1}]}}`,
+				*group)})
 		},
 		"port 81": func(w *World, group *string) { w.Foreign(func() { listenByHand(w, 81, group) }) },
 	} {
@@ -158,7 +163,8 @@ func TestAZoneStaysUntilANewHealthCheckHasSpoken(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := guarded(t, Options{Sweep: true, AWS: awssim.Options{SlowVerdicts: true}})
 			w.AddPod(Pod{App: "web", Node: nodeIn(w, 0)})
-			w.Apply(NewService("web", Annotations{"healthcheck-interval": "60", "healthcheck-unhealthy-threshold": "8"}, TCP(80, 8080)))
+			w.Apply(NewService("web", Annotations{"healthcheck-interval": "60", "healthcheck-unhealthy-threshold": "8"},
+				TCP(80, 8080)))
 			w.Settle()
 			w.Chaos.At = func(call simcall.Call) Fault {
 				if call.Action == "ModifyTargetGroup" {

@@ -74,7 +74,8 @@ func (w *World) describeRules(group awssim.SecurityGroup, onlyOurs bool) (lines 
 }
 
 func (w *World) describeRule(rule awssim.Rule) string {
-	peer := strings.Replace(cmp.Or(rule.CIDR, rule.PrefixListID, rule.SourceGroupID), w.Network.SharedSecurityGroup, "shared", 1)
+	peer := strings.Replace(cmp.Or(rule.CIDR, rule.PrefixListID, rule.SourceGroupID),
+		w.Network.SharedSecurityGroup, "shared", 1)
 	return fmt.Sprintf("%s %d-%d from %s", rule.Protocol, rule.FromPort, rule.ToPort, peer)
 }
 
@@ -85,7 +86,8 @@ func (w *World) Record(service string) *record.Record {
 	return item.Value
 }
 
-// IsAbsent reports whether an ARN is that of a load balancer, listener, target group or security group that does not exist.
+// IsAbsent reports whether an ARN is that of a load balancer, listener, target group or security group that does
+// not exist.
 func (w *World) IsAbsent(arn string) bool {
 	id := arn
 	if _, groupID, isGroup := strings.Cut(arn, ":security-group/"); isGroup {
@@ -127,7 +129,8 @@ func (w *World) Describe() (lines []string) {
 		if !w.whole[g.ARN] {
 			_, role, _ := strings.Cut(g.Tags[names.TagRole], " ")
 			groups[g.ARN] = fmt.Sprint(role, " ", g.Protocol, " ", g.TargetType, " ", g.IPAddressType)
-			lines = append(lines, fmt.Sprint(g.Tags[names.TagService], " group ", groups[g.ARN], " port ", g.Port, g.HealthCheck, g.Attributes, w.describeTargets(g), w.describeTags(g.ARN, g.Tags)))
+			lines = append(lines, fmt.Sprint(g.Tags[names.TagService], " group ", groups[g.ARN], " port ", g.Port, g.HealthCheck,
+				g.Attributes, w.describeTargets(g), w.describeTags(g.ARN, g.Tags)))
 		}
 	}
 	for _, b := range ours.LoadBalancers {
@@ -151,21 +154,25 @@ func (w *World) describeBalancer(b awssim.LoadBalancer, groups map[string]string
 		delete(b.Attributes, "access_logs.s3.bucket")
 		delete(b.Attributes, "access_logs.s3.prefix")
 	}
-	lines := []string{fmt.Sprint(service, " balancer ", b.Scheme, " ", b.IPAddressType, b.SourceNAT, b.Subnets, len(b.SecurityGroups),
-		slices.Contains(b.SecurityGroups, w.Network.SharedSecurityGroup), cmp.Or(b.EnforceOnPrivateLink, "on"), b.CapacityUnits, b.Attributes, w.describeTags(b.ARN, b.Tags))}
+	lines := []string{fmt.Sprint(service, " balancer ", b.Scheme, " ", b.IPAddressType, b.SourceNAT, b.Subnets,
+		len(b.SecurityGroups),
+		slices.Contains(b.SecurityGroups, w.Network.SharedSecurityGroup), cmp.Or(b.EnforceOnPrivateLink,
+			"on"), b.CapacityUnits, b.Attributes, w.describeTags(b.ARN, b.Tags))}
 	for _, l := range b.Listeners {
 		if w.whole[l.ARN] {
 			continue
 		}
 		var forwards []string
 		for _, forward := range l.Forwards {
-			forwards = append(forwards, fmt.Sprint(cmp.Or(groups[forward.TargetGroupARN], forward.TargetGroupARN), " weight ", forward.Weight))
+			forwards = append(forwards,
+				fmt.Sprint(cmp.Or(groups[forward.TargetGroupARN], forward.TargetGroupARN), " weight ", forward.Weight))
 		}
 		slices.Sort(forwards)
 		if w.options.AWS.Unsure.ListedDefaultStays && slices.Equal(l.Certificates, []string{l.DefaultCertificate}) {
 			l.Certificates = nil
 		}
-		lines = append(lines, fmt.Sprint(service, " listener ", l.Port, " ", l.Protocol, " ", l.DefaultCertificate, l.Certificates, l.SSLPolicy, l.ALPNPolicy,
+		lines = append(lines, fmt.Sprint(service, " listener ", l.Port, " ", l.Protocol, " ", l.DefaultCertificate,
+			l.Certificates, l.SSLPolicy, l.ALPNPolicy,
 			forwards, l.Sticky, l.Attributes, w.describeTags(l.ARN, l.Tags)))
 	}
 	return lines
@@ -179,7 +186,8 @@ func (w *World) describeTargets(group awssim.TargetGroup) (list []string) {
 		} else if node := w.byInstance[target.ID]; node != nil {
 			name = node.Name
 		}
-		if target.State != "draining" && !slices.Contains(w.protected[group.ARN], fmt.Sprint("target ", target.ID, ":", target.Port)) {
+		if target.State != "draining" &&
+			!slices.Contains(w.protected[group.ARN], fmt.Sprint("target ", target.ID, ":", target.Port)) {
 			list = append(list, fmt.Sprint(name, ":", target.Port))
 		}
 	}
@@ -190,7 +198,8 @@ func (w *World) describeTargets(group awssim.TargetGroup) (list []string) {
 func (w *World) describeTags(id string, tags map[string]string) map[string]string {
 	tags = maps.Clone(tags)
 	maps.DeleteFunc(tags, func(key, value string) bool {
-		return key == names.TagRole || key == names.TagClusterUID && value == w.clusterUID || slices.Contains(w.protected[id], "tag "+key+"="+value)
+		return key == names.TagRole || key == names.TagClusterUID && value == w.clusterUID ||
+			slices.Contains(w.protected[id], "tag "+key+"="+value)
 	})
 	return tags
 }

@@ -26,13 +26,17 @@ var drifts = map[string]func(ctx context.Context, w *World, ours awssim.Snapshot
 	},
 	"change a health check": func(ctx context.Context, w *World, ours awssim.Snapshot) {
 		if group, found := pickOne(w, ours.TargetGroups); found {
-			_, _ = w.ELB.ModifyTargetGroup(ctx, &elb.ModifyTargetGroupInput{TargetGroupArn: &group.ARN, HealthyThresholdCount: aws.Int32(7)})
+			_, _ = w.ELB.ModifyTargetGroup(ctx, &elb.ModifyTargetGroupInput{
+				TargetGroupArn: &group.ARN, HealthyThresholdCount: aws.Int32(7),
+			})
 		}
 	},
 	"reset an attribute": func(ctx context.Context, w *World, ours awssim.Snapshot) {
 		if group, found := pickOne(w, ours.TargetGroups); found {
 			_, _ = w.ELB.ModifyTargetGroupAttributes(ctx, &elb.ModifyTargetGroupAttributesInput{
-				TargetGroupArn: &group.ARN, Attributes: []types.TargetGroupAttribute{{Key: new("proxy_protocol_v2.enabled"), Value: new("false")}},
+				TargetGroupArn: &group.ARN, Attributes: []types.TargetGroupAttribute{
+					{Key: new("proxy_protocol_v2.enabled"), Value: new("false")},
+				},
 			})
 		}
 	},
@@ -44,11 +48,14 @@ var drifts = map[string]func(ctx context.Context, w *World, ours awssim.Snapshot
 	"admit everyone": func(ctx context.Context, w *World, ours awssim.Snapshot) {
 		if group, found := pickOne(w, ours.SecurityGroups); found {
 			_, _ = w.EC2.AuthorizeSecurityGroupIngress(ctx, &ec2.AuthorizeSecurityGroupIngressInput{
-				GroupId: &group.ID, IpProtocol: new("tcp"), FromPort: aws.Int32(80), ToPort: aws.Int32(80), CidrIp: new("0.0.0.0/0"),
+				GroupId: &group.ID, IpProtocol: new("tcp"), FromPort: aws.Int32(80), ToPort: aws.Int32(
+					80), CidrIp: new("0.0.0.0/0"),
 			})
 		}
 	},
-	"revoke a client rule": func(ctx context.Context, w *World, ours awssim.Snapshot) { revokeOne(ctx, w, ours.SecurityGroups) },
+	"revoke a client rule": func(ctx context.Context, w *World, ours awssim.Snapshot) {
+		revokeOne(ctx, w, ours.SecurityGroups)
+	},
 	"revoke any rule": func(ctx context.Context, w *World, _ awssim.Snapshot) {
 		revokeOne(ctx, w, w.AWS.Snapshot().SecurityGroups)
 	},
@@ -57,7 +64,9 @@ var drifts = map[string]func(ctx context.Context, w *World, ours awssim.Snapshot
 		if listener, found := pickOne(w, balancer.Listeners); found {
 			_, _ = w.ELB.DeleteListener(ctx, &elb.DeleteListenerInput{ListenerArn: &listener.ARN})
 			w.Run(ShortDelays().GroupInUseLinger)
-			_, _ = w.ELB.DeleteTargetGroup(ctx, &elb.DeleteTargetGroupInput{TargetGroupArn: &listener.Forwards[0].TargetGroupARN})
+			_, _ = w.ELB.DeleteTargetGroup(ctx, &elb.DeleteTargetGroupInput{
+				TargetGroupArn: &listener.Forwards[0].TargetGroupARN,
+			})
 		}
 	},
 	"delete a load balancer": func(ctx context.Context, w *World, ours awssim.Snapshot) {
@@ -102,7 +111,9 @@ func revokeOne(ctx context.Context, w *World, groups []awssim.SecurityGroup) {
 func (w *World) DeregisterByHand(group string, target awssim.Target) {
 	input := &elb.DeregisterTargetsInput{TargetGroupArn: &group, Targets: Described([]awssim.Target{target})}
 	if cloud.Send(context.Background(), w.ELB.DeregisterTargets, input) == nil {
-		w.deregistered = append(w.deregistered, awssim.Path{TargetGroupARN: group, TargetID: target.ID, TargetPort: target.Port})
+		w.deregistered = append(w.deregistered, awssim.Path{
+			TargetGroupARN: group, TargetID: target.ID, TargetPort: target.Port,
+		})
 	}
 }
 
@@ -118,7 +129,8 @@ func (w *World) RevokeByHand(groupID string, port int32) {
 }
 
 func (w *World) revoke(ctx context.Context, chosen revocation) {
-	if cloud.Send(ctx, w.EC2.RevokeSecurityGroupIngress, &ec2.RevokeSecurityGroupIngressInput{GroupId: &chosen.group, SecurityGroupRuleIds: []string{chosen.rule.ID}}) == nil {
+	if cloud.Send(ctx, w.EC2.RevokeSecurityGroupIngress,
+		&ec2.RevokeSecurityGroupIngressInput{GroupId: &chosen.group, SecurityGroupRuleIds: []string{chosen.rule.ID}}) == nil {
 		w.revoked = append(w.revoked, chosen)
 	}
 }

@@ -79,7 +79,8 @@ func (w *World) forbidsOverlap(input *elb.ModifyListenerInput, port workingPort)
 	}
 	groups := slices.DeleteFunc(all, func(g awssim.TargetGroup) bool { return !slices.Contains(arns, g.ARN) })
 	for _, group := range groups {
-		if group.IPAddressType != groups[0].IPAddressType || group.Protocol != groups[0].Protocol && (standsAlone(group) || standsAlone(groups[0])) {
+		if group.IPAddressType != groups[0].IPAddressType || group.Protocol != groups[0].Protocol &&
+			(standsAlone(group) || standsAlone(groups[0])) {
 			return true
 		}
 		// A TLS listener takes no TCP_UDP group, and a TCP_UDP listener no other.
@@ -98,7 +99,9 @@ func standsAlone(group awssim.TargetGroup) bool {
 // forbidsTwin reports whether AWS would refuse a copy of the group beside it.
 func (w *World) forbidsTwin(arn string, port workingPort) bool {
 	snapshot := w.AWS.Snapshot()
-	twin := snapshot.TargetGroups[slices.IndexFunc(snapshot.TargetGroups, func(g awssim.TargetGroup) bool { return g.ARN == arn })]
+	twin := snapshot.TargetGroups[slices.IndexFunc(snapshot.TargetGroups, func(g awssim.TargetGroup) bool {
+		return g.ARN == arn
+	})]
 	twin.ARN, twin.LoadBalancerARN = "twin", ""
 	for _, balancer := range snapshot.LoadBalancers {
 		for _, listener := range balancer.Listeners {
@@ -108,7 +111,8 @@ func (w *World) forbidsTwin(arn string, port workingPort) bool {
 			}
 		}
 	}
-	return strings.Contains(twin.Protocol, "QUIC") || w.passesTargetQuota(append(snapshot.TargetGroups, twin), []string{twin.ARN}, port)
+	return strings.Contains(twin.Protocol, "QUIC") ||
+		w.passesTargetQuota(append(snapshot.TargetGroups, twin), []string{twin.ARN}, port)
 }
 
 // failsNewCheck tells a check that the serving targets do not answer from one that the rules do not let through.
@@ -126,7 +130,8 @@ func (w *World) failsNewCheck(input *elb.ModifyTargetGroupInput, port workingPor
 func (w *World) isHealthyButDead(port workingPort) bool {
 	balancer := w.arns[w.Hostname(port.service)]
 	return slices.ContainsFunc(w.AWS.Snapshot().TargetGroups, func(group awssim.TargetGroup) bool {
-		return group.HealthCheck.Port != "traffic-port" && w.AWS.Share(balancer, port.number, group.ARN) >= w.leastShare(port.service, port.number) &&
+		return group.HealthCheck.Port != "traffic-port" &&
+			w.AWS.Share(balancer, port.number, group.ARN) >= w.leastShare(port.service, port.number) &&
 			slices.ContainsFunc(group.Targets, func(target awssim.Target) bool {
 				return target.State == "healthy" && !w.probe(awssim.Probe{TargetID: target.ID, Port: target.Port})
 			})

@@ -40,15 +40,18 @@ func ManyRanges(count int) []string {
 
 // sourceRanges have two ports fill a security group exactly, at a quota of 20 rules and at AWS's 60.
 var sourceRanges = [][]string{
-	nil, {"10.0.0.0/8"}, {"10.0.200.1/24", "192.168.0.0/16"}, {"10.0.0.0/8", "2001:db8::/32"}, ManyRanges(10), ManyRanges(30),
+	nil, {"10.0.0.0/8"}, {"10.0.200.1/24", "192.168.0.0/16"}, {"10.0.0.0/8", "2001:db8::/32"}, ManyRanges(10),
+	ManyRanges(30),
 }
 
 func isIPv6(block string) bool { return strings.Contains(block, ":") }
 
-// Weights is an action that splits a port between the Service's own pods and the backends "blue" and "green", on their port 80.
+// Weights is an action that splits a port between the Service's own pods and the backends "blue" and "green", on
+// their port 80.
 func Weights(base, blue, green int) string {
 	return fmt.Sprintf(`{"type":"forward","forwardConfig":{"baseServiceWeight":%d,"targetGroups":[`+
-		`{"serviceName":"blue","servicePort":80,"weight":%d},{"serviceName":"green","servicePort":80,"weight":%d}]}}`, base, blue, green)
+		`{"serviceName":"blue","servicePort":80,"weight":%d},{"serviceName":"green","servicePort":80,"weight":%d}]}}`,
+		base, blue, green)
 }
 
 // Apps are those that DrawEdit's selectors and weights name. AddBackends gives them pods.
@@ -59,7 +62,8 @@ func (w *World) AddBackends() {
 	for _, app := range Apps {
 		w.Scale(app, 2)
 		backend := NewBackend(app, TCP(80, 8080))
-		backend.Spec.Type, backend.Spec.ExternalTrafficPolicy = corev1.ServiceTypeNodePort, corev1.ServiceExternalTrafficPolicyCluster
+		backend.Spec.Type, backend.Spec.ExternalTrafficPolicy =
+			corev1.ServiceTypeNodePort, corev1.ServiceExternalTrafficPolicyCluster
 		w.Apply(backend)
 	}
 }
@@ -70,22 +74,25 @@ var choices = map[string][]string{
 	"scheme":                   {"internal", "internet-facing", ""},
 	"additional-resource-tags": {"", "team=a,env=stage,group=tmp", "team=a,env=prod", "owner=b"},
 	"target-group-attributes":  {"", "deregistration_delay.timeout_seconds=5", "proxy_protocol_v2.enabled=true"},
-	"attributes":               {"", "load_balancing.cross_zone.enabled=true", "access_logs.s3.enabled=true,access_logs.s3.bucket=logs"},
-	"healthcheck-interval":     {"", "20"},
-	"healthcheck-protocol":     {"", "HTTP"},
-	"proxy-protocol":           {"", "*"},
-	"ssl-cert":                 {"", certificates(1), certificates(1, 2), certificates(2, 1), certificates(1, 3), certificates(3)},
-	"backend-protocol":         {"", "ssl"},
-	"disable-nlb-sg":           {"", "", "true"},
-	"security-groups":          {"", UsersGroup},
-	"ip-address-type":          {"", "dualstack"},
-	"healthcheck-port":         {"", "traffic-port", "10256"},
-	"ssl-negotiation-policy":   {"", "ELBSecurityPolicy-TLS13-1-2-2021-06"},
-	"target-node-labels":       {"", corev1.LabelTopologyZone + "=us-east-1b"},
+	"attributes": {"", "load_balancing.cross_zone.enabled=true",
+		"access_logs.s3.enabled=true,access_logs.s3.bucket=logs"},
+	"healthcheck-interval": {"", "20"},
+	"healthcheck-protocol": {"", "HTTP"},
+	"proxy-protocol":       {"", "*"},
+	"ssl-cert": {"", certificates(1), certificates(1, 2), certificates(2, 1), certificates(1, 3),
+		certificates(3)},
+	"backend-protocol":       {"", "ssl"},
+	"disable-nlb-sg":         {"", "", "true"},
+	"security-groups":        {"", UsersGroup},
+	"ip-address-type":        {"", "dualstack"},
+	"healthcheck-port":       {"", "traffic-port", "10256"},
+	"ssl-negotiation-policy": {"", "ELBSecurityPolicy-TLS13-1-2-2021-06"},
+	"target-node-labels":     {"", corev1.LabelTopologyZone + "=us-east-1b"},
 
 	"listener-attributes.TCP-80": {"", "tcp.idle_timeout.seconds=400"},
 	"target-group-attributes.80": {"", "preserve_client_ip.enabled=true", "preserve_client_ip.enabled=false"},
-	"/actions.TCP-80":            {"", Weights(0, 50, 50), Weights(0, 100, 0), Weights(0, 0, 100), Weights(90, 10, 0), Weights(0, 999, 5)},
+	"/actions.TCP-80": {"", Weights(0, 50, 50), Weights(0, 100, 0), Weights(0, 0, 100), Weights(90, 10, 0),
+		Weights(0, 999, 5)},
 }
 
 var portSets = [][]corev1.ServicePort{
@@ -103,7 +110,9 @@ func DrawService(t *rapid.T, w *World, name string) *corev1.Service {
 		"manage-backend-security-group-rules": "true",
 	}, TCP(80, 8080))
 	service.Spec.Selector["app"] = Apps[0]
-	SetAnnotations(service, Annotations{"nlb-target-type": rapid.SampledFrom(choices["nlb-target-type"]).Draw(t, "target type")})
+	SetAnnotations(service, Annotations{
+		"nlb-target-type": rapid.SampledFrom(choices["nlb-target-type"]).Draw(t, "target type"),
+	})
 	for range rapid.IntRange(0, 4).Draw(t, "settings") {
 		DrawEdit(t, w, service)
 	}
@@ -128,14 +137,17 @@ func DrawEdit(t *rapid.T, w *World, service *corev1.Service) {
 	case "selector":
 		spec.Selector = map[string]string{"app": rapid.SampledFrom(Apps).Draw(t, field)}
 	case "traffic policy":
-		spec.ExternalTrafficPolicy = rapid.SampledFrom([]corev1.ServiceExternalTrafficPolicy{"Cluster", "Local"}).Draw(t, field)
+		spec.ExternalTrafficPolicy = rapid.SampledFrom([]corev1.ServiceExternalTrafficPolicy{"Cluster", "Local"}).Draw(t,
+			field)
 	case "source ranges":
 		spec.LoadBalancerSourceRanges = rapid.SampledFrom(sourceRanges).Draw(t, field)
 		if slices.ContainsFunc(spec.LoadBalancerSourceRanges, isIPv6) {
 			SetAnnotations(service, Annotations{"ip-address-type": "dualstack"})
 		}
 	case "prefix list":
-		SetAnnotations(service, Annotations{"security-group-prefix-lists": rapid.SampledFrom([]string{w.usersList, ""}).Draw(t, field)})
+		SetAnnotations(service, Annotations{
+			"security-group-prefix-lists": rapid.SampledFrom([]string{w.usersList, ""}).Draw(t, field),
+		})
 	case "ingress controller":
 		spec.ExternalTrafficPolicy = corev1.ServiceExternalTrafficPolicyLocal
 		SetAnnotations(service, Annotations{"nlb-target-type": "instance", "proxy-protocol": "*"})
@@ -165,7 +177,8 @@ func (w *World) PlaceIn(service *corev1.Service, zones ...int) {
 func (w *World) makeValid(service *corev1.Service) {
 	var zones []int
 	for number, zone := range w.Network.Zones {
-		if subnets := annotation(service, "subnets"); strings.Contains(subnets, zone.PublicSubnet) || strings.Contains(subnets, zone.PrivateSubnet) {
+		if subnets := annotation(service, "subnets"); strings.Contains(subnets, zone.PublicSubnet) ||
+			strings.Contains(subnets, zone.PrivateSubnet) {
 			zones = append(zones, number)
 		}
 	}
@@ -177,7 +190,9 @@ func (w *World) makeValid(service *corev1.Service) {
 	}
 	drop("listener-attributes.TCP-80", annotation(service, "ssl-cert") != "")
 	drop("security-groups", annotation(service, "disable-nlb-sg") != "")
-	drop("ip-address-type", slices.ContainsFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.Protocol == corev1.ProtocolUDP }))
+	drop("ip-address-type", slices.ContainsFunc(service.Spec.Ports, func(p corev1.ServicePort) bool {
+		return p.Protocol == corev1.ProtocolUDP
+	}))
 	drop("/actions.TCP-80", w.options.AWS.Unsure.GroupsPerAction == 1)
 	if annotation(service, "ip-address-type") == "" {
 		service.Spec.LoadBalancerSourceRanges = slices.DeleteFunc(slices.Clone(service.Spec.LoadBalancerSourceRanges), isIPv6)
@@ -199,7 +214,9 @@ func (w *World) AddUsersGroup() {
 	w.Must(err)
 	w.usersList = *list.PrefixList.PrefixListId
 	w.Foreign(func() {
-		group, err := w.EC2.CreateSecurityGroup(ctx, &ec2.CreateSecurityGroupInput{GroupName: new(UsersGroup), Description: new(UsersGroup), VpcId: &w.Network.VPCID})
+		group, err := w.EC2.CreateSecurityGroup(ctx, &ec2.CreateSecurityGroupInput{
+			GroupName: new(UsersGroup), Description: new(UsersGroup), VpcId: &w.Network.VPCID,
+		})
 		w.Must(err)
 		w.Must(cloud.Send(ctx, w.EC2.AuthorizeSecurityGroupIngress, &ec2.AuthorizeSecurityGroupIngressInput{
 			GroupId: group.GroupId, IpProtocol: new("-1"), CidrIp: new("10.0.0.0/8"),

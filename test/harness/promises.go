@@ -84,7 +84,8 @@ func (w *World) Checked(_ context.Context, call simcall.Call, perform func() err
 			w.Excused[excuse]++
 			w.log.Info("cut", "function", call.Caller, "action", call.Action, "service", port.service, "excuse", excuse)
 		} else {
-			w.Violate("make before break: %s by %s cut the last path of %s port %d/%s, which led to %v", call.Action, call.Caller, port.service, port.number, port.protocol, port.paths)
+			w.Violate("make before break: %s by %s cut the last path of %s port %d/%s, which led to %v", call.Action,
+				call.Caller, port.service, port.number, port.protocol, port.paths)
 		}
 	}
 	return err

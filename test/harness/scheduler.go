@@ -120,16 +120,21 @@ func (w *World) nextAction() (at time.Time, act func()) {
 }
 
 func (w *World) receive(caller, queue string, count int) []sqstypes.Message {
-	out, err := w.Messages.SQS(caller, w.pollerWatch(caller)).ReceiveMessage(context.Background(), &sqs.ReceiveMessageInput{
-		QueueUrl: &queue, MaxNumberOfMessages: int32(count),
-		MessageSystemAttributeNames: []sqstypes.MessageSystemAttributeName{sqstypes.MessageSystemAttributeNameApproximateReceiveCount},
-	})
+	out, err := w.Messages.SQS(caller, w.pollerWatch(caller)).ReceiveMessage(context.Background(),
+		&sqs.ReceiveMessageInput{
+			QueueUrl: &queue, MaxNumberOfMessages: int32(count),
+			MessageSystemAttributeNames: []sqstypes.MessageSystemAttributeName{
+				sqstypes.MessageSystemAttributeNameApproximateReceiveCount,
+			},
+		})
 	w.Must(err)
 	return out.Messages
 }
 
 func (w *World) acknowledge(caller, queue string, message sqstypes.Message) {
-	_, err := w.Messages.SQS(caller, w.pollerWatch(caller)).DeleteMessage(context.Background(), &sqs.DeleteMessageInput{QueueUrl: &queue, ReceiptHandle: message.ReceiptHandle})
+	_, err := w.Messages.SQS(caller, w.pollerWatch(caller)).DeleteMessage(context.Background(), &sqs.DeleteMessageInput{
+		QueueUrl: &queue, ReceiptHandle: message.ReceiptHandle,
+	})
 	w.Must(err)
 }
 
@@ -160,12 +165,16 @@ func (w *World) invoke(function topology.Function) {
 	}
 	var batch lambdaevents.SQSEvent
 	for _, message := range messages {
-		batch.Records = append(batch.Records, lambdaevents.SQSMessage{MessageId: *message.MessageId, Body: *message.Body, Attributes: message.Attributes})
+		batch.Records = append(batch.Records, lambdaevents.SQSMessage{
+			MessageId: *message.MessageId, Body: *message.Body, Attributes: message.Attributes,
+		})
 	}
 	run := &invocation{function: function.Name, began: w.now, ready: w.now.Add(w.latency("lambda"))}
 	env, seen := w.newView(string(function.Name), w.intercept)
 	run.seen = seen
-	ctx := cloud.WithTimeLeft(context.Background(), func() time.Duration { return run.began.Add(topology.Timeout).Sub(w.now) })
+	ctx := cloud.WithTimeLeft(context.Background(), func() time.Duration {
+		return run.began.Add(topology.Timeout).Sub(w.now)
+	})
 	run.resume, run.stop = iter.Pull(func(yield func(struct{}) bool) {
 		defer func() {
 			if cause := recover(); cause != nil && cause != errKilled { //nolint:errorlint // the very value that was thrown
@@ -175,7 +184,9 @@ func (w *World) invoke(function topology.Function) {
 		run.yield = yield
 		response := runner.Handler{Env: env, Worker: workers[function.Name]}.HandleBatch(ctx, batch)
 		for _, message := range messages {
-			failed := slices.Contains(response.BatchItemFailures, lambdaevents.SQSBatchItemFailure{ItemIdentifier: *message.MessageId})
+			failed := slices.Contains(response.BatchItemFailures, lambdaevents.SQSBatchItemFailure{
+				ItemIdentifier: *message.MessageId,
+			})
 			if !failed && !w.happens(w.Chaos.Repeat/4) {
 				w.acknowledge(string(function.Name), queue, message)
 			}

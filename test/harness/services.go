@@ -35,12 +35,18 @@ func Key(name string) events.Key { return events.KeyOf(Namespace, name) }
 
 // TCP is a Service port.
 func TCP(port, target int32) corev1.ServicePort {
-	return corev1.ServicePort{Name: "tcp-" + strconv.Itoa(int(port)), Protocol: corev1.ProtocolTCP, Port: port, TargetPort: intstr.FromInt32(target)}
+	return corev1.ServicePort{
+		Name: "tcp-" + strconv.Itoa(int(port)), Protocol: corev1.ProtocolTCP, Port: port,
+		TargetPort: intstr.FromInt32(target),
+	}
 }
 
 // UDP is a Service port.
 func UDP(port, target int32) corev1.ServicePort {
-	return corev1.ServicePort{Name: "udp-" + strconv.Itoa(int(port)), Protocol: corev1.ProtocolUDP, Port: port, TargetPort: intstr.FromInt32(target)}
+	return corev1.ServicePort{
+		Name: "udp-" + strconv.Itoa(int(port)), Protocol: corev1.ProtocolUDP, Port: port,
+		TargetPort: intstr.FromInt32(target),
+	}
 }
 
 // NewService is a Service of our class that selects the app of the same name.
@@ -48,8 +54,12 @@ func NewService(name string, annotations Annotations, ports ...corev1.ServicePor
 	service := &corev1.Service{
 		ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: name},
 		Spec: corev1.ServiceSpec{
-			Type: corev1.ServiceTypeLoadBalancer, LoadBalancerClass: new(names.Class), Ports: ports, Selector: map[string]string{"app": name},
-			ExternalTrafficPolicy: corev1.ServiceExternalTrafficPolicyCluster, IPFamilies: []corev1.IPFamily{corev1.IPv4Protocol},
+			Type: corev1.ServiceTypeLoadBalancer, LoadBalancerClass: new(names.Class), Ports: ports, Selector: map[string]string{
+				"app": name,
+			},
+			ExternalTrafficPolicy: corev1.ServiceExternalTrafficPolicyCluster, IPFamilies: []corev1.IPFamily{
+				corev1.IPv4Protocol,
+			},
 		},
 	}
 	SetAnnotations(service, annotations)
@@ -59,7 +69,8 @@ func NewService(name string, annotations Annotations, ports ...corev1.ServicePor
 // NewBackend is a ClusterIP Service for a weighted action to name.
 func NewBackend(name string, ports ...corev1.ServicePort) *corev1.Service {
 	service := NewService(name, nil, ports...)
-	service.Spec.Type, service.Spec.LoadBalancerClass, service.Spec.ExternalTrafficPolicy = corev1.ServiceTypeClusterIP, nil, ""
+	service.Spec.Type, service.Spec.LoadBalancerClass, service.Spec.ExternalTrafficPolicy =
+		corev1.ServiceTypeClusterIP, nil, ""
 	return service
 }
 
@@ -84,7 +95,8 @@ func (w *World) Apply(service *corev1.Service) {
 	spec := &service.Spec
 	for i := range spec.Ports {
 		port := &spec.Ports[i]
-		if port.NodePort != 0 || spec.Type == corev1.ServiceTypeClusterIP || spec.AllocateLoadBalancerNodePorts != nil && !*spec.AllocateLoadBalancerNodePorts {
+		if port.NodePort != 0 || spec.Type == corev1.ServiceTypeClusterIP || spec.AllocateLoadBalancerNodePorts != nil &&
+			!*spec.AllocateLoadBalancerNodePorts {
 			continue
 		}
 		// TCP and UDP of one number share their node port.
@@ -99,7 +111,8 @@ func (w *World) Apply(service *corev1.Service) {
 	}
 	if spec.ExternalTrafficPolicy != corev1.ServiceExternalTrafficPolicyLocal {
 		spec.HealthCheckNodePort = 0
-	} else if spec.HealthCheckNodePort = cmp.Or(spec.HealthCheckNodePort, old.Spec.HealthCheckNodePort); spec.HealthCheckNodePort == 0 {
+	} else if spec.HealthCheckNodePort = cmp.Or(spec.HealthCheckNodePort,
+		old.Spec.HealthCheckNodePort); spec.HealthCheckNodePort == 0 {
 		spec.HealthCheckNodePort = w.FreeNodePort()
 	}
 	w.Kube.PutService(service)
@@ -182,7 +195,8 @@ func (w *World) MustSay(name, reason string, phrases ...string) {
 	w.t.Helper()
 	ready := w.Ready(name)
 	if ready.Status != metav1.ConditionFalse || ready.Reason != reason || !containsAll(ready.Message, phrases) {
-		w.fail("%s should say %s %q, but has Ready=%s, %s: %s", name, reason, phrases, ready.Status, ready.Reason, ready.Message)
+		w.fail("%s should say %s %q, but has Ready=%s, %s: %s", name, reason, phrases, ready.Status, ready.Reason,
+			ready.Message)
 	}
 }
 

@@ -61,9 +61,11 @@ func (w *World) MustTellWhoServes() {
 			return len(w.Paths(name, port.Port, strings.ToLower(string(port.Protocol)))) == 0
 		})
 		// The simulator's nodes pass their checks without a pod, and an unchecked group serves with no healthy target.
-		excused := serving.Reason == events.ServingNoPods && w.lacksReadyPod(service) || serving.Reason == events.ServingUncheckable
+		excused := serving.Reason == events.ServingNoPods && w.lacksReadyPod(service) ||
+			serving.Reason == events.ServingUncheckable
 		if w.Ready(name).Status == metav1.ConditionTrue && !unreached && !excused {
-			w.fail("%s is Ready and every port is reached, but it has Serving=%s, %s: %s", name, serving.Status, serving.Reason, serving.Message)
+			w.fail("%s is Ready and every port is reached, but it has Serving=%s, %s: %s", name, serving.Status, serving.Reason,
+				serving.Message)
 		}
 	}
 }
@@ -101,6 +103,8 @@ func (w *World) lacksReadyPod(service *corev1.Service) bool {
 		}
 	}
 	return slices.ContainsFunc(backends, func(backend *corev1.Service) bool {
-		return !slices.ContainsFunc(w.byApp[backend.Spec.Selector["app"]], func(pod *Pod) bool { return *w.endpoint(pod).Conditions.Ready })
+		return !slices.ContainsFunc(w.byApp[backend.Spec.Selector["app"]], func(pod *Pod) bool {
+			return *w.endpoint(pod).Conditions.Ready
+		})
 	})
 }

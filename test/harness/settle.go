@@ -89,7 +89,9 @@ func (w *World) hasUnclearNode() bool {
 func (w *World) unanswered() string {
 	for _, name := range slices.Sorted(maps.Keys(w.applied)) {
 		ready := w.Ready(name)
-		progress := []string{record.ReasonReconciling, record.ReasonProvisioning, record.ReasonSwitching, record.ReasonDeleting, "Retrying"}
+		progress := []string{
+			record.ReasonReconciling, record.ReasonProvisioning, record.ReasonSwitching, record.ReasonDeleting, "Retrying",
+		}
 		if w.leader != nil && ready.Status == metav1.ConditionFalse && slices.Contains(progress, ready.Reason) {
 			return fmt.Sprintf("%s says %s: %s", name, ready.Reason, ready.Message)
 		}
@@ -119,8 +121,9 @@ func (w *World) MustHaveNoDeadLetters() {
 func (w *World) Fresh() []string {
 	w.t.Helper()
 	options := Options{
-		Seed: w.options.Seed, AWS: w.options.AWS, Configure: w.options.Configure, Prepare: w.options.Prepare, TakeOver: w.options.TakeOver,
-		Nodes: -1, Instant: true, Unchecked: true,
+		Seed: w.options.Seed, AWS: w.options.AWS, Configure: w.options.Configure, Prepare: w.options.Prepare,
+		TakeOver: w.options.TakeOver,
+		Nodes:    -1, Instant: true, Unchecked: true,
 	}
 	options.AWS.Delays, options.AWS.Throttle, options.AWS.StaleReads = Options{}.AWS.Delays, false, 0
 	fresh := New(w.t, options)
@@ -130,7 +133,8 @@ func (w *World) Fresh() []string {
 		for _, zone := range w.Network.Zones {
 			if node := w.nodes[name]; zone.Name == node.Zone {
 				copied := fresh.AddNodeIn(name, zone.PrivateSubnet)
-				copied.Object.Labels, copied.Object.Spec.Taints, copied.Object.Status = node.Object.Labels, node.Object.Spec.Taints, node.Object.Status
+				copied.Object.Labels, copied.Object.Spec.Taints, copied.Object.Status =
+					node.Object.Labels, node.Object.Spec.Taints, node.Object.Status
 				fresh.Kube.PutNode(copied.Object)
 			}
 		}

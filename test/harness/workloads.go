@@ -68,7 +68,8 @@ type workloads struct {
 
 func newWorkloads() workloads {
 	return workloads{
-		nodes: map[string]*Node{}, byInstance: map[string]*Node{}, pods: map[string]*Pod{}, byAddress: map[string]*Pod{}, byApp: map[string][]*Pod{},
+		nodes: map[string]*Node{}, byInstance: map[string]*Node{}, pods: map[string]*Pod{}, byAddress: map[string]*Pod{},
+		byApp:   map[string][]*Pod{},
 		applied: map[string]*corev1.Service{}, selectors: map[string][]string{}, nodePorts: map[int32]string{},
 		usedNodePorts: map[int32]bool{}, sliceCounts: map[string]int{}, released: map[string]bool{},
 		targeted: map[appPort]bool{},
@@ -78,7 +79,8 @@ func newWorkloads() workloads {
 // AddNode starts a Ready node in the next zone, with the node security group unless others are given.
 func (w *World) AddNode(securityGroups ...string) *Node {
 	w.launched++
-	return w.AddNodeIn(fmt.Sprintf("node-%04d", w.launched), w.Network.Zones[w.launched%len(w.Network.Zones)].PrivateSubnet, securityGroups...)
+	return w.AddNodeIn(fmt.Sprintf("node-%04d", w.launched),
+		w.Network.Zones[w.launched%len(w.Network.Zones)].PrivateSubnet, securityGroups...)
 }
 
 // AddNodeIn is AddNode with a name and a subnet.
@@ -90,7 +92,9 @@ func (w *World) AddNodeIn(name, subnet string, securityGroups ...string) *Node {
 	node.Object = &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelTopologyZone: node.Zone}},
 		Spec:       corev1.NodeSpec{ProviderID: "aws:///" + node.Zone + "/" + node.ID},
-		Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
+		Status: corev1.NodeStatus{
+			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+		},
 	}
 	w.nodes[name], w.byInstance[node.ID] = node, node
 	w.Kube.PutNode(node.Object)
@@ -160,8 +164,11 @@ func (w *World) UpdatePod(pod *Pod) {
 		containersReady = corev1.ConditionFalse
 	}
 	object := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: pod.Name, UID: pod.uid, Labels: map[string]string{"app": pod.App}, Annotations: pod.Annotations},
-		Spec:       corev1.PodSpec{NodeName: pod.Node, Containers: pod.Containers},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: Namespace, Name: pod.Name, UID: pod.uid, Labels: map[string]string{"app": pod.App},
+			Annotations: pod.Annotations,
+		},
+		Spec: corev1.PodSpec{NodeName: pod.Node, Containers: pod.Containers},
 		Status: corev1.PodStatus{
 			Phase: corev1.PodRunning, PodIP: pod.Address, PodIPs: []corev1.PodIP{{IP: pod.Address}},
 			Conditions: []corev1.PodCondition{{Type: corev1.ContainersReady, Status: containersReady}},
@@ -197,11 +204,15 @@ func (w *World) RemovePod(name string) {
 // AddOutsider gives a Service a hand-written slice with one address that is no pod's.
 func (w *World) AddOutsider(service, address string) {
 	slice := &discoveryv1.EndpointSlice{
-		ObjectMeta:  metav1.ObjectMeta{Namespace: Namespace, Name: service + "-outside", Labels: map[string]string{discoveryv1.LabelServiceName: service}},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: Namespace, Name: service + "-outside", Labels: map[string]string{discoveryv1.LabelServiceName: service},
+		},
 		AddressType: discoveryv1.AddressTypeIPv4, Endpoints: []discoveryv1.Endpoint{{Addresses: []string{address}}},
 	}
 	for _, port := range w.applied[service].Spec.Ports {
-		slice.Ports = append(slice.Ports, discoveryv1.EndpointPort{Name: &port.Name, Protocol: &port.Protocol, Port: &port.TargetPort.IntVal})
+		slice.Ports = append(slice.Ports, discoveryv1.EndpointPort{
+			Name: &port.Name, Protocol: &port.Protocol, Port: &port.TargetPort.IntVal,
+		})
 	}
 	w.Kube.PutSlice(slice)
 }
@@ -250,7 +261,8 @@ func (p *Pod) resolve(port corev1.ServicePort) int32 {
 	}
 	for _, container := range p.Containers {
 		for _, declared := range container.Ports {
-			if declared.Name == port.TargetPort.StrVal && (declared.Protocol == corev1.ProtocolUDP) == (port.Protocol == corev1.ProtocolUDP) {
+			if declared.Name == port.TargetPort.StrVal &&
+				(declared.Protocol == corev1.ProtocolUDP) == (port.Protocol == corev1.ProtocolUDP) {
 				return declared.ContainerPort
 			}
 		}
@@ -287,7 +299,9 @@ func (w *World) writeSlices(name string) {
 			for _, port := range service.Spec.Ports {
 				number := pod.resolve(port)
 				if shape = fmt.Sprint(shape, " ", number); number != 0 {
-					slice.Ports = append(slice.Ports, discoveryv1.EndpointPort{Name: &port.Name, Protocol: &port.Protocol, Port: &number})
+					slice.Ports = append(slice.Ports, discoveryv1.EndpointPort{
+						Name: &port.Name, Protocol: &port.Protocol, Port: &number,
+					})
 				}
 			}
 			if byShape[shape] == nil {
@@ -297,7 +311,9 @@ func (w *World) writeSlices(name string) {
 		}
 	}
 	for i, slice := range list {
-		slice.ObjectMeta = metav1.ObjectMeta{Namespace: Namespace, Name: fmt.Sprint(name, "-", i), Labels: map[string]string{discoveryv1.LabelServiceName: name}}
+		slice.ObjectMeta = metav1.ObjectMeta{
+			Namespace: Namespace, Name: fmt.Sprint(name, "-", i), Labels: map[string]string{discoveryv1.LabelServiceName: name},
+		}
 		w.Kube.PutSlice(slice)
 	}
 	for i := len(list); i < w.sliceCounts[name]; i++ {
@@ -310,7 +326,9 @@ func (w *World) endpoint(pod *Pod) discoveryv1.Endpoint {
 	serving := !pod.Unready && (!pod.Gated || w.GateOpen(pod))
 	return discoveryv1.Endpoint{
 		Addresses: []string{pod.Address}, NodeName: &pod.Node, Zone: &w.nodes[pod.Node].Zone,
-		TargetRef:  &corev1.ObjectReference{Kind: "Pod", Namespace: Namespace, Name: pod.Name, UID: pod.uid},
-		Conditions: discoveryv1.EndpointConditions{Ready: new(serving && !pod.Terminating), Serving: &serving, Terminating: new(pod.Terminating)},
+		TargetRef: &corev1.ObjectReference{Kind: "Pod", Namespace: Namespace, Name: pod.Name, UID: pod.uid},
+		Conditions: discoveryv1.EndpointConditions{
+			Ready: new(serving && !pod.Terminating), Serving: &serving, Terminating: new(pod.Terminating),
+		},
 	}
 }

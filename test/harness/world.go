@@ -122,12 +122,13 @@ func New(t TB, options Options) *World {
 		log: slog.New(slog.DiscardHandler),
 	}
 	if os.Getenv("NLBSYNC_TRACE") != "" {
-		w.log = slog.New(slog.NewTextHandler(os.Stdout, &slog.HandlerOptions{ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
-			if a.Key == slog.TimeKey {
-				return slog.String("at", w.now.Format("15:04:05.000"))
-			}
-			return a
-		}}))
+		w.log = slog.New(
+			slog.NewTextHandler(os.Stdout, &slog.HandlerOptions{ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
+				if a.Key == slog.TimeKey {
+					return slog.String("at", w.now.Format("15:04:05.000"))
+				}
+				return a
+			}}))
 	}
 	account := options.AWS
 	account.Now, account.Seed, account.Probe = w.Now, options.Seed, w.answer
@@ -153,7 +154,8 @@ func New(t TB, options Options) *World {
 func (w *World) configure(delays awssim.Delays) {
 	w.Config = config.Default()
 	w.Config.Cluster, w.Config.VPC, w.Config.SharedSecurityGroup = Cluster, w.Network.VPCID, w.Network.SharedSecurityGroup
-	w.Config.Table, w.Config.Bus, w.Config.QueueURLPrefix = w.deployment.Table, w.deployment.Bus, w.deployment.QueueURLPrefix
+	w.Config.Table, w.Config.Bus, w.Config.QueueURLPrefix =
+		w.deployment.Table, w.deployment.Bus, w.deployment.QueueURLPrefix
 	w.Config.Timing.MaxDrain, w.Config.Timing.Overlap = config.Duration(delays.MaxDraining), config.Duration(time.Minute)
 	w.Config.Timing.ReadLag, w.Config.Cleanup.Grace = config.Duration(30*time.Second), config.Duration(4*time.Minute)
 	if !w.options.AWS.Throttle {
@@ -172,7 +174,8 @@ func (w *World) newID() string {
 	return "id-" + strconv.Itoa(w.ids)
 }
 
-// NewCluster replaces the cluster with an empty one of the same name and another UID. AWS keeps what it has but the nodes.
+// NewCluster replaces the cluster with an empty one of the same name and another UID. AWS keeps what it has but the
+// nodes.
 func (w *World) NewCluster() {
 	if w.Kube != nil {
 		w.StopForwarder()
@@ -217,7 +220,8 @@ func (w *World) SetTakeOver(on bool) {
 	w.RestartForwarder()
 }
 
-// Env is what a caller needs to act on the stack. A function's calls are scheduled, checked and subject to Chaos; the User's are not.
+// Env is what a caller needs to act on the stack. A function's calls are scheduled, checked and subject to Chaos;
+// the User's are not.
 func (w *World) Env(caller string) *runner.Env {
 	if caller == User {
 		return w.EnvWith(caller, nil)

@@ -26,7 +26,8 @@ var (
 func (d deployment) drain(t *testing.T, queue string) map[events.Type][]events.Event {
 	client, url, received := sqs.NewFromConfig(d.aws), d.queueURL(t, queue), map[events.Type][]events.Event{}
 	for {
-		messages := must(client.ReceiveMessage(t.Context(), &sqs.ReceiveMessageInput{QueueUrl: url, MaxNumberOfMessages: 10})).Messages
+		messages := must(
+			client.ReceiveMessage(t.Context(), &sqs.ReceiveMessageInput{QueueUrl: url, MaxNumberOfMessages: 10})).Messages
 		if len(messages) == 0 {
 			return received
 		}
@@ -43,7 +44,8 @@ func (d deployment) checkRouting(t *testing.T) {
 		"nlbsync-moto-loadbalancer": {&events.Service{Ref: web, Hash: "1"}, &events.Deletion{Ref: web, Hash: "2"}},
 		"nlbsync-moto-targets":      {&events.Endpoints{Ref: web, Hash: "3"}, &events.Nodes{Hash: "4"}},
 		"nlbsync-moto-cleanup":      {&events.Inventory{TakenAt: time.Unix(1e9, 0), Part: 1, Parts: 1, NodesHash: "4"}},
-		"nlbsync-moto-status":       {&events.Status{Ref: web, InputHash: "1", Reason: "Reconciled"}, &events.InventoryChecked{ResendNodes: true}},
+		"nlbsync-moto-status": {&events.Status{Ref: web, InputHash: "1", Reason: "Reconciled"},
+			&events.InventoryChecked{ResendNodes: true}},
 	}
 	// With another cluster's copy of each event, which no rule may match, they fill more than one request.
 	stranger := header
@@ -52,7 +54,8 @@ func (d deployment) checkRouting(t *testing.T) {
 	for _, payloads := range routes {
 		for _, payload := range payloads {
 			envelopes = append(envelopes,
-				must(events.Event{Header: header, Payload: payload}.Encode()), must(events.Event{Header: stranger, Payload: payload}.Encode()))
+				must(events.Event{Header: header, Payload: payload}.Encode()),
+				must(events.Event{Header: stranger, Payload: payload}.Encode()))
 		}
 	}
 	publisher := bus.Publisher{API: eventbridge.NewFromConfig(d.aws), Name: d.config.Bus}
@@ -73,10 +76,12 @@ func (d deployment) checkDelayedWake(t *testing.T) {
 	for _, delay := range []int32{0, 900} {
 		// The URL only names the queue: the request goes to the client's endpoint.
 		must(sqs.NewFromConfig(d.aws).SendMessage(t.Context(), &sqs.SendMessageInput{
-			QueueUrl: aws.String(d.config.QueueURLPrefix + string(topology.Tags)), MessageBody: aws.String(string(must(wake.Marshal()))), DelaySeconds: delay,
+			QueueUrl: aws.String(d.config.QueueURLPrefix + string(topology.Tags)), MessageBody: aws.String(
+				string(must(wake.Marshal()))), DelaySeconds: delay,
 		}))
 	}
 	queue := topology.Queue(cluster, topology.Tags)
 	same(t, "due wakes", d.drain(t, queue)[events.TypeWake], []events.Event{wake})
-	same(t, "delayed wakes", d.queueAttribute(t, queue, sqstypes.QueueAttributeNameApproximateNumberOfMessagesDelayed), "1")
+	same(t, "delayed wakes", d.queueAttribute(t, queue, sqstypes.QueueAttributeNameApproximateNumberOfMessagesDelayed),
+		"1")
 }

@@ -127,12 +127,14 @@ func deploy(t *testing.T) deployment {
 		Region: region, BaseEndpoint: aws.String("http://127.0.0.1:" + port),
 		Credentials: credentials.NewStaticCredentialsProvider("test", "test", ""),
 	}}
-	vpc := *must(ec2.NewFromConfig(d.aws).CreateVpc(t.Context(), &ec2.CreateVpcInput{CidrBlock: aws.String("10.0.0.0/16")})).Vpc.VpcId
+	vpc := *must(
+		ec2.NewFromConfig(d.aws).CreateVpc(t.Context(), &ec2.CreateVpcInput{CidrBlock: aws.String("10.0.0.0/16")})).Vpc.VpcId
 	binaries := filepath.Join(dir, "functions")
 	must(0, stacktest.WriteStandIns(binaries, "arm64"))
 
 	cdk := func(workDir string, args ...string) {
-		cmd := exec.CommandContext(t.Context(), must(filepath.Abs("../../node_modules/.bin/cdk")), append(args, "--no-notices")...)
+		cmd := exec.CommandContext(t.Context(), must(filepath.Abs("../../node_modules/.bin/cdk")),
+			append(args, "--no-notices")...)
 		cmd.Dir = workDir
 		// moto reads a bucket's name from the path only when the host is localhost.
 		cmd.Env = environment("AWS_ENDPOINT_URL="+*d.aws.BaseEndpoint, "CDK_HOME="+dir,
@@ -146,7 +148,9 @@ func deploy(t *testing.T) deployment {
 		"-c", "cluster="+cluster, "-c", "vpc="+vpc, "-c", "prebuiltFunctions="+binaries,
 		"-c", "cloudTrail=true", "-c", "guardrails.defaultTags=team=net,env=test")
 
-	parameter := must(ssm.NewFromConfig(d.aws).GetParameter(t.Context(), &ssm.GetParameterInput{Name: aws.String(settings.ConfigParameter(cluster))}))
+	parameter := must(ssm.NewFromConfig(d.aws).GetParameter(t.Context(), &ssm.GetParameterInput{
+		Name: aws.String(settings.ConfigParameter(cluster)),
+	}))
 	t.Log("settings:", *parameter.Parameter.Value)
 	d.config = must(config.Parse(*parameter.Parameter.Value))
 	same(t, "the VPC", d.config.VPC, vpc)

@@ -48,7 +48,8 @@ func (d deployment) checkQueues(t *testing.T) {
 	for _, queue := range queueNames() {
 		dead := topology.DeadLetterQueue(queue)
 		want = append(want, queue, dead)
-		if redrive := d.queueAttribute(t, queue, sqstypes.QueueAttributeNameRedrivePolicy); !strings.Contains(redrive, ":"+dead+`"`) {
+		if redrive := d.queueAttribute(t, queue, sqstypes.QueueAttributeNameRedrivePolicy); !strings.Contains(redrive,
+			":"+dead+`"`) {
 			t.Errorf("%s has the redrive policy %q", queue, redrive)
 		}
 	}
@@ -62,7 +63,8 @@ func (d deployment) checkRules(t *testing.T) {
 	client, targets := eventbridge.NewFromConfig(d.aws), map[string]string{}
 	for _, bus := range []string{"default", d.config.Bus} {
 		for _, rule := range must(client.ListRules(t.Context(), &eventbridge.ListRulesInput{EventBusName: &bus})).Rules {
-			for _, target := range must(client.ListTargetsByRule(t.Context(), &eventbridge.ListTargetsByRuleInput{EventBusName: &bus, Rule: rule.Name})).Targets {
+			for _, target := range must(client.ListTargetsByRule(t.Context(),
+				&eventbridge.ListTargetsByRuleInput{EventBusName: &bus, Rule: rule.Name})).Targets {
 				t.Log(*rule.Arn, "->", nameOf(target.Arn))
 				targets[nameOf(rule.Arn)] += nameOf(target.Arn)
 			}
@@ -81,7 +83,8 @@ func (d deployment) checkRules(t *testing.T) {
 
 func (d deployment) checkFunctions(t *testing.T) {
 	client, roles, fedBy := lambda.NewFromConfig(d.aws), map[string]bool{}, map[string]string{}
-	for _, mapping := range must(client.ListEventSourceMappings(t.Context(), &lambda.ListEventSourceMappingsInput{})).EventSourceMappings {
+	for _, mapping := range must(
+		client.ListEventSourceMappings(t.Context(), &lambda.ListEventSourceMappingsInput{})).EventSourceMappings {
 		fedBy[nameOf(mapping.FunctionArn)] = nameOf(mapping.EventSourceArn)
 	}
 	for _, want := range topology.Functions {

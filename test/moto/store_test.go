@@ -62,6 +62,9 @@ func (d deployment) checkLargeValue(t *testing.T) {
 	for i := range 20_000 {
 		uids = append(uids, fmt.Sprintf("%036d", i))
 	}
-	must(0, must(d.table().ClusterLink(t.Context())).Update(t.Context(), func(b *record.ClusterLink) error { b.FormerUIDs = uids; return nil }))
+	must(0, must(d.table().ClusterLink(t.Context())).Update(t.Context(), func(b *record.ClusterLink) error {
+		b.FormerUIDs = uids
+		return nil
+	}))
 	same(t, "read back intact", slices.Equal(must(d.table().ClusterLink(t.Context())).Value.FormerUIDs, uids), true)
 }

@@ -22,7 +22,8 @@ func TestPlanRefusesAGroupWithoutConsent(t *testing.T) {
 	service := harness.NewService("web", harness.Annotations{"/actions.TCP-80": fmt.Sprintf(
 		`{"type":"forward","forwardConfig":{"baseServiceWeight":0,"targetGroups":[{"targetGroupARN":%q,"weight":1}]}}`, arn),
 	}, harness.TCP(80, 8080))
-	if result := plan(t, w, service)[0]; result.Outcome != preview.Refused || result.Refusal.Reason != "ConsentRequired" || len(result.Changes) > 0 {
+	if result := plan(t, w, service)[0]; result.Outcome != preview.Refused || result.Refusal.Reason != "ConsentRequired" ||
+		len(result.Changes) > 0 {
 		t.Fatalf("without the tag: %+v", result)
 	}
 	w.Must(w.Stack().Cloud.SetTags(ctx, arn, map[string]string{names.TagAllow + harness.Cluster: harness.Namespace}))

@@ -24,7 +24,8 @@ func TestPlanOfAUDPServiceGoesByThePodsSeenSoFar(t *testing.T) {
 	w.Scale("dns", 1)
 	w.Apply(service)
 	w.Settle()
-	if result := plan(t, w, service)[0]; result.Outcome != preview.Unchanged || strings.Contains(fmt.Sprint(result), dependsOnPods) {
+	if result := plan(t, w, service)[0]; result.Outcome != preview.Unchanged ||
+		strings.Contains(fmt.Sprint(result), dependsOnPods) {
 		t.Errorf("the plan must keep the check that the pods got: %+v", result)
 	}
 }

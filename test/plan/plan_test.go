@@ -55,10 +55,11 @@ func plan(t harness.TB, w *harness.World, services ...*corev1.Service) []preview
 		w.Must(err)
 		all = append(all, applied)
 	}
-	results, err := preview.Plan(context.Background(), stack, preview.Cluster{Service: func(_ context.Context, key events.Key) (*corev1.Service, error) {
-		_, name := key.Split()
-		return w.Service(name), nil
-	}}, all...)
+	results, err := preview.Plan(context.Background(), stack,
+		preview.Cluster{Service: func(_ context.Context, key events.Key) (*corev1.Service, error) {
+			_, name := key.Split()
+			return w.Service(name), nil
+		}}, all...)
 	w.Must(err)
 	return results
 }
@@ -96,7 +97,8 @@ func read(w *harness.World) account {
 	for _, b := range snapshot.LoadBalancers {
 		found.add(record.KindBalancer, b.Name, b.Attributes, b.Tags)["scheme"] = b.Scheme
 		for _, listener := range b.Listeners {
-			fields := found.add(preview.KindListener, fmt.Sprintf("%s:%d", b.Name, listener.Port), listener.Attributes, listener.Tags)
+			fields := found.add(preview.KindListener, fmt.Sprintf("%s:%d", b.Name, listener.Port), listener.Attributes,
+				listener.Tags)
 			// AWS shows this default on some protocols only, so it comes and goes with no write.
 			if fields[idleTimeout] == defaultIdleTimeout {
 				delete(fields, idleTimeout)
@@ -108,7 +110,8 @@ func read(w *harness.World) account {
 				}
 			}
 			slices.Sort(forwards)
-			fields["protocol"], fields["default certificate"], fields["forwards to"] = listener.Protocol, listener.DefaultCertificate, strings.Join(forwards, ", ")
+			fields["protocol"], fields["default certificate"], fields["forwards to"] =
+				listener.Protocol, listener.DefaultCertificate, strings.Join(forwards, ", ")
 			for _, certificate := range listener.Certificates {
 				fields["certificate "+certificate] = "attached"
 			}
@@ -124,7 +127,8 @@ func read(w *harness.World) account {
 		}
 		fields := found.add(kind, name, nil, group.Tags)
 		for _, rule := range group.Rules {
-			text := record.Rule{Protocol: rule.Protocol, From: rule.FromPort, To: rule.ToPort, Peer: cmp.Or(rule.CIDR, rule.SourceGroupID)}.String()
+			text := record.Rule{Protocol: rule.Protocol, From: rule.FromPort, To: rule.ToPort, Peer: cmp.Or(rule.CIDR,
+				rule.SourceGroupID)}.String()
 			fields[rulePrefix+text] = "yes"
 		}
 	}
@@ -259,12 +263,14 @@ func TestSettingsShowTheirOldAndNewValues(t *testing.T) {
 	w := harness.New(t, harness.Options{})
 	w.Scale("web", 2)
 	applyAsPlanned(t, w, harness.NewService("web", harness.Annotations{
-		"attributes": "load_balancing.cross_zone.enabled=true", "target-group-attributes": "deregistration_delay.timeout_seconds=30",
+		"attributes":              "load_balancing.cross_zone.enabled=true",
+		"target-group-attributes": "deregistration_delay.timeout_seconds=30",
 	}, harness.TCP(80, 8080)))
 	service := w.Service("web")
 	harness.SetAnnotations(service, harness.Annotations{
 		"attributes": "access_logs.s3.prefix=web", "target-group-attributes": "deregistration_delay.timeout_seconds=60",
-		"listener-attributes.TCP-80": "tcp.idle_timeout.seconds=400", "inbound-sg-rules-on-private-link-traffic": "off", "minimum-load-balancer-capacity": "CapacityUnits=9000",
+		"listener-attributes.TCP-80": "tcp.idle_timeout.seconds=400", "inbound-sg-rules-on-private-link-traffic": "off",
+		"minimum-load-balancer-capacity": "CapacityUnits=9000",
 	})
 	var got []string
 	for _, change := range plan(t, w, service)[0].Changes {
@@ -273,7 +279,8 @@ func TestSettingsShowTheirOldAndNewValues(t *testing.T) {
 		}
 	}
 	want := []string{
-		`access_logs.s3.prefix: "" -> web`, "deregistration_delay.timeout_seconds: 30 -> 60", "load_balancing.cross_zone.enabled: true -> false",
+		`access_logs.s3.prefix: "" -> web`, "deregistration_delay.timeout_seconds: 30 -> 60",
+		"load_balancing.cross_zone.enabled: true -> false",
 		"minimum capacity: 0 -> 9000", "rules on PrivateLink traffic: on -> off", "tcp.idle_timeout.seconds: 350 -> 400",
 	}
 	if diff := gocmp.Diff(want, slices.Sorted(slices.Values(got))); diff != "" {
@@ -287,7 +294,8 @@ func TestRefusedReplacementStillAppliesTheRest(t *testing.T) {
 	applyAsPlanned(t, w, harness.NewService("web", harness.Annotations{"scheme": "internal"}, harness.TCP(80, 8080)))
 	service := w.Service("web")
 	harness.SetAnnotations(service, harness.Annotations{"scheme": "internet-facing", "additional-resource-tags": "team=a"})
-	if result := plan(t, w, service)[0]; result.Outcome != preview.Refused || result.Refusal.Reason != "ReplacementRequired" || len(result.Changes) == 0 {
+	if result := plan(t, w, service)[0]; result.Outcome != preview.Refused ||
+		result.Refusal.Reason != "ReplacementRequired" || len(result.Changes) == 0 {
 		t.Fatalf("got %+v", result)
 	}
 	applyAsPlanned(t, w, service)
@@ -311,8 +319,10 @@ func TestOnlyWiderExposureIsFlagged(t *testing.T) {
 		} {
 			edited := w.Service(name)
 			c.edit(&edited.Spec)
-			if result := plan(t, w, edited)[0]; result.Outcome != preview.Pending || hasRisk(result, preview.RiskExposure) != c.wider {
-				t.Errorf("%s with %v and %d ports: %s, risks %v", name, edited.Spec.LoadBalancerSourceRanges, len(edited.Spec.Ports), result.Outcome, result.Risks)
+			if result := plan(t, w, edited)[0]; result.Outcome != preview.Pending ||
+				hasRisk(result, preview.RiskExposure) != c.wider {
+				t.Errorf("%s with %v and %d ports: %s, risks %v", name, edited.Spec.LoadBalancerSourceRanges,
+					len(edited.Spec.Ports), result.Outcome, result.Risks)
 			}
 		}
 	}
@@ -320,8 +330,10 @@ func TestOnlyWiderExposureIsFlagged(t *testing.T) {
 
 func TestCapCountsTheOtherManifests(t *testing.T) {
 	w := harness.New(t, harness.Options{Configure: func(c *config.Config) { c.Guardrails.MaxLoadBalancers = 1 }})
-	results := plan(t, w, harness.NewService("a", nil, harness.TCP(80, 8080)), harness.NewService("b", nil, harness.TCP(80, 8080)))
-	if results[0].Outcome != preview.Pending || results[1].Outcome != preview.Refused || results[1].Refusal.Reason != "GuardrailRefused" {
+	results := plan(t, w, harness.NewService("a", nil, harness.TCP(80, 8080)),
+		harness.NewService("b", nil, harness.TCP(80, 8080)))
+	if results[0].Outcome != preview.Pending || results[1].Outcome != preview.Refused ||
+		results[1].Refusal.Reason != "GuardrailRefused" {
 		t.Fatalf("got %+v", results)
 	}
 }
@@ -330,10 +342,13 @@ func TestBackendsEditShowsOnTheServiceThatForwardsToIt(t *testing.T) {
 	w := harness.New(t, harness.Options{})
 	w.AddBackends()
 	w.Scale("web", 1)
-	applyAsPlanned(t, w, harness.NewService("web", harness.Annotations{"nlb-target-type": "ip", "/actions.TCP-80": harness.Weights(0, 50, 50)}, harness.TCP(80, 8080)))
+	applyAsPlanned(t, w,
+		harness.NewService("web", harness.Annotations{"nlb-target-type": "ip", "/actions.TCP-80": harness.Weights(0, 50, 50)},
+			harness.TCP(80, 8080)))
 	blue := w.Service("blue")
 	blue.Spec.Ports[0].TargetPort.IntVal = 8081
-	if results := plan(t, w, blue); len(results) != 1 || results[0].Service != harness.Key("web") || results[0].Outcome != preview.Pending {
+	if results := plan(t, w, blue); len(results) != 1 || results[0].Service != harness.Key("web") ||
+		results[0].Outcome != preview.Pending {
 		t.Fatalf("got %+v", results)
 	}
 	applyAsPlanned(t, w, blue)

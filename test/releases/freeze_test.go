@@ -93,7 +93,9 @@ func writes(w *harness.World) (all []write) {
 }
 
 func dump(t *testing.T, w *harness.World) (items []map[string]attribute) {
-	pages := dynamodb.NewScanPaginator(w.Messages.DynamoDB(harness.User, nil), &dynamodb.ScanInput{TableName: &w.Config.Table})
+	pages := dynamodb.NewScanPaginator(w.Messages.DynamoDB(harness.User, nil), &dynamodb.ScanInput{
+		TableName: &w.Config.Table,
+	})
 	for pages.HasMorePages() {
 		page, err := pages.NextPage(t.Context())
 		w.Must(err)

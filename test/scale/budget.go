@@ -49,8 +49,12 @@ var changes = []Change{
 		}
 		w.Apply(newService("web", "ip"))
 	}},
-	{Name: "edit an unrelated annotation", Silent: true, apply: func(w *harness.World) { w.Annotate("web", harness.Annotations{"example.com/owner": "someone"}) }},
-	{Name: "add one tag", Budget: Calls{2, 6}, apply: func(w *harness.World) { w.Annotate("web", harness.Annotations{tagsKey: "team=a"}) }},
+	{Name: "edit an unrelated annotation", Silent: true, apply: func(w *harness.World) {
+		w.Annotate("web", harness.Annotations{"example.com/owner": "someone"})
+	}},
+	{Name: "add one tag", Budget: Calls{2, 6}, apply: func(w *harness.World) {
+		w.Annotate("web", harness.Annotations{tagsKey: "team=a"})
+	}},
 	{Name: "add one pod", Budget: Calls{3, 2}, apply: addWebPod},
 	{Name: "restart the forwarder", apply: func(w *harness.World) { w.RestartForwarder() }},
 }
@@ -97,7 +101,8 @@ func Costs(t harness.TB, otherServices, foreignGroups int) (costs []Cost) {
 
 func foreignGroup(w *harness.World, number int) (arn string) {
 	out, err := w.ELB.CreateTargetGroup(context.Background(), &elb.CreateTargetGroupInput{
-		Name: new(fmt.Sprint("foreign-", number)), VpcId: &w.Network.VPCID, Protocol: types.ProtocolEnumTcp, Port: new(int32(80)),
+		Name: new(fmt.Sprint("foreign-", number)), VpcId: &w.Network.VPCID, Protocol: types.ProtocolEnumTcp,
+		Port: new(int32(80)),
 	})
 	w.Must(err)
 	return *out.TargetGroups[0].TargetGroupArn
@@ -121,7 +126,8 @@ func replySize(w *harness.World, call simcall.Call) int {
 	if call.Service == "ec2" {
 		client = reflect.ValueOf(w.EC2)
 	}
-	reply := client.MethodByName(call.Action).Call([]reflect.Value{reflect.ValueOf(context.Background()), reflect.ValueOf(call.Input)})[0]
+	reply := client.MethodByName(call.Action).Call(
+		[]reflect.Value{reflect.ValueOf(context.Background()), reflect.ValueOf(call.Input)})[0]
 	return awssim.ReplySize(call.Action, reply.Interface())
 }
 

@@ -50,7 +50,9 @@ type Fleet struct {
 
 // NewFleet starts with no Service.
 func NewFleet(t harness.TB, options Options) *Fleet {
-	f := &Fleet{t: t, options: options, random: rand.New(rand.NewPCG(options.Seed, 2)), usage: Usage{Actions: map[string]int{}}}
+	f := &Fleet{
+		t: t, options: options, random: rand.New(rand.NewPCG(options.Seed, 2)), usage: Usage{Actions: map[string]int{}},
+	}
 	f.world = harness.New(t, harness.Options{
 		Seed: options.Seed, Nodes: options.Nodes, Unchecked: true, Sweep: true, Watch: f.watch,
 		AWS: awssim.Options{Throttle: true, Quotas: awssim.RaisedQuotas(), Delays: awssim.RealisticDelays()},
@@ -119,7 +121,8 @@ func (f *Fleet) runFor(d time.Duration) {
 }
 
 func newService(name, targetType string) *corev1.Service {
-	return harness.NewService(name, harness.Annotations{"nlb-target-type": targetType, "scheme": "internal"}, harness.TCP(80, 8080), harness.TCP(443, 8443))
+	return harness.NewService(name, harness.Annotations{"nlb-target-type": targetType, "scheme": "internal"},
+		harness.TCP(80, 8080), harness.TCP(443, 8443))
 }
 
 // add applies Services, all at the same instant, and returns their names.

@@ -30,7 +30,8 @@ func grantTime(bucket awssim.Bucket, calls int) time.Duration {
 
 // createFloor needs an NLB, and for each port a group, a listener and a registration. The last NLB must then provision.
 func createFloor(services int) time.Duration {
-	return demand{creates: services, changes: 2 * Ports * services, registrations: Ports * services}.floor() + awssim.RealisticDelays().Provisioning
+	return demand{creates: services, changes: 2 * Ports * services, registrations: Ports * services}.floor() +
+		awssim.RealisticDelays().Provisioning
 }
 
 // retagFloor needs one call for the NLB and for each listener and group.
@@ -41,7 +42,8 @@ func retagFloor(services int) time.Duration {
 // growFloor needs one registration for each group.
 func growFloor(services int) time.Duration { return demand{registrations: Ports * services}.floor() }
 
-// rollFloor counts from the last departure. Every group must lose that node, and gain the one that joined shortly before.
+// rollFloor counts from the last departure. Every group must lose that node, and gain the one that joined shortly
+// before.
 func rollFloor(services int) time.Duration {
 	groups := Ports * services
 	return max(demand{registrations: groups}.floor(), demand{registrations: 2 * groups}.floor()-overlap)

@@ -42,9 +42,14 @@ type podChange struct {
 
 // track starts a registry from the account as it is.
 func (f *Fleet) track() *registry {
-	r := &registry{byARN: map[string]*group{}, byService: map[string][]*group{}, departed: map[string]time.Time{}, awaited: map[string][]podChange{}}
+	r := &registry{
+		byARN: map[string]*group{}, byService: map[string][]*group{}, departed: map[string]time.Time{},
+		awaited: map[string][]podChange{},
+	}
 	for _, found := range f.world.AWS.Snapshot().TargetGroups {
-		g := &group{service: strings.TrimPrefix(found.Tags[names.TagService], harness.Namespace+"/"), targets: map[string]bool{}}
+		g := &group{
+			service: strings.TrimPrefix(found.Tags[names.TagService], harness.Namespace+"/"), targets: map[string]bool{},
+		}
 		for _, target := range found.Targets {
 			if target.State != "draining" {
 				g.targets[target.ID] = true
@@ -92,7 +97,9 @@ func (r *registry) expect(service string, change podChange) {
 
 func (r *registry) resolve(service string, now time.Time) {
 	r.finish(service, now, func(change podChange) bool {
-		return !slices.ContainsFunc(r.byService[service], func(g *group) bool { return g.targets[change.address] != change.added })
+		return !slices.ContainsFunc(r.byService[service], func(g *group) bool {
+			return g.targets[change.address] != change.added
+		})
 	})
 }
 

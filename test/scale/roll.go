@@ -101,7 +101,8 @@ func (f *Fleet) mustHoldNodes() {
 	for _, g := range r.instance {
 		for _, name := range nodes {
 			if !g.targets[f.world.Node(name).ID] || len(g.targets) != len(nodes) {
-				f.t.Fatalf("after the roll, a group of %s has %d targets for %d nodes, or lacks %s", g.service, len(g.targets), len(nodes), name)
+				f.t.Fatalf("after the roll, a group of %s has %d targets for %d nodes, or lacks %s", g.service, len(g.targets),
+					len(nodes), name)
 			}
 		}
 	}
@@ -120,7 +121,8 @@ type sampler struct {
 func (s *sampler) take(usage Usage, r *registry) Sample {
 	lowest, mean := r.liveShares()
 	sample := Sample{
-		At: usage.Elapsed, LowestLive: min(lowest, s.lowest), MeanLive: mean, SlowestPod: r.latencies[s.podChanges:].Percentile(100),
+		At: usage.Elapsed, LowestLive: min(lowest, s.lowest), MeanLive: mean,
+		SlowestPod:    r.latencies[s.podChanges:].Percentile(100),
 		Registrations: float64(registrations(usage)-s.registrations) / sampleGap.Seconds(),
 	}
 	*s = sampler{lowest: 1, registrations: registrations(usage), podChanges: len(r.latencies)}

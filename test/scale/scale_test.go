@@ -19,7 +19,8 @@ func TestChangesCostTheSameInAnyAccount(t *testing.T) {
 	}
 	for i, cost := range crowded {
 		if want := exact[cost.Name]; cost.Calls != want || alone[i].Calls != want || !cost.WithinBudget() {
-			t.Errorf("%s took %s calls alone, and %s and %d events in a crowd; want %s, within %s", cost.Name, alone[i].Calls, cost.Calls, cost.Events, want, cost.Budget)
+			t.Errorf("%s took %s calls alone, and %s and %d events in a crowd; want %s, within %s", cost.Name, alone[i].Calls,
+				cost.Calls, cost.Events, want, cost.Budget)
 		}
 		if cost.Bytes > alone[i].Bytes*102/100 || cost.Reads > 0 && cost.Bytes == 0 {
 			t.Errorf("%s read %d bytes alone, and %d in a crowd", cost.Name, alone[i].Bytes, cost.Bytes)
@@ -81,7 +82,8 @@ func TestARollCoalescesBehindPodChanges(t *testing.T) {
 	// One round of 80 Services, with four calls each, at four calls a second.
 	const round = 80 * time.Second
 	if roll.Took > round*14/10 || roll.LongestStay > round*17/10 {
-		t.Errorf("converged %s after the last node, and one stayed for %s; a round takes %s", roll.Took, roll.LongestStay, round)
+		t.Errorf("converged %s after the last node, and one stayed for %s; a round takes %s", roll.Took,
+			roll.LongestStay, round)
 	}
 	if roll.Registrations > roll.Uncoalesced*6/10 {
 		t.Errorf("the roll took %d calls, and would take %d with no coalescing", roll.Registrations, roll.Uncoalesced)

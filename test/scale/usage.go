@@ -62,7 +62,8 @@ func isAccountCall(call simcall.Call) bool {
 
 func isThrottled(err error) bool {
 	var refusal smithy.APIError
-	return errors.As(err, &refusal) && (strings.HasPrefix(refusal.ErrorCode(), "Throttling") || refusal.ErrorCode() == "RequestLimitExceeded")
+	return errors.As(err, &refusal) &&
+		(strings.HasPrefix(refusal.ErrorCode(), "Throttling") || refusal.ErrorCode() == "RequestLimitExceeded")
 }
 
 func (u *Usage) countCall(call simcall.Call, err error) {

@@ -159,7 +159,9 @@ func (f *Fleet) RetagBeside(share float64) (sharing Sharing) {
 	}
 	f.runUntil(func() bool {
 		for ; float64(sharing.Calls) < f.usage.Elapsed.Seconds()*refill*share; sharing.Calls++ {
-			_, err := w.ELB.AddTags(context.Background(), &elb.AddTagsInput{ResourceArns: []string{foreign}, Tags: []types.Tag{{Key: new("owner"), Value: new("other")}}})
+			_, err := w.ELB.AddTags(context.Background(), &elb.AddTagsInput{
+				ResourceArns: []string{foreign}, Tags: []types.Tag{{Key: new("owner"), Value: new("other")}},
+			})
 			if isThrottled(err) {
 				sharing.Throttled++
 			} else {

@@ -23,7 +23,8 @@ func TestSourceRangesAreMaskedAndMerged(t *testing.T) {
 func TestARangeThatEqualsASubnetIsOneNodeRule(t *testing.T) {
 	w := newWorld(t, options{})
 	w.create(annotations{"disable-nlb-sg": "true", "subnets": w.privateSubnets()[0], sourceRanges: "10.0.64.0/19"})
-	same(w, "node rules", w.nodeRules(), fmt.Sprintf("tcp %d-%[1]d from 10.0.64.0/19", w.Service(web).Spec.Ports[0].NodePort))
+	same(w, "node rules", w.nodeRules(),
+		fmt.Sprintf("tcp %d-%[1]d from 10.0.64.0/19", w.Service(web).Spec.Ports[0].NodePort))
 	w.MustLeaveNothing()
 }
 
@@ -34,7 +35,8 @@ func TestServicesOnOneTargetPortKeepTheirOwnRanges(t *testing.T) {
 	w.converge()
 	w.mustServe(80)
 	equal(w, "paths to admin", len(w.Paths("admin", 80, "tcp")), 0)
-	w.Apply(harness.NewService("bare", ip(annotations{sourceRanges: "192.168.0.0/16", "disable-nlb-sg": "true"}), tcp(80, 8080)))
+	w.Apply(harness.NewService("bare", ip(annotations{sourceRanges: "192.168.0.0/16", "disable-nlb-sg": "true"}),
+		tcp(80, 8080)))
 	w.Settle()
 	w.MustHaveEvent("bare", "SourceRangesNotEnforced")
 	w.MustLeaveNothing()
@@ -91,7 +93,8 @@ func TestPrivateLinkAndICMPSettings(t *testing.T) {
 	const privateLink, icmp = "inbound-sg-rules-on-private-link-traffic", "enable-icmp-for-path-mtu-discovery"
 	w := serve(t, annotations{privateLink: "off", icmp: "on", "ip-address-type": "dualstack"})
 	equal(w, "enforcement", w.nlb().EnforceOnPrivateLink, "off")
-	same(w, "rules", w.clientRules(), "tcp 80-80 from 0.0.0.0/0", "tcp 80-80 from ::/0", "icmp 3-4 from 0.0.0.0/0", "icmpv6 2-0 from ::/0")
+	same(w, "rules", w.clientRules(), "tcp 80-80 from 0.0.0.0/0", "tcp 80-80 from ::/0", "icmp 3-4 from 0.0.0.0/0",
+		"icmpv6 2-0 from ::/0")
 	w.change(annotations{privateLink: "", icmp: "", "ip-address-type": ""})
 	equal(w, "enforcement", w.nlb().EnforceOnPrivateLink, "on")
 	same(w, "rules", w.clientRules(), "tcp 80-80 from 0.0.0.0/0")
@@ -104,7 +107,9 @@ func TestPrivateLinkAndICMPSettings(t *testing.T) {
 
 func TestClientIPPreservationNeverDropsANeededRule(t *testing.T) {
 	for _, groupless := range []string{"true", "false"} {
-		w := serve(t, ip(annotations{"disable-nlb-sg": groupless, "target-group-attributes": "preserve_client_ip.enabled=true"}))
+		w := serve(t, ip(annotations{
+			"disable-nlb-sg": groupless, "target-group-attributes": "preserve_client_ip.enabled=true",
+		}))
 		w.change(annotations{"target-group-attributes": "preserve_client_ip.enabled=true," + drain + "=5"})
 		equal(w, "revocations", w.calls("RevokeSecurityGroupIngress"), 0)
 		w.change(annotations{"target-group-attributes": ""})
@@ -163,7 +168,9 @@ func TestPodsWithTheirOwnSecurityGroupsAreAdmittedThere(t *testing.T) {
 	group := w.addSecurityGroup("pods")
 	eni := w.AWS.CreatePodInterface(w.privateSubnets()[1], group)
 	pod := w.AddPod(harness.Pod{App: web, Node: w.NodeNames()[0], Address: eni.PrivateIP,
-		Annotations: map[string]string{"vpc.amazonaws.com/pod-eni": fmt.Sprintf(`[{"eniId":%q,"privateIp":%q}]`, eni.ID, eni.PrivateIP)}})
+		Annotations: map[string]string{
+			"vpc.amazonaws.com/pod-eni": fmt.Sprintf(`[{"eniId":%q,"privateIp":%q}]`, eni.ID, eni.PrivateIP),
+		}})
 	w.converge()
 	same(w, "reached", w.reached(80), w.addresses(web)...)
 	same(w, "rules", w.Rules(group), "tcp 8080-8080 from shared")
@@ -264,7 +271,8 @@ func TestTheLastNodeRulesGoToServicesThatTheyMakeWhole(t *testing.T) {
 	var names []string
 	for i := range 24 {
 		names = append(names, fmt.Sprint("s", i))
-		w.Apply(harness.NewService(names[i], annotations{"disable-nlb-sg": "true", sourceRanges: "172.16.0.0/24,172.17.0.0/24"}, tcp(80, 8080)))
+		w.Apply(harness.NewService(names[i],
+			annotations{"disable-nlb-sg": "true", sourceRanges: "172.16.0.0/24,172.17.0.0/24"}, tcp(80, 8080)))
 	}
 	w.Settle()
 	// Each needs a rule for its two ranges and its three subnets.

@@ -22,7 +22,9 @@ const (
 )
 
 // call is a user's call, which must succeed.
-func call[In, Out, Option any](w *world, method func(context.Context, *In, ...func(*Option)) (*Out, error), input *In) *Out {
+func call[In, Out, Option any](
+	w *world, method func(context.Context, *In, ...func(*Option)) (*Out, error), input *In,
+) *Out {
 	w.t.Helper()
 	w.customised = true
 	out, err := method(context.Background(), input)
@@ -62,7 +64,9 @@ func (w *world) subnets() []string {
 func (w *world) tag(id string, tags ...string) {
 	for _, tag := range tags {
 		key, value, _ := strings.Cut(tag, "=")
-		call(w, w.EC2.CreateTags, &ec2.CreateTagsInput{Resources: []string{id}, Tags: []ec2types.Tag{{Key: &key, Value: &value}}})
+		call(w, w.EC2.CreateTags, &ec2.CreateTagsInput{
+			Resources: []string{id}, Tags: []ec2types.Tag{{Key: &key, Value: &value}},
+		})
 	}
 }
 
@@ -72,7 +76,9 @@ func (w *world) untag(key string, ids ...string) {
 
 // addSubnet makes an IPv4-only subnet in the zone with that suffix.
 func (w *world) addSubnet(zone, block string, tags ...string) string {
-	out := call(w, w.EC2.CreateSubnet, &ec2.CreateSubnetInput{VpcId: &w.Network.VPCID, AvailabilityZone: new("us-east-1" + zone), CidrBlock: &block})
+	out := call(w, w.EC2.CreateSubnet, &ec2.CreateSubnetInput{
+		VpcId: &w.Network.VPCID, AvailabilityZone: new("us-east-1" + zone), CidrBlock: &block,
+	})
 	w.tag(*out.Subnet.SubnetId, tags...)
 	return *out.Subnet.SubnetId
 }
@@ -96,7 +102,8 @@ func (w *world) elasticIPs(count int) (ids []string) {
 }
 
 func (w *world) addSecurityGroup(name string, tags ...string) string {
-	id := *call(w, w.EC2.CreateSecurityGroup, &ec2.CreateSecurityGroupInput{VpcId: &w.Network.VPCID, GroupName: &name, Description: &name}).GroupId
+	id := *call(w, w.EC2.CreateSecurityGroup,
+		&ec2.CreateSecurityGroupInput{VpcId: &w.Network.VPCID, GroupName: &name, Description: &name}).GroupId
 	w.tag(id, tags...)
 	return id
 }
@@ -110,13 +117,16 @@ func (w *world) admit(group, peer string) {
 		permission.IpRanges = []ec2types.IpRange{{CidrIp: &peer, Description: new("nlbsync " + harness.Cluster)}}
 	}
 	w.Foreign(func() {
-		call(w, w.EC2.AuthorizeSecurityGroupIngress, &ec2.AuthorizeSecurityGroupIngressInput{GroupId: &group, IpPermissions: []ec2types.IpPermission{permission}})
+		call(w, w.EC2.AuthorizeSecurityGroupIngress, &ec2.AuthorizeSecurityGroupIngressInput{
+			GroupId: &group, IpPermissions: []ec2types.IpPermission{permission},
+		})
 	})
 }
 
 func (w *world) addPrefixList(block string) string {
 	return *call(w, w.EC2.CreateManagedPrefixList, &ec2.CreateManagedPrefixListInput{
-		PrefixListName: new("office"), AddressFamily: new("IPv4"), MaxEntries: new(int32(2)), Entries: []ec2types.AddPrefixListEntry{{Cidr: &block}},
+		PrefixListName: new("office"), AddressFamily: new("IPv4"), MaxEntries: new(
+			int32(2)), Entries: []ec2types.AddPrefixListEntry{{Cidr: &block}},
 	}).PrefixList.PrefixListId
 }
 
@@ -134,7 +144,9 @@ func (w *world) addTargetGroup(app string) (arn string) {
 
 func (w *world) register(arn string, addresses ...string) {
 	for _, address := range addresses {
-		call(w, w.ELB.RegisterTargets, &elb.RegisterTargetsInput{TargetGroupArn: &arn, Targets: []elbtypes.TargetDescription{{Id: &address}}})
+		call(w, w.ELB.RegisterTargets, &elb.RegisterTargetsInput{
+			TargetGroupArn: &arn, Targets: []elbtypes.TargetDescription{{Id: &address}},
+		})
 	}
 }
 

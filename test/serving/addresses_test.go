@@ -35,7 +35,9 @@ func TestAnotherClustersBalancerIsNeverTakenByName(t *testing.T) {
 	w := newWorld(t, options{})
 	w.Foreign(func() {
 		w.addBalancer(&elb.CreateLoadBalancerInput{Name: new("shop"), Scheme: "internal", Subnets: w.privateSubnets(),
-			Tags: cloud.ELBTags(map[string]string{"nlbsync.dev/cluster": "other", "nlbsync.dev/cluster-uid": "u", "nlbsync.dev/service": "default/web"})})
+			Tags: cloud.ELBTags(
+				map[string]string{"nlbsync.dev/cluster": "other", "nlbsync.dev/cluster-uid": "u",
+					"nlbsync.dev/service": "default/web"})})
 	})
 	w.submit(annotations{"name": "shop"})
 	w.refuses("NameTaken", "shop")
@@ -59,7 +61,8 @@ func TestClustersWithTheSameServiceUseDifferentNames(t *testing.T) {
 	other.Cluster = "other"
 	group := w.Record(web).Resources.Groups[0]
 	id := group.Identity
-	if other.TargetGroup(group.Role(), id.Protocol, id.TargetType, id.Family, 0) == w.group(80).Name || other.LoadBalancer("internal", true, 0) == w.nlb().Name {
+	if other.TargetGroup(group.Role(), id.Protocol, id.TargetType, id.Family, 0) == w.group(80).Name ||
+		other.LoadBalancer("internal", true, 0) == w.nlb().Name {
 		t.Fatal("another cluster would use the same name")
 	}
 }
@@ -67,7 +70,10 @@ func TestClustersWithTheSameServiceUseDifferentNames(t *testing.T) {
 func TestElasticIPsGoByPosition(t *testing.T) {
 	w := newWorld(t, options{})
 	ips, subnets := w.elasticIPs(4), w.publicSubnets()
-	w.create(annotations{"scheme": "internet-facing", "subnets": list(subnets[1], subnets[0]), "eip-allocations": ips[1] + ", " + ips[0] + ",\n"})
+	w.create(annotations{
+		"scheme": "internet-facing", "subnets": list(subnets[1], subnets[0]), "eip-allocations": ips[1] + ", " +
+			ips[0] + ",\n",
+	})
 	equal(w, "addresses", w.perZone(elasticIP), ips[:2])
 	w.change(annotations{"subnets": list(subnets...), "eip-allocations": list(ips[:3]...)})
 	equal(w, "addresses", w.perZone(elasticIP), ips[:3])
@@ -111,7 +117,10 @@ func TestPrivateAddressesGoToTheSubnetsThatHoldThem(t *testing.T) {
 func TestReplacementThatNeedsTheOldAddressesSaysSo(t *testing.T) {
 	w := newWorld(t, options{})
 	ips := w.elasticIPs(6)
-	w.create(annotations{"scheme": "internet-facing", "subnets": list(w.publicSubnets()...), "eip-allocations": list(ips[:3]...), allowReplacement: "true"})
+	w.create(annotations{
+		"scheme": "internet-facing", "subnets": list(w.publicSubnets()...), "eip-allocations": list(
+			ips[:3]...), allowReplacement: "true",
+	})
 	w.try(annotations{"eip-allocations": list(ips[0], ips[1], ips[3])})
 	w.refuses("ReplacementRequired", ips[0], "while both run")
 	w.try(annotations{"eip-allocations": list(ips[3:]...)})
@@ -134,7 +143,9 @@ func TestDualStackComesAndGoesInPlace(t *testing.T) {
 func TestSwitchToDualStackGetsTheStatedAddresses(t *testing.T) {
 	w := serve(t, nil)
 	first, second := w.inIPv6Blocks(14, 1, ""), w.inIPv6Blocks(14, 2, "")
-	w.change(annotations{"ip-address-type": "dualstack", "ipv6-addresses": strings.ToUpper(list(first[2], first[0], first[1]))})
+	w.change(annotations{
+		"ip-address-type": "dualstack", "ipv6-addresses": strings.ToUpper(list(first[2], first[0], first[1])),
+	})
 	equal(w, "addresses", w.perZone(ipv6), first)
 	w.try(annotations{"ipv6-addresses": list(second...)})
 	w.refuses("ReplacementRequired", "IPv6 address")
@@ -156,7 +167,10 @@ func TestSourceNATPrefixes(t *testing.T) {
 	const nat, prefixes = "enable-prefix-for-ipv6-source-nat", "source-nat-ipv6-prefixes"
 	w := newWorld(t, options{})
 	chosen, subnets := w.inIPv6Blocks(8, 9, "/80"), w.privateSubnets()
-	w.create(annotations{"ip-address-type": "dualstack", "subnets": list(subnets[:2]...), nat: "on", prefixes: list(chosen[0], "auto_assigned")})
+	w.create(annotations{
+		"ip-address-type": "dualstack", "subnets": list(subnets[:2]...), nat: "on", prefixes: list(chosen[0],
+			"auto_assigned"),
+	})
 	if got := w.perZone(natPrefix); got[0] != chosen[0] || got[1] == "" {
 		t.Fatalf("prefixes are %q", got)
 	}
@@ -203,7 +217,8 @@ func TestAddressTypeOfAUDPBalancerNeedsReplacement(t *testing.T) {
 	w := serve(t, ip(annotations{"healthcheck-port": "8080"}), udp(53, 5353))
 	pods := w.addIPv6Pods()
 	w.Settle()
-	w.try(annotations{"ip-address-type": "dualstack", "enable-prefix-for-ipv6-source-nat": "on"}, families(corev1.IPv4Protocol, corev1.IPv6Protocol))
+	w.try(annotations{"ip-address-type": "dualstack", "enable-prefix-for-ipv6-source-nat": "on"},
+		families(corev1.IPv4Protocol, corev1.IPv6Protocol))
 	w.refuses("ReplacementRequired", "UDP")
 	w.mustServe(53, "udp")
 	w.try(annotations{allowReplacement: "true"})

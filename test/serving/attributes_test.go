@@ -17,12 +17,15 @@ const (
 )
 
 func TestBalancerAttributesReturnToTheirDefaults(t *testing.T) {
-	set := []string{crossZone + "=true", "dns_record.client_routing_policy=availability_zone_affinity", "zonal_shift.config.enabled=true",
-		"access_logs.s3.enabled=true", "access_logs.s3.bucket=logs", "access_logs.s3.prefix=a=b", "deletion_protection.enabled=true", "ipv6.deny_all_igw_traffic=false"}
+	set := []string{crossZone + "=true", "dns_record.client_routing_policy=availability_zone_affinity",
+		"zonal_shift.config.enabled=true",
+		"access_logs.s3.enabled=true", "access_logs.s3.bucket=logs", "access_logs.s3.prefix=a=b",
+		"deletion_protection.enabled=true", "ipv6.deny_all_igw_traffic=false"}
 	w := serve(t, annotations{"attributes": list(set...), "ip-address-type": "dualstack"})
 	has(w, w.nlb().Attributes, set...)
 	w.change(annotations{"attributes": crossZone + " = True,\n"})
-	has(w, w.nlb().Attributes, crossZone+"=true", "access_logs.s3.enabled=false", "access_logs.s3.bucket=logs", "ipv6.deny_all_igw_traffic=true")
+	has(w, w.nlb().Attributes, crossZone+"=true", "access_logs.s3.enabled=false", "access_logs.s3.bucket=logs",
+		"ipv6.deny_all_igw_traffic=true")
 	w.change(annotations{"attributes": ""})
 	has(w, w.nlb().Attributes, crossZone+"=false")
 	w.MustLeaveNothing()
@@ -42,7 +45,8 @@ func TestAttributesThatOthersSetAreLeftAlone(t *testing.T) {
 func TestOlderSpellingsOfAttributes(t *testing.T) {
 	w := serve(t, annotations{"cross-zone-load-balancing-enabled": "true", "attributes": crossZone + "=false",
 		"access-log-enabled": "true", "access-log-s3-bucket-name": "logs", "access-log-s3-bucket-prefix": "web"})
-	has(w, w.nlb().Attributes, crossZone+"=true", "access_logs.s3.enabled=true", "access_logs.s3.bucket=logs", "access_logs.s3.prefix=web")
+	has(w, w.nlb().Attributes, crossZone+"=true", "access_logs.s3.enabled=true", "access_logs.s3.bucket=logs",
+		"access_logs.s3.prefix=web")
 	w.change(annotations{"access-log-enabled": "false", "cross-zone-load-balancing-enabled": ""})
 	has(w, w.nlb().Attributes, crossZone+"=false", "access_logs.s3.enabled=false")
 	w.MustLeaveNothing()
@@ -75,10 +79,14 @@ func TestAnAttributeThatAWSRefusesHoldsUpNoOther(t *testing.T) {
 }
 
 func TestGroupAttributesPerPort(t *testing.T) {
-	const termination, interval = "target_health_state.unhealthy.connection_termination.enabled", "target_health_state.unhealthy.draining_interval_seconds"
-	all := []string{drain + "=30", termination + "=false", interval + "=60", crossZone + "=true", "preserve_client_ip.enabled=true",
-		"deregistration_delay.connection_termination.enabled=true", "target_group_health.dns_failover.minimum_healthy_targets.count=2"}
-	w := serve(t, ip(annotations{"target-group-attributes": list(all...), "target-group-attributes.443": drain + "=5"}), tcp(80, 8080), tcp(443, 8443))
+	const termination = "target_health_state.unhealthy.connection_termination.enabled"
+	const interval = "target_health_state.unhealthy.draining_interval_seconds"
+	all := []string{drain + "=30", termination + "=false", interval + "=60", crossZone + "=true",
+		"preserve_client_ip.enabled=true",
+		"deregistration_delay.connection_termination.enabled=true",
+		"target_group_health.dns_failover.minimum_healthy_targets.count=2"}
+	w := serve(t, ip(annotations{"target-group-attributes": list(all...), "target-group-attributes.443": drain + "=5"}),
+		tcp(80, 8080), tcp(443, 8443))
 	has(w, w.group(80).Attributes, all...)
 	has(w, w.group(443).Attributes, drain+"=5", interval+"=60")
 	arn := w.group(80).ARN
@@ -128,7 +136,9 @@ func TestAPendingReservationIsWaitedFor(t *testing.T) {
 }
 
 func TestProxyProtocolSpellingsInOrderOfPrecedence(t *testing.T) {
-	w := serve(t, annotations{"proxy-protocol": "*", "proxy-protocol-per-target-group": "443", "target-group-attributes.80": proxy + "=true"}, tcp(80, 8080), tcp(443, 8443))
+	w := serve(t,
+		annotations{"proxy-protocol": "*", "proxy-protocol-per-target-group": "443",
+			"target-group-attributes.80": proxy + "=true"}, tcp(80, 8080), tcp(443, 8443))
 	check := func(want string) {
 		t.Helper()
 		equal(w, "proxy protocol", w.group(80).Attributes[proxy]+" "+w.group(443).Attributes[proxy], want)
@@ -169,14 +179,22 @@ func TestHairpinIsWarnedOfAndCanBeAvoided(t *testing.T) {
 }
 
 func TestHealthChecksPerPort(t *testing.T) {
-	plain := awssim.HealthCheck{Protocol: "TCP", Port: "traffic-port", IntervalSeconds: 10, TimeoutSeconds: 9, HealthyThreshold: 3, UnhealthyThreshold: 3}
+	plain := awssim.HealthCheck{
+		Protocol: "TCP", Port: "traffic-port", IntervalSeconds: 10, TimeoutSeconds: 9, HealthyThreshold: 3,
+		UnhealthyThreshold: 3,
+	}
 	w := serve(t, ip(nil), tcp(80, 8080), tcp(443, 8443))
 	equal(w, "check", w.group(80).HealthCheck, plain)
-	edit := annotations{"healthcheck-protocol": "http", "healthcheck-path": "/ready", "healthcheck-success-codes": "200,204", "healthcheck-interval": "30",
-		"healthcheck-timeout": "5", "healthcheck-healthy-threshold": "2", "healthcheck-unhealthy-threshold": "5", "healthcheck-port": "9090",
+	edit := annotations{"healthcheck-protocol": "http", "healthcheck-path": "/ready",
+		"healthcheck-success-codes": "200,204", "healthcheck-interval": "30",
+		"healthcheck-timeout": "5", "healthcheck-healthy-threshold": "2", "healthcheck-unhealthy-threshold": "5",
+		"healthcheck-port":         "9090",
 		"healthcheck-protocol.443": "HTTPS", "healthcheck-port.443": "tcp-80"}
 	w.change(edit)
-	want := awssim.HealthCheck{Protocol: "HTTP", Port: "9090", Path: "/ready", Matcher: "200,204", IntervalSeconds: 30, TimeoutSeconds: 5, HealthyThreshold: 2, UnhealthyThreshold: 5}
+	want := awssim.HealthCheck{
+		Protocol: "HTTP", Port: "9090", Path: "/ready", Matcher: "200,204", IntervalSeconds: 30, TimeoutSeconds: 5,
+		HealthyThreshold: 2, UnhealthyThreshold: 5,
+	}
 	equal(w, "check", w.group(80).HealthCheck, want)
 	want.Protocol, want.Port = "HTTPS", "8080"
 	equal(w, "check", w.group(443).HealthCheck, want)

@@ -81,7 +81,9 @@ func TestCertificatesThatStayAreServedThroughoutAtTheQuota(t *testing.T) {
 	w := serve(t, annotations{"ssl-cert": list(certs(1, 25)...)})
 	w.try(annotations{"ssl-cert": list(certs(2, 26)...)})
 	dropped := w.RunUntil(time.Minute, func() bool {
-		return slices.ContainsFunc(certs(2, 25), func(arn string) bool { return !slices.Contains(w.listener(80).Certificates, arn) })
+		return slices.ContainsFunc(certs(2, 25), func(arn string) bool {
+			return !slices.Contains(w.listener(80).Certificates, arn)
+		})
 	})
 	equal(w, "a wanted certificate was off the listener", dropped, false)
 	w.converge()

@@ -224,7 +224,8 @@ func TestALiveTargetPortDoesNotVouchForADeadCheck(t *testing.T) {
 	})
 }
 
-// The writer's pass for any Service can open a claimed rule, so targets that fail for want of it may serve a moment later.
+// The writer's pass for any Service can open a claimed rule, so targets that fail for want of it may serve a moment
+// later.
 func TestTargetsThatAwaitTheirRuleAreNotLeftForAnEmptyGroup(t *testing.T) {
 	w := newWorld(t, options{})
 	w.HoldRuleWriter(2 * time.Minute)

@@ -10,10 +10,12 @@ import (
 
 func everything() annotations {
 	return ip(annotations{
-		"ssl-cert": list(cert(1), cert(2), cert(3)), "ssl-ports": "443", "alpn-policy": "HTTP2Preferred", "backend-protocol": "ssl",
+		"ssl-cert": list(cert(1), cert(2),
+			cert(3)), "ssl-ports": "443", "alpn-policy": "HTTP2Preferred", "backend-protocol": "ssl",
 		"attributes": crossZone + "=true", "target-group-attributes": drain + "=5", "proxy-protocol-per-target-group": "443",
 		"listener-attributes.TCP-80": "tcp.idle_timeout.seconds=600", "/actions.TCP-80": harness.Weights(10, 80, 10),
-		"healthcheck-protocol": "HTTP", "healthcheck-port.53": "9153", "additional-resource-tags": "team=a", sourceRanges: "10.0.0.0/8",
+		"healthcheck-protocol": "HTTP", "healthcheck-port.53": "9153", "additional-resource-tags": "team=a",
+		sourceRanges: "10.0.0.0/8",
 		"inbound-sg-rules-on-private-link-traffic": "off", "enable-icmp-for-path-mtu-discovery": "on",
 	})
 }

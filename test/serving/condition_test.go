@@ -75,10 +75,14 @@ func TestServingSaysWhyNobodyIsServed(t *testing.T) {
 		setUp          func(*world)
 		reason, phrase string
 	}{
-		"no pods":                  {func(w *world) { w.Apply(harness.NewService(web, ip(nil), tcp(80, 8080))) }, events.ServingNoPods, "selector"},
-		"no pods behind the nodes": {func(w *world) { w.Apply(harness.NewService(web, nil, tcp(80, 8080))) }, events.ServingNoPods, "selector"},
-		"no node":                  {func(w *world) { w.submit(annotations{"target-node-labels": "pool=egde"}) }, events.ServingNoTargets, "target-node-labels"},
-		"one dead port":            {func(w *world) { w.submit(ip(nil), tcp(80, 8080), tcp(81, harness.DeadPort)) }, events.ServingUnhealthy, "port 81"},
+		"no pods": {func(w *world) { w.Apply(harness.NewService(web, ip(nil), tcp(80, 8080))) },
+			events.ServingNoPods, "selector"},
+		"no pods behind the nodes": {func(w *world) { w.Apply(harness.NewService(web, nil, tcp(80, 8080))) },
+			events.ServingNoPods, "selector"},
+		"no node": {func(w *world) { w.submit(annotations{"target-node-labels": "pool=egde"}) },
+			events.ServingNoTargets, "target-node-labels"},
+		"one dead port": {func(w *world) { w.submit(ip(nil), tcp(80, 8080), tcp(81, harness.DeadPort)) },
+			events.ServingUnhealthy, "port 81"},
 		"an unknown port name": {func(w *world) {
 			w.submit(ip(nil))
 			w.try(nil, targetPort("htpp"))
@@ -92,7 +96,9 @@ func TestServingSaysWhyNobodyIsServed(t *testing.T) {
 			w.submit(ip(nil), udp(53, 5353))
 		}, events.ServingUncheckable, "TCP port"},
 		"no rule": {func(w *world) {
-			w.submit(ip(annotations{"security-groups": w.addSecurityGroup("own"), "manage-backend-security-group-rules": "false"}))
+			w.submit(ip(annotations{
+				"security-groups": w.addSecurityGroup("own"), "manage-backend-security-group-rules": "false",
+			}))
 		}, events.ServingUnhealthy, "security groups"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -224,7 +230,9 @@ func TestServingFollowsPodsUnderARefusedEdit(t *testing.T) {
 
 func TestServingEndsWithTheService(t *testing.T) {
 	w := serve(t, ip(nil))
-	w.Kube.EditService(harness.Key(web), func(service *corev1.Service) { service.Finalizers = append(service.Finalizers, "example.com/hold") })
+	w.Kube.EditService(harness.Key(web), func(service *corev1.Service) {
+		service.Finalizers = append(service.Finalizers, "example.com/hold")
+	})
 	w.Delete(web)
 	w.awaitNotServing(100*time.Millisecond, events.ServingDeleting)
 	w.Run(10 * time.Minute)
@@ -264,7 +272,9 @@ func TestAHostnameWaitsForAListener(t *testing.T) {
 	refuse := true
 	w := newWorld(t, options{Watch: func(_ context.Context, call simcall.Call, perform func() error) error {
 		if call.Action == "CreateListener" && refuse {
-			return &smithy.GenericAPIError{Code: "CertificateNotFound", Message: "no such certificate", Fault: smithy.FaultClient}
+			return &smithy.GenericAPIError{
+				Code: "CertificateNotFound", Message: "no such certificate", Fault: smithy.FaultClient,
+			}
 		}
 		return perform()
 	}})

@@ -102,13 +102,15 @@ func TestWithoutConsentAListenerKeepsServingAndGainsNothing(t *testing.T) {
 		says   string
 	}{
 		"another port": {nil, 1, func(w *world, arn string) {
-			w.try(annotations{"/actions.TCP-81": withOwnGroup(0, arn, 1)["/actions.TCP-80"]}, ports(tcp(80, 8080), tcp(81, 8080)))
+			w.try(annotations{"/actions.TCP-81": withOwnGroup(0, arn, 1)["/actions.TCP-80"]},
+				ports(tcp(80, 8080), tcp(81, 8080)))
 		}, "no new listener"},
 		"a weight above 0": {nil, 0, func(w *world, arn string) { w.try(withOwnGroup(1, arn, 1)) }, "weight must stay 0"},
 		"wider ranges":     {nil, 1, func(w *world, _ string) { w.try(annotations{sourceRanges: ""}) }, "no further clients"},
 		"wider ranges without security groups": {annotations{"disable-nlb-sg": "true"}, 1,
 			func(w *world, _ string) { w.try(annotations{sourceRanges: "0.0.0.0/0"}) }, "no further clients"},
-		"IPv6 clients": {nil, 1, func(w *world, _ string) { w.try(annotations{"ip-address-type": "dualstack"}) }, "no further clients"},
+		"IPv6 clients": {nil, 1, func(w *world, _ string) { w.try(annotations{"ip-address-type": "dualstack"}) },
+			"no further clients"},
 		"the internet gateway": {annotations{"ip-address-type": "dualstack"}, 1, func(w *world, _ string) {
 			w.try(annotations{"attributes": "ipv6.deny_all_igw_traffic=false"})
 		}, "no further clients"},
@@ -124,7 +126,8 @@ func TestWithoutConsentAListenerKeepsServingAndGainsNothing(t *testing.T) {
 		}, "still forwards"},
 		"going public on another port": {nil, 1, func(w *world, arn string) {
 			w.replace()
-			w.try(annotations{"/actions.TCP-80": "", "/actions.TCP-81": withOwnGroup(0, arn, 1)["/actions.TCP-80"]}, ports(tcp(81, 8080)))
+			w.try(annotations{"/actions.TCP-80": "", "/actions.TCP-81": withOwnGroup(0, arn, 1)["/actions.TCP-80"]},
+				ports(tcp(81, 8080)))
 		}, "no new listener"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -166,7 +169,9 @@ func TestAnotherClustersSharedGroupCannotBeNamed(t *testing.T) {
 	w.Foreign(func() {
 		call(w, w.EC2.CreateSecurityGroup, &ec2.CreateSecurityGroupInput{
 			GroupName: new("theirs"), Description: new("theirs"), VpcId: &w.Network.VPCID,
-			TagSpecifications: cloud.EC2TagSpecs(ec2types.ResourceTypeSecurityGroup, map[string]string{names.TagCluster: "other"}),
+			TagSpecifications: cloud.EC2TagSpecs(ec2types.ResourceTypeSecurityGroup, map[string]string{
+				names.TagCluster: "other",
+			}),
 		})
 	})
 	w.submit(annotations{"security-groups": "theirs"})

@@ -13,7 +13,9 @@ import (
 func TestAGapBetweenPodsDoesNotEndAWaitingSwitch(t *testing.T) {
 	for name, stuck := range map[string]func(w *world){
 		"to another port": func(w *world) { w.try(nil, deadPort) },
-		"to another NLB":  func(w *world) { w.try(annotations{"scheme": "internet-facing", allowReplacement: "true"}, deadPort) },
+		"to another NLB": func(w *world) {
+			w.try(annotations{"scheme": "internet-facing", allowReplacement: "true"}, deadPort)
+		},
 		"without an overlap": func(w *world) {
 			w.try(annotations{"backend-protocol": "ssl", "nlb-target-type": "instance", "target-node-labels": "no=such"})
 		},
@@ -115,7 +117,8 @@ func TestADeadOldBalancerGivesWayToAPartlyHealthyOne(t *testing.T) {
 	w := newWorld(t, options{})
 	old := w.AddPod(harness.Pod{App: web, Ports: []int32{8080, 8443}})
 	w.create(ip(nil), tcp(80, 8080), tcp(443, 8443))
-	w.try(annotations{"scheme": "internet-facing", allowReplacement: "true"}, ports(tcp(80, harness.DeadPort), tcp(443, 9443)))
+	w.try(annotations{"scheme": "internet-facing", allowReplacement: "true"},
+		ports(tcp(80, harness.DeadPort), tcp(443, 9443)))
 	w.says("NewTargetsUnhealthy")
 	w.AddPod(harness.Pod{App: web, Ports: []int32{9443}})
 	w.RemovePod(old.Name)
@@ -128,7 +131,8 @@ func TestAnAddedPortDoesNotEndAWaitingHandOver(t *testing.T) {
 	w.AddBackends()
 	w.create(ip(nil))
 	hostname := w.Hostname(web)
-	w.try(annotations{"scheme": "internet-facing", allowReplacement: "true", "/actions.TCP-81": harness.Weights(0, 100, 0)}, ports(tcp(80, harness.DeadPort), tcp(81, 8080)))
+	w.try(annotations{"scheme": "internet-facing", allowReplacement: "true", "/actions.TCP-81": harness.Weights(0, 100,
+		0)}, ports(tcp(80, harness.DeadPort), tcp(81, 8080)))
 	w.says("NewTargetsUnhealthy")
 	w.Scale(web, 0)
 	w.Run(time.Minute)

@@ -22,20 +22,23 @@ func TestGuardrailsAreEnforcedAndFollowTheStack(t *testing.T) {
 	type rails = config.Guardrails
 	tests := map[string]func(w *world) (asks annotations, forbids rails, phrase string){
 		"internet-facing": func(*world) (annotations, rails, string) {
-			return annotations{"scheme": "internet-facing"}, rails{InternetFacingNamespaces: []string{"edge"}}, "internetFacingNamespaces"
+			return annotations{"scheme": "internet-facing"}, rails{InternetFacingNamespaces: []string{"edge"}},
+				"internetFacingNamespaces"
 		},
 		"the older spelling of internet-facing": func(*world) (annotations, rails, string) {
 			return annotations{"internal": "false"}, rails{InternetFacingNamespaces: []string{}}, "internetFacingNamespaces"
 		},
 		"IPv6 through the gateway": func(*world) (annotations, rails, string) {
-			return annotations{"ip-address-type": "dualstack", "attributes": "ipv6.deny_all_igw_traffic=false"}, rails{InternetFacingNamespaces: []string{}}, "deny_all_igw_traffic"
+			return annotations{"ip-address-type": "dualstack", "attributes": "ipv6.deny_all_igw_traffic=false"},
+				rails{InternetFacingNamespaces: []string{}}, "deny_all_igw_traffic"
 		},
 		"subnets by name": func(w *world) (annotations, rails, string) {
 			return annotations{"subnets": "test-public-us-east-1a"}, rails{Subnets: w.privateSubnets()}, "test-public-us-east-1a"
 		},
 		"security groups by name": func(w *world) (annotations, rails, string) {
 			w.admit(w.addSecurityGroup("open"), "0.0.0.0/0")
-			return annotations{"security-groups": "open", manageRules: "true"}, rails{SecurityGroups: []string{w.addSecurityGroup("vetted")}}, `"open"`
+			return annotations{"security-groups": "open", manageRules: "true"},
+				rails{SecurityGroups: []string{w.addSecurityGroup("vetted")}}, `"open"`
 		},
 		"target groups": func(w *world) (annotations, rails, string) {
 			return withOwnGroup(1, w.addTargetGroup("legacy"), 0), rails{TargetGroupARNs: []string{}}, "targetGroupARNs"
@@ -47,9 +50,12 @@ func TestGuardrailsAreEnforcedAndFollowTheStack(t *testing.T) {
 			return nil, rails{SourceRanges: []string{"10.0.0.0/8"}}, "0.0.0.0/0"
 		},
 		"no security group": func(*world) (annotations, rails, string) {
-			return annotations{sourceRanges: "10.0.0.0/8", "disable-nlb-sg": "true"}, rails{SourceRanges: []string{"10.0.0.0/8"}}, "disable-nlb-sg"
+			return annotations{sourceRanges: "10.0.0.0/8", "disable-nlb-sg": "true"},
+				rails{SourceRanges: []string{"10.0.0.0/8"}}, "disable-nlb-sg"
 		},
-		"required tags": func(*world) (annotations, rails, string) { return nil, rails{RequiredTags: []string{"team"}}, "team" },
+		"required tags": func(*world) (annotations, rails, string) {
+			return nil, rails{RequiredTags: []string{"team"}}, "team"
+		},
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
@@ -102,20 +108,26 @@ func TestARefusedReplacementDoesNotSlipPastTheSubnetGuardrail(t *testing.T) {
 
 func TestDefaultTagsWinAndFollowTheStack(t *testing.T) {
 	w := newWorld(t, options{Sweep: true})
-	w.Config.Guardrails = config.Guardrails{DefaultTags: map[string]string{"cost": "shared", "org": "acme"}, RequiredTags: []string{"org"}}
+	w.Config.Guardrails = config.Guardrails{
+		DefaultTags: map[string]string{"cost": "shared", "org": "acme"}, RequiredTags: []string{"org"},
+	}
 	w.create(annotations{"additional-resource-tags": "cost=mine,team=a"})
 	has(w, w.nlb().Tags, "cost=shared", "org=acme", "team=a")
 	w.Config.Guardrails = config.Guardrails{DefaultTags: map[string]string{"env": "prod"}}
 	w.await("the new tag", func() bool { return w.nlb().Tags["env"] == "prod" })
 	w.converge()
-	for _, tags := range []map[string]string{w.nlb().Tags, w.listener(80).Tags, w.group(80).Tags, w.Owned(web).SecurityGroups[0].Tags} {
+	for _, tags := range []map[string]string{
+		w.nlb().Tags, w.listener(80).Tags, w.group(80).Tags, w.Owned(web).SecurityGroups[0].Tags,
+	} {
 		has(w, tags, "cost=mine", "org=", "env=prod")
 	}
 }
 
 func TestTheCapHoldsAndIsReachedUnderConcurrentCreation(t *testing.T) {
 	for seed := range uint64(8) {
-		w := &world{t: t, World: harness.New(t, options{Seed: seed, Configure: func(c *config.Config) { c.Guardrails.MaxLoadBalancers = 3 }})}
+		w := &world{t: t, World: harness.New(t, options{Seed: seed, Configure: func(c *config.Config) {
+			c.Guardrails.MaxLoadBalancers = 3
+		}})}
 		w.Chaos.Stall = 0.1 * float64(seed%2)
 		for i := range 10 {
 			w.Apply(harness.NewService(fmt.Sprint("s", i), nil, tcp(80, 8080)))
@@ -141,7 +153,9 @@ func TestTheCapHoldsAndIsReachedUnderConcurrentCreation(t *testing.T) {
 func TestAServiceThatAWSRefusesTakesNoPlaceUnderTheCap(t *testing.T) {
 	w := newWorld(t, options{})
 	w.Config.Guardrails.MaxLoadBalancers = 1
-	w.Apply(harness.NewService("broken", annotations{"scheme": "internet-facing", "subnets": w.publicSubnets()[0], "eip-allocations": "eipalloc-0123456789abcdef0"}, tcp(80, 8080)))
+	w.Apply(harness.NewService("broken",
+		annotations{"scheme": "internet-facing", "subnets": w.publicSubnets()[0],
+			"eip-allocations": "eipalloc-0123456789abcdef0"}, tcp(80, 8080)))
 	w.Run(10 * time.Second)
 	w.submit(nil)
 	w.Run(25 * time.Second)

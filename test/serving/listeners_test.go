@@ -19,14 +19,20 @@ func TestTLSComesAndGoesOnTheSameListener(t *testing.T) {
 	check := func(want ...string) {
 		t.Helper()
 		l := w.listener(443)
-		equal(w, "listener", append([]string{l.ARN, l.Protocol, l.SSLPolicy, l.DefaultCertificate}, l.Certificates...), append([]string{arn}, want...))
+		equal(w, "listener", append([]string{l.ARN, l.Protocol, l.SSLPolicy, l.DefaultCertificate}, l.Certificates...),
+			append([]string{arn}, want...))
 	}
-	w.change(annotations{"ssl-cert": cert(1) + ", " + cert(2) + "," + cert(3), "ssl-ports": "tcp-443", "ssl-negotiation-policy": modern, "alpn-policy": "http2preferred"})
+	w.change(annotations{
+		"ssl-cert": cert(1) + ", " + cert(2) + "," + cert(3), "ssl-ports": "tcp-443", "ssl-negotiation-policy": modern,
+		"alpn-policy": "http2preferred",
+	})
 	check("TLS", modern, cert(1), cert(1), cert(2), cert(3))
 	equal(w, "ALPN", w.listener(443).ALPNPolicy, "HTTP2Preferred")
 	equal(w, "port 80", w.listener(80).Protocol, "TCP")
 	same(w, "rules", w.clientRules(), "tcp 80-80 from 0.0.0.0/0", "tcp 443-443 from 0.0.0.0/0")
-	w.change(annotations{"ssl-cert": list(cert(3), cert(1)), "ssl-negotiation-policy": "", "alpn-policy": "", "ssl-ports": "*"})
+	w.change(annotations{
+		"ssl-cert": list(cert(3), cert(1)), "ssl-negotiation-policy": "", "alpn-policy": "", "ssl-ports": "*",
+	})
 	check("TLS", tls12, cert(3), cert(1), cert(3))
 	equal(w, "ALPN", w.listener(443).ALPNPolicy, "None")
 	equal(w, "port 80", w.listener(80).Protocol, "TLS")
@@ -119,15 +125,20 @@ func TestUDPOnNodesIsCheckedThroughKubeProxy(t *testing.T) {
 
 func (w *world) addQUICPod(serverID string) *harness.Pod {
 	return w.AddPod(harness.Pod{
-		App: web, Annotations: map[string]string{"service.beta.kubernetes.io/aws-load-balancer-quic-enabled-containers": "server"},
-		Containers: []corev1.Container{{Name: "server", Env: []corev1.EnvVar{{Name: "AWS_LBC_QUIC_SERVER_ID", Value: serverID}}}},
+		App: web, Annotations: map[string]string{
+			"service.beta.kubernetes.io/aws-load-balancer-quic-enabled-containers": "server",
+		},
+		Containers: []corev1.Container{
+			{Name: "server", Env: []corev1.EnvVar{{Name: "AWS_LBC_QUIC_SERVER_ID", Value: serverID}}},
+		},
 	})
 }
 
 func TestQUICRegistersServerIDs(t *testing.T) {
 	w := newWorld(t, options{})
 	w.addQUICPod("AQIDBAUGBwg=")
-	w.create(ip(annotations{"disable-nlb-sg": "true", "quic-enabled-ports": "443", "healthcheck-port": "8080"}), udp(443, 8443))
+	w.create(ip(annotations{"disable-nlb-sg": "true", "quic-enabled-ports": "443", "healthcheck-port": "8080"}),
+		udp(443, 8443))
 	equal(w, "protocol", w.listener(443).Protocol, "QUIC")
 	equal(w, "server ID", w.group(443).Targets[0].QUICServerID, "0x0102030405060708")
 	w.change(nil, ports(udp(443, 8443), tcp(443, 8443)))
@@ -146,7 +157,8 @@ func TestAPodWithoutAServerIDBlocksNoOtherQUICTarget(t *testing.T) {
 	w := newWorld(t, options{})
 	good := w.addQUICPod("AQIDBAUGBwg=")
 	bad := w.AddPod(harness.Pod{App: web})
-	w.submit(ip(annotations{"disable-nlb-sg": "true", "quic-enabled-ports": "443", "healthcheck-port": "8080"}), udp(443, 8443))
+	w.submit(ip(annotations{"disable-nlb-sg": "true", "quic-enabled-ports": "443", "healthcheck-port": "8080"}),
+		udp(443, 8443))
 	w.Settle()
 	same(w, "targets", w.targets(443), good.Address)
 	w.MustHaveEvent(web, "TargetRefused", bad.Address)
@@ -159,7 +171,8 @@ func TestTrafficPolicyChangesBothWaysInPlace(t *testing.T) {
 	w.create(nil)
 	w.change(nil, policy("Local"))
 	check := w.group(80).HealthCheck
-	equal(w, "check", check.Protocol+" "+check.Port+check.Path, "HTTP "+strconv.Itoa(int(w.Service(web).Spec.HealthCheckNodePort))+"/healthz")
+	equal(w, "check", check.Protocol+" "+check.Port+check.Path,
+		"HTTP "+strconv.Itoa(int(w.Service(web).Spec.HealthCheckNodePort))+"/healthz")
 	same(w, "targets", w.targets(80), w.instances()...)
 	same(w, "reached", w.reached(80), w.Node(pod.Node).ID)
 	w.change(nil, policy("Cluster"))
@@ -178,7 +191,10 @@ func TestChangedPortsLeaveNoRuleBehind(t *testing.T) {
 }
 
 func withOwnGroup(base int, arn string, weight int) annotations {
-	return annotations{"/actions.TCP-80": fmt.Sprintf(`{"type":"forward","forwardConfig":{"baseServiceWeight":%d,"targetGroups":[{"targetGroupARN":%q,"weight":%d}]}}`, base, arn, weight)}
+	return annotations{
+		"/actions.TCP-80": fmt.Sprintf(`{"type":"forward","forwardConfig":{"baseServiceWeight":%d,`+
+			`"targetGroups":[{"targetGroupARN":%q,"weight":%d}]}}`, base, arn, weight),
+	}
 }
 
 func TestWeightsSplitAPortBetweenServices(t *testing.T) {

@@ -63,14 +63,20 @@ func TestABareAddressGetsItsRuleOnTheClustersGroups(t *testing.T) {
 		"a node's own":        onNode(func(_ *world, node *harness.Node) string { return node.PrivateIP }),
 		"a secondary address": onNode(assigned(false)),
 		"IPv6":                onNode(assigned(true)),
-		"in an IPv4 prefix":   onNode(func(w *world, n *harness.Node) string { return w.AWS.DelegatePrefix(n.InterfaceID, false) }),
-		"in an IPv6 prefix":   onNode(func(w *world, n *harness.Node) string { return w.AWS.DelegatePrefix(n.InterfaceID, true) }),
+		"in an IPv4 prefix": onNode(func(w *world, n *harness.Node) string {
+			return w.AWS.DelegatePrefix(n.InterfaceID, false)
+		}),
+		"in an IPv6 prefix": onNode(func(w *world, n *harness.Node) string {
+			return w.AWS.DelegatePrefix(n.InterfaceID, true)
+		}),
 		"on Auto Mode": onNode(func(w *world, node *harness.Node) string {
 			w.AWS.HandToAutoMode(node.ID)
 			return node.PrivateIP
 		}),
 		"in a secondary block, behind the nodes' group": func(w *world) (string, string) {
-			call(w, w.EC2.AssociateVpcCidrBlock, &ec2.AssociateVpcCidrBlockInput{VpcId: &w.Network.VPCID, CidrBlock: new("100.64.0.0/16")})
+			call(w, w.EC2.AssociateVpcCidrBlock, &ec2.AssociateVpcCidrBlockInput{
+				VpcId: &w.Network.VPCID, CidrBlock: new("100.64.0.0/16"),
+			})
 			return w.addInterface(w.addSubnet("a", "100.64.0.0/20"), w.Network.NodeSecurityGroup), w.Network.NodeSecurityGroup
 		},
 		"behind a tagged group": func(w *world) (string, string) {

@@ -12,10 +12,13 @@ func TestAPodAtItsPredecessorsAddressGetsItsOwnServerID(t *testing.T) {
 	for _, keeps := range []bool{false, true} {
 		for _, stale := range []time.Duration{0, 15 * time.Second} {
 			t.Run(fmt.Sprint("draining keeps the ID=", keeps, ", stale reads=", stale), func(t *testing.T) {
-				w := newWorld(t, options{AWS: awssim.Options{StaleReads: stale, Unsure: awssim.Unsure{DrainingKeepsServerID: keeps}}})
+				w := newWorld(t, options{
+					AWS: awssim.Options{StaleReads: stale, Unsure: awssim.Unsure{DrainingKeepsServerID: keeps}},
+				})
 				w.addQUICPod("AAAAAAAAAAE=")
 				pod := w.addQUICPod("AAAAAAAAAAI=")
-				w.create(ip(annotations{"disable-nlb-sg": "true", "quic-enabled-ports": "443", "healthcheck-port": "8080"}), udp(443, 8443))
+				w.create(ip(annotations{"disable-nlb-sg": "true", "quic-enabled-ports": "443", "healthcheck-port": "8080"}),
+					udp(443, 8443))
 				w.Calls = nil
 				pod.Containers[0].Env[0].Value = "AAAAAAAAAAM="
 				w.UpdatePod(pod)

@@ -38,7 +38,8 @@ func (w *world) retriesSlowly(action string) {
 
 func TestAllProblemsAreReportedAtOnceWhileTargetsFollowPods(t *testing.T) {
 	w := serve(t, ip(nil))
-	w.try(annotations{"scheme": "public", "healthcheck-interval": "1", sourceRanges: "10.0.0.0/33", "proxy-protocol": "*"}, targetPort("8081"))
+	w.try(annotations{"scheme": "public", "healthcheck-interval": "1", sourceRanges: "10.0.0.0/33", "proxy-protocol": "*"},
+		targetPort("8081"))
 	w.refuses("InvalidSpec", "scheme", `"public"`, "internet-facing", "healthcheck-interval", "5 to 300", "10.0.0.0/33")
 	w.RemovePod(w.Pods(web)[0].Name)
 	w.Scale(web, 5)
@@ -108,7 +109,9 @@ func TestMissingCertificateBlocksOnlyItsPort(t *testing.T) {
 func TestAddressInUseIsExplainedAndRetried(t *testing.T) {
 	w := newWorld(t, options{})
 	address, subnet := w.elasticIPs(1)[0], w.publicSubnets()[0]
-	holder := w.addBalancer(&elb.CreateLoadBalancerInput{Name: new("other"), SubnetMappings: []elbtypes.SubnetMapping{{SubnetId: &subnet, AllocationId: &address}}})
+	holder := w.addBalancer(&elb.CreateLoadBalancerInput{
+		Name: new("other"), SubnetMappings: []elbtypes.SubnetMapping{{SubnetId: &subnet, AllocationId: &address}},
+	})
 	w.submit(annotations{"scheme": "internet-facing", "subnets": subnet, "eip-allocations": "eipalloc-0123456789abcdef0"})
 	w.says("AddressUnavailable", "eipalloc-0123456789abcdef0")
 	w.try(annotations{"eip-allocations": address})
@@ -120,7 +123,8 @@ func TestAddressInUseIsExplainedAndRetried(t *testing.T) {
 }
 
 func TestAccessDeniedIsExplainedAndRetried(t *testing.T) {
-	for _, action := range []string{"DescribeSubnets", "CreateSecurityGroup", "CreateLoadBalancer", "DescribeTags", "CreateListener",
+	for _, action := range []string{"DescribeSubnets", "CreateSecurityGroup", "CreateLoadBalancer", "DescribeTags",
+		"CreateListener",
 		"RegisterTargets", "DescribeNetworkInterfaces", "AuthorizeSecurityGroupIngress"} {
 		t.Run(action, func(t *testing.T) {
 			denied := action
@@ -165,7 +169,9 @@ func TestFortyTagsAndNoMore(t *testing.T) {
 		for i := range count {
 			items = append(items, fmt.Sprintf("%s%d=v", prefix, i))
 		}
-		return annotations{"additional-resource-tags": list(items...), "proxy-protocol": "*", "attributes": crossZone + "=true"}
+		return annotations{
+			"additional-resource-tags": list(items...), "proxy-protocol": "*", "attributes": crossZone + "=true",
+		}
 	}
 	w := serve(t, tags("a", 40))
 	has(w, w.group(80).Tags, "a39=v")
@@ -202,7 +208,8 @@ func TestRemovingTheTypeOfATakenOverServiceLosesNoBalancer(t *testing.T) {
 }
 
 func TestBothSpellingsOfTheSchemeAreHonoured(t *testing.T) {
-	for _, test := range [][3]string{{"scheme", "internal", "internal"}, {"internal", "0.0.0.0/0", "internal"}, {"internal", "false", "internet-facing"}} {
+	for _, test := range [][3]string{{"scheme", "internal", "internal"}, {"internal", "0.0.0.0/0", "internal"},
+		{"internal", "false", "internet-facing"}} {
 		w := newWorld(t, options{TakeOver: true})
 		w.Apply(classless(annotations{"type": "external", test[0]: test[1]}))
 		w.converge()

@@ -107,8 +107,10 @@ func TestAnUnhealthyReplacementNeverGetsTheHostname(t *testing.T) {
 
 func TestFlippingBackKeepsTheFirstBalancer(t *testing.T) {
 	for name, wait := range map[string]func(w *world, old string){
-		"before the hand-over": func(w *world, _ string) { w.await("a second balancer", func() bool { return w.balancers() == 2 }) },
-		"during the overlap":   func(w *world, old string) { w.awaitHandOver(old); w.Run(5 * time.Minute) },
+		"before the hand-over": func(w *world, _ string) {
+			w.await("a second balancer", func() bool { return w.balancers() == 2 })
+		},
+		"during the overlap": func(w *world, old string) { w.awaitHandOver(old); w.Run(5 * time.Minute) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := serve(t, ip(nil))

@@ -176,7 +176,9 @@ func TestAReplacedBalancerIsHeldToRangesThatTakeSeveralGroups(t *testing.T) {
 	w.try(a)
 	w.Run(5 * time.Minute)
 	reaches := func(client netip.Addr) bool { return len(w.AWS.Paths(old, 80, "tcp", client)) > 0 }
-	equal(w, "the old NLB admits", []bool{reaches(harness.Client), reaches(netip.MustParseAddr("10.9.9.9"))}, []bool{true, false})
+	equal(w, "the old NLB admits", []bool{reaches(harness.Client), reaches(netip.MustParseAddr("10.9.9.9"))}, []bool{
+		true, false,
+	})
 	w.converge()
 	equal(w, "rules", w.rulesPerGroup(), []int{60, 10})
 	w.MustLeaveNothing()
@@ -262,7 +264,8 @@ func TestARuleAddedToTheSharedGroupIsRevoked(t *testing.T) {
 	w.Run(3 * time.Minute)
 	w.converge()
 	same(w, "rules", w.Rules(w.Network.SharedSecurityGroup))
-	if events := fmt.Sprint(w.Kube.Events(harness.Key(web)), w.Kube.Events(harness.Key("other"))); !strings.Contains(events, "RuleRevoked") {
+	if events := fmt.Sprint(w.Kube.Events(harness.Key(web)),
+		w.Kube.Events(harness.Key("other"))); !strings.Contains(events, "RuleRevoked") {
 		t.Errorf("no Service tells of it: %s", events)
 	}
 }

@@ -27,12 +27,18 @@ func TestSubnetDiscovery(t *testing.T) {
 		"an empty tag value counts": {nil, func(w *world) []string {
 			return append(w.privateSubnets(), w.addSubnet("d", "10.0.210.0/24", internalRole+"="))
 		}},
-		"another tag value does not": {nil, func(w *world) []string { w.addSubnet("d", "10.0.210.0/24", internalRole+"=0"); return nil }},
+		"another tag value does not": {nil, func(w *world) []string {
+			w.addSubnet("d", "10.0.210.0/24", internalRole+"=0")
+			return nil
+		}},
 		"one subnet is enough": {nil, func(w *world) []string {
 			w.untag(internalRole, w.privateSubnets()[1:]...)
 			return w.privateSubnets()[:1]
 		}},
-		"public by route": {public, func(w *world) []string { w.untag(publicRole, w.publicSubnets()...); return w.publicSubnets() }},
+		"public by route": {public, func(w *world) []string {
+			w.untag(publicRole, w.publicSubnets()...)
+			return w.publicSubnets()
+		}},
 		"private by route, the main table included": {nil, func(w *world) []string {
 			w.untag(internalRole, w.privateSubnets()...)
 			return append(w.privateSubnets(), w.addSubnet("d", "10.0.210.0/24"))
@@ -48,12 +54,18 @@ func TestSubnetDiscovery(t *testing.T) {
 			}
 			return nil
 		}},
-		"not a Local Zone":        {nil, func(w *world) []string { w.addSubnet("-lz-1a", "10.0.210.0/24", internalRole+"=1"); return nil }},
+		"not a Local Zone": {nil, func(w *world) []string {
+			w.addSubnet("-lz-1a", "10.0.210.0/24", internalRole+"=1")
+			return nil
+		}},
 		"the cluster's tag first": {nil, func(w *world) []string { oldTargets(w, internalRole+"=1"); return nil }},
 		"then the lowest ID": {nil, func(w *world) []string {
 			return append(w.privateSubnets()[1:], oldTargets(w, internalRole+"=1", clusterTag+"=shared"))
 		}},
-		"IPv6 before the lowest ID": {dual, func(w *world) []string { oldTargets(w, internalRole+"=1", clusterTag+"=shared"); return nil }},
+		"IPv6 before the lowest ID": {dual, func(w *world) []string {
+			oldTargets(w, internalRole+"=1", clusterTag+"=shared")
+			return nil
+		}},
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
@@ -125,7 +137,9 @@ func TestThePolicyKeepsOrExpandsZonesAndNeverDropsOne(t *testing.T) {
 }
 
 func TestExpandingWaitsForAnAddressForTheNewZone(t *testing.T) {
-	w := serve(t, annotations{"nlbsync.dev/zone-policy": "Expand", "private-ipv4-addresses": "10.0.130.9,10.0.70.9,10.0.100.9"})
+	w := serve(t, annotations{
+		"nlbsync.dev/zone-policy": "Expand", "private-ipv4-addresses": "10.0.130.9,10.0.70.9,10.0.100.9",
+	})
 	w.addSubnet("d", "10.0.210.0/24", internalRole+"=1")
 	w.change(annotations{"healthcheck-interval": "20"})
 	w.MustHaveEvent(web, "ZoneNotAdded", "us-east-1d", "private-ipv4-addresses")

@@ -118,7 +118,11 @@ func TestANewNodePortIsSwitchedToAtOnceAndSaysSo(t *testing.T) {
 }
 
 func TestASwitchWithNoRoomForBothGroupsSaysSo(t *testing.T) {
-	w := newWorld(t, options{AWS: awssim.Options{Quotas: awssim.Quotas{TargetsPerZone: 1}}, Configure: func(c *config.Config) { c.Quotas.TargetsPerZone = 1 }})
+	w := newWorld(t, options{
+		AWS: awssim.Options{Quotas: awssim.Quotas{TargetsPerZone: 1}}, Configure: func(c *config.Config) {
+			c.Quotas.TargetsPerZone = 1
+		},
+	})
 	w.create(ip(nil))
 	w.change(nil, targetPort("8081"))
 	w.MustHaveEvent(web, "SwitchedWithoutWaiting", "quota")
@@ -174,7 +178,8 @@ const paused = "nlbsync.dev/paused"
 func TestPausedStopsEveryWriteForOneService(t *testing.T) {
 	w := newWorld(t, options{Sweep: true})
 	w.create(ip(nil))
-	w.try(annotations{paused: "true", "proxy-protocol": "*", "additional-resource-tags": "a=1", sourceRanges: "10.0.0.0/8"}, targetPort("8081"))
+	w.try(annotations{paused: "true", "proxy-protocol": "*", "additional-resource-tags": "a=1",
+		sourceRanges: "10.0.0.0/8"}, targetPort("8081"))
 	w.Scale(web, 5)
 	w.refuses("Paused", paused)
 	w.Apply(harness.NewService("other", nil, tcp(80, 8080)))

@@ -39,9 +39,13 @@ func readiness(status corev1.ConditionStatus) func(*corev1.Node) {
 // putAddresses writes a slice by hand, for a Service that has no selector.
 func (w *world) putAddresses(addresses ...string) {
 	slice := &discoveryv1.EndpointSlice{
-		ObjectMeta:  metav1.ObjectMeta{Namespace: harness.Namespace, Name: "by-hand", Labels: map[string]string{discoveryv1.LabelServiceName: web}},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: harness.Namespace, Name: "by-hand", Labels: map[string]string{discoveryv1.LabelServiceName: web},
+		},
 		AddressType: discoveryv1.AddressTypeIPv4,
-		Ports:       []discoveryv1.EndpointPort{{Name: new("tcp-80"), Protocol: new(corev1.ProtocolTCP), Port: new(int32(5432))}},
+		Ports: []discoveryv1.EndpointPort{
+			{Name: new("tcp-80"), Protocol: new(corev1.ProtocolTCP), Port: new(int32(5432))},
+		},
 	}
 	for _, address := range addresses {
 		slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{Addresses: []string{address}})
@@ -60,14 +64,17 @@ func TestWhichNodesAreTargets(t *testing.T) {
 	w := serve(t, nil)
 	want := w.instances()
 	for _, edit := range []func(*corev1.Node){
-		label("node.kubernetes.io/exclude-from-external-load-balancers", "false"), label("alpha.service-controller.kubernetes.io/exclude-balancer", ""),
+		label("node.kubernetes.io/exclude-from-external-load-balancers", "false"),
+		label("alpha.service-controller.kubernetes.io/exclude-balancer", ""),
 		label("node-role.kubernetes.io/master", ""), label("eks.amazonaws.com/compute-type", "fargate"),
 		taint("ToBeDeletedByClusterAutoscaler"), taint("karpenter.sh/disrupted"), readiness("False"), readiness("Unknown"),
 		func(node *corev1.Node) { node.Spec.ProviderID = "kind://docker/one" },
 	} {
 		w.editNode(w.AddNode().Name, edit)
 	}
-	for _, edit := range []func(*corev1.Node){label("node-role.kubernetes.io/control-plane", ""), func(node *corev1.Node) { node.Spec.Unschedulable = true }} {
+	for _, edit := range []func(*corev1.Node){label("node-role.kubernetes.io/control-plane", ""), func(node *corev1.Node) {
+		node.Spec.Unschedulable = true
+	}} {
 		node := w.AddNode()
 		w.editNode(node.Name, edit)
 		want = append(want, node.ID)
@@ -238,14 +245,19 @@ func TestPastTheTargetQuotaAStableSubsetServesEveryPort(t *testing.T) {
 	before := w.targets(80)
 	w.AddNode()
 	w.converge()
-	if left := slices.DeleteFunc(before, func(id string) bool { return slices.Contains(w.targets(80), id) }); len(left) > 1 {
+	if left := slices.DeleteFunc(before,
+		func(id string) bool { return slices.Contains(w.targets(80), id) }); len(left) > 1 {
 		t.Fatalf("one new node displaced %d", len(left))
 	}
 	w.MustLeaveNothing()
 }
 
 func TestCrossZoneCanBeTurnedOnPastItsTargetQuota(t *testing.T) {
-	w := newWorld(t, options{Nodes: 9, AWS: awssim.Options{Quotas: awssim.Quotas{TargetsPerZone: 5}}, Configure: func(c *config.Config) { c.Quotas.TargetsPerZone = 5 }})
+	w := newWorld(t, options{
+		Nodes: 9, AWS: awssim.Options{Quotas: awssim.Quotas{TargetsPerZone: 5}}, Configure: func(c *config.Config) {
+			c.Quotas.TargetsPerZone = 5
+		},
+	})
 	w.create(nil)
 	equal(w, "targets", len(w.reached(80)), 9)
 	w.customised = true
@@ -257,7 +269,9 @@ func TestCrossZoneCanBeTurnedOnPastItsTargetQuota(t *testing.T) {
 
 func TestFiveThousandEndpointsTravelWhole(t *testing.T) {
 	w := newWorld(t, options{
-		Unchecked: true, AWS: awssim.Options{Quotas: awssim.Quotas{TargetsPerGroup: 5000, TargetsPerZone: 5000, TargetsPerLoadBalancer: 5000}},
+		Unchecked: true, AWS: awssim.Options{
+			Quotas: awssim.Quotas{TargetsPerGroup: 5000, TargetsPerZone: 5000, TargetsPerLoadBalancer: 5000},
+		},
 		Configure: func(c *config.Config) {
 			c.Quotas = config.Quotas{TargetsPerGroup: 5000, TargetsPerZone: 5000, TargetsPerLoadBalancer: 5000}
 		},

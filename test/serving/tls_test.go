@@ -26,7 +26,9 @@ func serveOldTLS(t *testing.T) *world {
 	w := newWorld(t, options{Sweep: true})
 	w.create(ip(annotations{"ssl-cert": cert(1)}))
 	w.customised = true
-	w.Must(cloud.Clients{ELB: w.ELB}.RemoveTags(context.Background(), w.listener(80).ARN, []string{names.TagSettings + "1"}))
+	w.Must(cloud.Clients{ELB: w.ELB}.RemoveTags(context.Background(), w.listener(80).ARN, []string{
+		names.TagSettings + "1",
+	}))
 	w.setPolicyByHand(80, tls10)
 	return w
 }

@@ -26,7 +26,9 @@ func udpPod(app string, probed int32, gated bool) harness.Pod {
 		}}
 	}
 	return harness.Pod{
-		App: app, Gated: gated, Containers: []corev1.Container{container}, NamedPorts: undeclared, Ports: []int32{5353, 5354, probed},
+		App: app, Gated: gated, Containers: []corev1.Container{container}, NamedPorts: undeclared, Ports: []int32{
+			5353, 5354, probed,
+		},
 	}
 }
 
@@ -125,7 +127,8 @@ func TestNothingWaitsForUDPPodsWithoutATCPPort(t *testing.T) {
 	w := serveUDP(t, 0)
 	w.MustHaveEvent(web, "UnreliableHealthCheck", "No TCP port is known", "readiness probe")
 	same(w, "healthy", w.healthy(53))
-	equal(w, "Serving", meta.FindStatusCondition(w.Service(web).Status.Conditions, "Serving").Reason, "HealthCheckCannotPass")
+	equal(w, "Serving", meta.FindStatusCondition(w.Service(web).Status.Conditions, "Serving").Reason,
+		"HealthCheckCannotPass")
 	w.rollOut(udpPod(web, 0, true))
 
 	w.change(nil, targetPort("5354"))

@@ -62,7 +62,9 @@ func TestAGroupWithoutTrafficLeavesZonalDNSAlone(t *testing.T) {
 			edit:  func(w *world) { w.change(annotations{weights: harness.Weights(0, 100, 0)}) },
 		},
 		"thresholds of the user's own": {
-			start: annotations{"target-group-attributes": "target_group_health.dns_failover.minimum_healthy_targets.percentage=50"},
+			start: annotations{
+				"target-group-attributes": "target_group_health.dns_failover.minimum_healthy_targets.percentage=50",
+			},
 			edit: func(w *world) {
 				w.try(nil, deadPort)
 				w.says("NewTargetsUnhealthy")
@@ -71,10 +73,13 @@ func TestAGroupWithoutTrafficLeavesZonalDNSAlone(t *testing.T) {
 		},
 	}
 	for name, c := range cases {
-		for _, unsure := range []awssim.Unsure{{}, {WeightZeroUnused: true}, {WeightZeroSparesDNS: true}, {WeightZeroUnused: true, WeightZeroSparesDNS: true}} {
-			t.Run(fmt.Sprintf("%s, unchecked=%t, spared=%t", name, unsure.WeightZeroUnused, unsure.WeightZeroSparesDNS), func(t *testing.T) {
-				c.edit(inTwoZones(t, unsure, c.start))
-			})
+		for _, unsure := range []awssim.Unsure{
+			{}, {WeightZeroUnused: true}, {WeightZeroSparesDNS: true}, {WeightZeroUnused: true, WeightZeroSparesDNS: true},
+		} {
+			t.Run(fmt.Sprintf("%s, unchecked=%t, spared=%t", name, unsure.WeightZeroUnused, unsure.WeightZeroSparesDNS),
+				func(t *testing.T) {
+					c.edit(inTwoZones(t, unsure, c.start))
+				})
 		}
 	}
 }

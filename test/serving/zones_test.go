@@ -27,7 +27,9 @@ func TestAZoneWithTargetsIsAddedWithoutASweep(t *testing.T) {
 			w := serve(t, asks)
 			w.addSubnet("e", "10.0.211.0/24", internalRole+"=1")
 			added := w.addZone(internalRole + "=1")
-			equal(w, "the fourth target was reached in time", w.RunUntil(time.Minute, func() bool { return len(w.reached(80)) == 4 }), true)
+			equal(w, "the fourth target was reached in time", w.RunUntil(time.Minute, func() bool {
+				return len(w.reached(80)) == 4
+			}), true)
 			w.converge()
 			same(w, "subnets", w.subnets(), append(w.privateSubnets(), added)...)
 			w.mustLackEvent("ZoneNotEnabled")

@@ -26,8 +26,9 @@ const (
 )
 
 // LeftToCloudProvider explains IsCloudProviders.
-const LeftToCloudProvider = "With this aws-load-balancer-type and no class, cloud-provider-aws builds the Service's load balancer, " +
-	"so nlbsync builds none. To get one from nlbsync, set that annotation to external, or create the Service with the class " +
+const LeftToCloudProvider = "With this aws-load-balancer-type and no class, cloud-provider-aws builds the Service's " +
+	"load balancer, so nlbsync builds none. To get one from nlbsync, set that annotation to external, or create the " +
+	"Service with the class " +
 	names.Class + "."
 
 const maxMessageBytes = 32 << 10
@@ -127,12 +128,15 @@ func (f *Forwarder) whyWaiting(s *service) events.Notice {
 	}
 	if f.echo.silent {
 		return events.Notice{Reason: ReasonNoAnswer, Message: fmt.Sprintf(
-			"EventBridge accepts events for bus %q, but the functions do not answer, and a bus that does not exist drops events silently. "+
-				"Check that the stack for cluster %q is deployed, that the forwarder's bus, region and status queue URL match its outputs, and that it may read that queue.",
+			"EventBridge accepts events for bus %q, but the functions do not answer, and a bus that does not exist drops "+
+				"events silently. Check that the stack for cluster %q is deployed, that the forwarder's bus, region and status "+
+				"queue URL match its outputs, and that it may read that queue.",
 			f.config.Bus, f.config.ClusterName)}
 	}
 	if s.deleting() {
-		return events.Notice{Reason: ReasonReconciling, Message: "Waiting for the functions to remove or retain the load balancer."}
+		return events.Notice{
+			Reason: ReasonReconciling, Message: "Waiting for the functions to remove or retain the load balancer.",
+		}
 	}
 	return events.Notice{Reason: ReasonReconciling, Message: "Waiting for the functions to apply the current spec."}
 }

@@ -21,8 +21,9 @@ func TrimService(service *corev1.Service) *corev1.Service {
 	return &corev1.Service{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: service.Namespace, Name: service.Name, UID: service.UID,
-			ResourceVersion: service.ResourceVersion, Generation: service.Generation, DeletionTimestamp: service.DeletionTimestamp,
-			Finalizers: service.Finalizers, Annotations: relevantAnnotations(service),
+			ResourceVersion: service.ResourceVersion, Generation: service.Generation,
+			DeletionTimestamp: service.DeletionTimestamp,
+			Finalizers:        service.Finalizers, Annotations: relevantAnnotations(service),
 		},
 		Spec:   service.Spec,
 		Status: service.Status,
@@ -65,8 +66,10 @@ func ServiceEvent(service *corev1.Service, lookup func(name string) *corev1.Serv
 	if err = cmp.Or(err, checkLimits(*event)); err != nil {
 		// The event's type means nothing to the Service's owner.
 		limit := strings.TrimPrefix(err.Error(), string(event.Type())+": ")
-		event = &events.Service{Ref: event.Ref, Refusal: &events.Notice{Reason: ReasonTooLarge, Message: printable(fmt.Sprintf(
-			"This Service is past a limit (%s). Make it smaller or split it; until then its last accepted spec keeps serving.", limit))}}
+		event = &events.Service{Ref: event.Ref,
+			Refusal: &events.Notice{Reason: ReasonTooLarge, Message: printable(fmt.Sprintf(
+				"This Service is past a limit (%s). Make it smaller or split it; until then its last accepted spec keeps serving.",
+				limit))}}
 	}
 	event.Hash = event.ContentHash()
 	return event

@@ -35,7 +35,9 @@ type lingerer struct {
 }
 
 // departures moves the history on to the current targets, and returns the addresses that are not among them.
-func (b *endpointBuild) departures(h *addressHistory, targets []candidate, namespace string, asked []string) (lingering, gone []string) {
+func (b *endpointBuild) departures(
+	h *addressHistory, targets []candidate, namespace string, asked []string,
+) (lingering, gone []string) {
 	previous := h.sent
 	h.sent = make(map[string]podRef, len(targets))
 	for _, target := range targets {

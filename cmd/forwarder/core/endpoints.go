@@ -37,9 +37,10 @@ type candidate struct {
 
 // compareSets is 0 for candidates that share their ports.
 func compareSets(x, y candidate) int {
-	return cmp.Or(slices.CompareFunc(x.ports, y.ports, comparePorts), slices.CompareFunc(x.former, y.former, func(a, b events.ContainerPort) int {
-		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Protocol, b.Protocol), cmp.Compare(a.Number, b.Number))
-	}), slices.Compare(x.tcp[:], y.tcp[:]))
+	return cmp.Or(slices.CompareFunc(x.ports, y.ports, comparePorts),
+		slices.CompareFunc(x.former, y.former, func(a, b events.ContainerPort) int {
+			return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Protocol, b.Protocol), cmp.Compare(a.Number, b.Number))
+		}), slices.Compare(x.tcp[:], y.tcp[:]))
 }
 
 // endpointBuild is one pass over a Service's backends. It notes what it reads.
@@ -150,7 +151,9 @@ func (b *endpointBuild) backend(key events.Key, history *addressHistory, asked [
 	}
 	for i, target := range targets {
 		if i == 0 || compareSets(target, targets[i-1]) != 0 {
-			backend.Sets = append(backend.Sets, events.EndpointSet{Ports: target.ports, Former: target.former, TCPPorts: target.tcp.list()})
+			backend.Sets = append(backend.Sets, events.EndpointSet{
+				Ports: target.ports, Former: target.former, TCPPorts: target.tcp.list(),
+			})
 		}
 		set := &backend.Sets[len(backend.Sets)-1]
 		set.Endpoints = append(set.Endpoints, target.Endpoint)
@@ -196,10 +199,14 @@ func (b *endpointBuild) targets(key events.Key, backend *events.BackendEndpoints
 		return cmp.Or(compareSets(x, y), cmp.Compare(x.Address, y.Address), cmp.Compare(y.GatedPod, x.GatedPod),
 			cmp.Compare(x.pod.key, y.pod.key), cmp.Compare(x.Zone, y.Zone), cmp.Compare(x.Instance, y.Instance))
 	})
-	return slices.CompactFunc(targets, func(x, y candidate) bool { return x.Address == y.Address && compareSets(x, y) == 0 })
+	return slices.CompactFunc(targets, func(x, y candidate) bool {
+		return x.Address == y.Address && compareSets(x, y) == 0
+	})
 }
 
-func (b *endpointBuild) candidate(endpoint sliceEndpoint, ports []events.ResolvedPort, formerNames []string) (candidate, bool) {
+func (b *endpointBuild) candidate(
+	endpoint sliceEndpoint, ports []events.ResolvedPort, formerNames []string,
+) (candidate, bool) {
 	target := candidate{Endpoint: events.Endpoint{Address: endpoint.address, Zone: endpoint.zone}, ports: ports}
 	pod := &Pod{}
 	if endpoint.pod != "" {

@@ -127,8 +127,10 @@ func TestManualSlicesKeepTheirOwnPorts(t *testing.T) {
 	backend := last[*events.Endpoints](w).Backends[0]
 	same(t, "manual", true, backend.Manual)
 	same(t, "sets", []events.EndpointSet{
-		{Ports: []events.ResolvedPort{{Protocol: "TCP", Port: 80, Target: 81}}, Endpoints: []events.Endpoint{{Address: "fd00::2", HandWritten: true}}},
-		{Ports: []events.ResolvedPort{{Protocol: "TCP", Port: 80, Target: 8080}}, Endpoints: []events.Endpoint{{Address: one, HandWritten: true}}},
+		{Ports: []events.ResolvedPort{{Protocol: "TCP", Port: 80, Target: 81}},
+			Endpoints: []events.Endpoint{{Address: "fd00::2", HandWritten: true}}},
+		{Ports: []events.ResolvedPort{{Protocol: "TCP", Port: 80, Target: 8080}},
+			Endpoints: []events.Endpoint{{Address: one, HandWritten: true}}},
 	}, backend.Sets)
 	w.DeleteSlice("shop/web-2")
 	w.expectAddresses(addresses{Targets: list(one), Gone: list("fd00::2")})

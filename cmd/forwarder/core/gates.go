@@ -77,7 +77,8 @@ func (f *Forwarder) warnOfStuckGate(key events.Key, cause string) {
 	}
 	for _, holder := range f.holders(pod) {
 		f.warn(f.services[holder], events.Notice{Reason: ReasonUpdateFailed, Message: fmt.Sprintf(
-			"The forwarder cannot set the readiness gate of pod %s: %s. Check its RBAC role and your admission policies; it keeps trying.", key, cause)})
+			"The forwarder cannot set the readiness gate of pod %s: %s. Check its RBAC role and your admission policies; "+
+				"it keeps trying.", key, cause)})
 	}
 }
 
@@ -115,7 +116,9 @@ func (f *Forwarder) planGates(key events.Key) (*Pod, []corev1.PodCondition) {
 
 // gateConditions returns the conditions that differ from what the pod shows.
 func (f *Forwarder) gateConditions(gates []Gate, blockers []events.Key) []corev1.PodCondition {
-	wanted := corev1.PodCondition{Status: corev1.ConditionTrue, Reason: ReasonTargetCleared, Message: "No load balancer is waiting for this pod."}
+	wanted := corev1.PodCondition{
+		Status: corev1.ConditionTrue, Reason: ReasonTargetCleared, Message: "No load balancer is waiting for this pod.",
+	}
 	if len(blockers) > 0 {
 		wanted = corev1.PodCondition{Status: corev1.ConditionFalse, Reason: ReasonTargetPending, Message: fmt.Sprintf(
 			"Waiting for this pod to be a healthy target of Service %s. If this lasts, describe that Service.", blockers[0])}

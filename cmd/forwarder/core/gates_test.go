@@ -57,8 +57,10 @@ func TestGateNeverBlocksAPodThatNoGroupShouldHold(t *testing.T) {
 		"instance targets": func(w *world) { w.annotate(web, prefix+"nlb-target-type", "instance") },
 		"deleted":          func(w *world) { w.DeleteService(web) },
 		"vanished":         func(w *world) { w.forceDelete(web) },
-		"narrowed":         func(w *world) { w.EditService(web, func(s *corev1.Service) { s.Spec.Selector["tier"] = "back" }) },
-		"relabelled":       func(w *world) { w.EditPod(podKey(one), func(p *corev1.Pod) { p.Labels = nil }) },
+		"narrowed": func(w *world) {
+			w.EditService(web, func(s *corev1.Service) { s.Spec.Selector["tier"] = "back" })
+		},
+		"relabelled": func(w *world) { w.EditPod(podKey(one), func(p *corev1.Pod) { p.Labels = nil }) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := serving(t)
@@ -145,7 +147,9 @@ func TestOurGateDoesNotOverrideAnotherControllersGate(t *testing.T) {
 		p.Status.Conditions = append(p.Status.Conditions, corev1.PodCondition{Type: theirs, Status: corev1.ConditionTrue})
 	})
 	w.expectAddresses(addresses{Targets: list(one)})
-	w.EditPod(podKey(one), func(p *corev1.Pod) { p.Status.Conditions[len(p.Status.Conditions)-1].Status = corev1.ConditionFalse })
+	w.EditPod(podKey(one), func(p *corev1.Pod) {
+		p.Status.Conditions[len(p.Status.Conditions)-1].Status = corev1.ConditionFalse
+	})
 	w.expectAddresses(addresses{Lingering: list(one)})
 }
 

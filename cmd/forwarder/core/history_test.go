@@ -56,10 +56,14 @@ func TestAfterAnyHistoryTheLastEventsMatchAFreshLeadersView(t *testing.T) {
 		for _, event := range w.all {
 			switch payload := event.Payload.(type) {
 			case *events.Service:
-				told[payload.Key] = events.InventoryEntry{Ref: payload.Ref, Hash: payload.Hash, EndpointsHash: told[payload.Key].EndpointsHash}
+				told[payload.Key] = events.InventoryEntry{
+					Ref: payload.Ref, Hash: payload.Hash, EndpointsHash: told[payload.Key].EndpointsHash,
+				}
 				living[payload.Key] = true
 			case *events.Deletion:
-				told[payload.Key] = events.InventoryEntry{Ref: payload.Ref, Hash: payload.Hash, EndpointsHash: told[payload.Key].EndpointsHash}
+				told[payload.Key] = events.InventoryEntry{
+					Ref: payload.Ref, Hash: payload.Hash, EndpointsHash: told[payload.Key].EndpointsHash,
+				}
 				delete(living, payload.Key)
 			case *events.Endpoints:
 				entry := told[payload.Key]

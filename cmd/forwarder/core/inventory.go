@@ -32,7 +32,9 @@ func (f *Forwarder) prepareInventory() *outgoing {
 	takenAt, nodesHash := f.config.Now().UTC(), f.buildNodes().Hash
 	out := &outgoing{}
 	for i, part := range parts {
-		out.payloads = append(out.payloads, &events.Inventory{TakenAt: takenAt, Part: i + 1, Parts: len(parts), NodesHash: nodesHash, Entries: part})
+		out.payloads = append(out.payloads, &events.Inventory{
+			TakenAt: takenAt, Part: i + 1, Parts: len(parts), NodesHash: nodesHash, Entries: part,
+		})
 	}
 	out.delivered = func() {
 		f.queue.AddAfter(Task{Kind: PublishInventory}, f.config.InventoryInterval)
@@ -54,7 +56,8 @@ func (f *Forwarder) checkEcho() {
 		return
 	}
 	f.echo.silent = true
-	f.config.Log.Error("the functions do not answer inventories: check the bus name, the region and the status queue URL", "bus", f.config.Bus)
+	f.config.Log.Error("the functions do not answer inventories: check the bus name, the region and the status queue URL",
+		"bus", f.config.Bus)
 	f.resyncWaiting()
 }
 

@@ -35,7 +35,8 @@ func TestNodeStates(t *testing.T) {
 			w, n := serving(t), node("a", corev1.ConditionTrue)
 			edit(n)
 			w.PutNode(n)
-			same(t, n.String(), []events.Node{{Name: "a", Instance: "i-0a", Zone: "us-east-1a", State: want}}, last[*events.Nodes](w).Nodes)
+			same(t, n.String(), []events.Node{{Name: "a", Instance: "i-0a", Zone: "us-east-1a", State: want}},
+				last[*events.Nodes](w).Nodes)
 		}
 	}
 }

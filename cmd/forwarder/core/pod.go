@@ -108,7 +108,8 @@ func running(object *corev1.Pod) (containers []*corev1.Container) {
 		containers = append(containers, &object.Spec.Containers[i])
 	}
 	for i := range object.Spec.InitContainers {
-		if container := &object.Spec.InitContainers[i]; valueOf(container.RestartPolicy) == corev1.ContainerRestartPolicyAlways {
+		if container := &object.Spec.InitContainers[i]; valueOf(
+			container.RestartPolicy) == corev1.ContainerRestartPolicyAlways {
 			containers = append(containers, container)
 		}
 	}
@@ -120,7 +121,9 @@ func namedPorts(object *corev1.Pod) (named []events.ContainerPort) {
 	for _, container := range running(object) {
 		for _, port := range container.Ports {
 			if port.Name != "" {
-				named = append(named, events.ContainerPort{Name: port.Name, Protocol: string(cmp.Or(port.Protocol, corev1.ProtocolTCP)), Number: port.ContainerPort})
+				named = append(named, events.ContainerPort{
+					Name: port.Name, Protocol: string(cmp.Or(port.Protocol, corev1.ProtocolTCP)), Number: port.ContainerPort,
+				})
 			}
 		}
 	}

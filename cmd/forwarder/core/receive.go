@@ -32,7 +32,8 @@ func (f *Forwarder) Receive(body []byte) error {
 		return fmt.Errorf("%s does not belong on the status queue", payload.Type())
 	}
 	taken := false
-	if event.Cluster == f.config.ClusterName && event.ClusterUID == f.config.ClusterUID && event.Version.Term >= f.config.Term {
+	if event.Cluster == f.config.ClusterName && event.ClusterUID == f.config.ClusterUID &&
+		event.Version.Term >= f.config.Term {
 		f.whenStarted(func() { taken = take() })
 	}
 	f.config.Log.Info("received", "type", event.Payload.Type(), "service", key, "stale", !taken,
@@ -41,7 +42,8 @@ func (f *Forwarder) Receive(body []byte) error {
 }
 
 func checkIngress(ingress *events.Address) error {
-	if ingress != nil && ingress.Hostname != "" && len(validation.IsDNS1123Subdomain(strings.ToLower(ingress.Hostname))) > 0 {
+	if ingress != nil && ingress.Hostname != "" &&
+		len(validation.IsDNS1123Subdomain(strings.ToLower(ingress.Hostname))) > 0 {
 		return fmt.Errorf("hostname %.260q is not a DNS name", ingress.Hostname)
 	}
 	return nil

@@ -10,7 +10,9 @@ import (
 	"nlbsync.dev/nlbsync/events"
 )
 
-var askForAll = events.InventoryChecked{ResendServices: []events.Key{web}, ResendEndpoints: []events.Key{web}, ResendNodes: true}
+var askForAll = events.InventoryChecked{
+	ResendServices: []events.Key{web}, ResendEndpoints: []events.Key{web}, ResendNodes: true,
+}
 
 // asking returns a world that has just published the Services, and answers no inventory by itself.
 func asking(t *testing.T, interval time.Duration, services int) (*world, []events.Key) {

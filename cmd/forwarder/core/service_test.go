@@ -167,7 +167,10 @@ func TestBackendChangeReachesEveryServiceThatNamesIt(t *testing.T) {
 	sent := payloads[*events.Service](w.take())
 	same(t, "events", 2, len(sent))
 	for _, service := range sent {
-		same(t, "backends", []events.Backend{{Name: "blue", Ports: []events.Port{{Name: "http", Protocol: "TCP", Port: 80, TargetPort: "8080"}}}}, service.Backends)
+		same(t, "backends",
+			[]events.Backend{
+				{Name: "blue", Ports: []events.Port{{Name: "http", Protocol: "TCP", Port: 80, TargetPort: "8080"}}},
+			}, service.Backends)
 	}
 	w.run("blue", "10.0.0.1")
 	w.expect(endpoints, endpoints)

@@ -22,7 +22,8 @@ const sliceLag = 3 * time.Second
 
 // quietReasons make Serving false while work goes on, or for a cause that Ready gives.
 var quietReasons = []string{
-	events.ServingNotApplied, events.ServingChecking, events.ServingDeleting, events.ServingInactive, events.ServingUnwatched,
+	events.ServingNotApplied, events.ServingChecking, events.ServingDeleting, events.ServingInactive,
+	events.ServingUnwatched,
 }
 
 // selector holds digests of the selectors of a Service and its backends. They are no part of its
@@ -93,7 +94,9 @@ func (s *service) wantedServing(ready readiness) readiness {
 	case !ready.present():
 		return readiness{}
 	case s.deleting():
-		return notReady(events.Notice{Reason: events.ServingDeleting, Message: "The Service no longer asks for a load balancer."})
+		return notReady(events.Notice{
+			Reason: events.ServingDeleting, Message: "The Service no longer asks for a load balancer.",
+		})
 	case s.refusal != nil || s.endpoints.tooLarge != nil:
 		return notReady(events.Notice{Reason: events.ServingUnwatched, Message: ready.Message})
 	case s.verdict == nil && s.serving.status == metav1.ConditionTrue && s.routesAs(s.servingFor):
@@ -104,7 +107,8 @@ func (s *service) wantedServing(ready readiness) readiness {
 		return s.serving
 	case s.verdict != nil && s.verdict.Serving == nil:
 		return notReady(events.Notice{
-			Reason: events.ServingUnwatched, Message: "The functions do not report on the targets' health. If this lasts, upgrade the stack.",
+			Reason: events.ServingUnwatched, Message: "The functions do not report on the targets' health. " +
+				"If this lasts, upgrade the stack.",
 		})
 	case s.verdict != nil && !s.verdict.Serving.OK():
 		return notReady(s.verdict.Serving.Notice)

@@ -24,7 +24,8 @@ func (w *world) expectServing(want string) {
 	w.t.Helper()
 	w.drain()
 	got := ""
-	if condition := meta.FindStatusCondition(w.GetService(web).Status.Conditions, names.ServingCondition); condition != nil {
+	if condition := meta.FindStatusCondition(w.GetService(web).Status.Conditions,
+		names.ServingCondition); condition != nil {
 		got = string(condition.Status) + "/" + condition.Reason
 	}
 	same(w.t, "Serving", want, got)

@@ -37,7 +37,9 @@ func SliceOf(object *discoveryv1.EndpointSlice) *Slice {
 	for _, port := range object.Ports {
 		if port.Port != nil {
 			protocol := cmp.Or(valueOf(port.Protocol), corev1.ProtocolTCP)
-			slice.ports = append(slice.ports, events.Port{Name: valueOf(port.Name), Protocol: string(protocol), Port: *port.Port})
+			slice.ports = append(slice.ports, events.Port{
+				Name: valueOf(port.Name), Protocol: string(protocol), Port: *port.Port,
+			})
 		}
 	}
 	for _, endpoint := range object.Endpoints {
@@ -63,7 +65,9 @@ func SliceOf(object *discoveryv1.EndpointSlice) *Slice {
 func (s *Slice) resolve(backend *events.BackendEndpoints) []events.ResolvedPort {
 	var resolved []events.ResolvedPort
 	for _, port := range backend.Ports {
-		at := slices.IndexFunc(s.ports, func(p events.Port) bool { return p.Protocol == port.Protocol && p.Name == port.Name })
+		at := slices.IndexFunc(s.ports, func(p events.Port) bool {
+			return p.Protocol == port.Protocol && p.Name == port.Name
+		})
 		if at < 0 && !backend.Manual {
 			// Slices follow a renamed port a moment later, and its pods must stay targets meanwhile.
 			at = slices.IndexFunc(s.ports, func(p events.Port) bool {

@@ -12,7 +12,9 @@ import (
 	"nlbsync.dev/nlbsync/events"
 )
 
-var shownIngress = []corev1.LoadBalancerIngress{{Hostname: hostname, Ports: []corev1.PortStatus{{Port: 80, Protocol: corev1.ProtocolTCP}}}}
+var shownIngress = []corev1.LoadBalancerIngress{
+	{Hostname: hostname, Ports: []corev1.PortStatus{{Port: 80, Protocol: corev1.ProtocolTCP}}},
+}
 
 func (w *world) expectIngress(want []corev1.LoadBalancerIngress) {
 	w.t.Helper()

@@ -58,7 +58,9 @@ func (f *Forwarder) nextWrite(key events.Key) *write {
 	f.settle(s, object, wanted)
 	f.settleServing(s, serving)
 	if s.released() {
-		others := slices.DeleteFunc(slices.Clone(object.Finalizers), func(name string) bool { return name == names.Finalizer })
+		others := slices.DeleteFunc(slices.Clone(object.Finalizers), func(name string) bool {
+			return name == names.Finalizer
+		})
 		return f.finalizerWrite(object, others, true)
 	}
 	s.applied = s.received
@@ -69,7 +71,9 @@ func (f *Forwarder) nextWrite(key events.Key) *write {
 }
 
 func (f *Forwarder) finalizerWrite(object *corev1.Service, finalizers []string, last bool) *write {
-	return &write{last: last, do: func(ctx context.Context) error { return f.cluster.SetFinalizers(ctx, object, finalizers) }}
+	return &write{last: last, do: func(ctx context.Context) error {
+		return f.cluster.SetFinalizers(ctx, object, finalizers)
+	}}
 }
 
 // adoptionWrite keeps the one condition that an untracked Service can have.

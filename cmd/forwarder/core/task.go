@@ -138,7 +138,8 @@ func (f *Forwarder) warnOfFailure(task Task, cause string) {
 	case s == nil || s.departed:
 	case task.Kind == SyncService:
 		f.warn(s, events.Notice{Reason: ReasonUpdateFailed, Message: fmt.Sprintf(
-			"The forwarder cannot update this Service: %s. Check its RBAC role and your admission policies; it keeps trying.", cause)})
+			"The forwarder cannot update this Service: %s. Check its RBAC role and your admission policies; it keeps trying.",
+			cause)})
 	case task.Kind == PublishEndpoints && (s.verdict != nil || s.inherited):
 		// Ready describes the spec and does not flap with pods.
 		f.warn(s, f.publishFailed("this Service's endpoints", cause))

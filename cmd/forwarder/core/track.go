@@ -274,7 +274,8 @@ func (f *Forwarder) neededNodeLabels() []string {
 // indexForeign records the Services for whose pods another controller may be setting gates.
 func (f *Forwarder) indexForeign(key events.Key, object *corev1.Service) {
 	var backends []events.Key
-	if object != nil && BelongsToAnother(object) && (f.serves(object) || slices.Contains(object.Finalizers, lbcFinalizer)) {
+	if object != nil && BelongsToAnother(object) &&
+		(f.serves(object) || slices.Contains(object.Finalizers, lbcFinalizer)) {
 		backends = append(actionBackends(object), key)
 	}
 	if f.foreign.set(key, backends...) {

@@ -152,7 +152,9 @@ func (w *world) inventory() []events.InventoryEntry {
 }
 
 func (w *world) header(counter int64) events.Header {
-	return events.Header{Cluster: "prod", ClusterUID: "cluster-uid", Version: events.Version{Term: w.config.Term, Counter: counter}}
+	return events.Header{
+		Cluster: "prod", ClusterUID: "cluster-uid", Version: events.Version{Term: w.config.Term, Counter: counter},
+	}
 }
 
 func (w *world) deliver(header events.Header, payload events.Payload) {
@@ -175,7 +177,9 @@ func (w *world) receive(header events.Header, payload events.Payload) {
 // readyStatus describes the last event about a Service.
 func (w *world) readyStatus(key events.Key) *events.Status {
 	w.drain()
-	status := &events.Status{Ready: true, Reason: "Reconciled", Message: "Serving.", Ingress: &events.Address{Hostname: strings.ToUpper(hostname)}}
+	status := &events.Status{
+		Ready: true, Reason: "Reconciled", Message: "Serving.", Ingress: &events.Address{Hostname: strings.ToUpper(hostname)},
+	}
 	for _, event := range w.all {
 		if service, ok := event.Payload.(*events.Service); ok && service.Key == key {
 			status.Ref, status.InputHash = service.Ref, service.Hash
@@ -252,7 +256,9 @@ func clusterIP(name string) *corev1.Service {
 		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: name},
 		Spec: corev1.ServiceSpec{
 			Type: corev1.ServiceTypeClusterIP, Selector: map[string]string{"app": name},
-			Ports: []corev1.ServicePort{{Name: "http", Protocol: corev1.ProtocolTCP, Port: 80, TargetPort: intstr.FromInt32(8080)}},
+			Ports: []corev1.ServicePort{
+				{Name: "http", Protocol: corev1.ProtocolTCP, Port: 80, TargetPort: intstr.FromInt32(8080)},
+			},
 		},
 	}
 }
@@ -267,23 +273,28 @@ func loadBalancer(name string) *corev1.Service {
 func weighted(name, backend string) *corev1.Service {
 	service := loadBalancer(name)
 	service.Annotations["service.beta.kubernetes.io/actions.TCP-80"] = fmt.Sprintf(
-		`{"type":"forward","forwardConfig":{"baseServiceWeight":0,"targetGroups":[{"serviceName":%q,"servicePort":80,"weight":1}]}}`, backend)
+		`{"type":"forward","forwardConfig":{"baseServiceWeight":0,"targetGroups":[{"serviceName":%q,"servicePort":80,`+
+			`"weight":1}]}}`, backend)
 	return service
 }
 
 func node(name string, ready corev1.ConditionStatus) *corev1.Node {
 	return &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelTopologyZone: "us-east-1a", "pool": "edge"}},
-		Spec:       corev1.NodeSpec{ProviderID: "aws:///us-east-1a/i-0" + name},
-		Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: ready}}},
+		ObjectMeta: metav1.ObjectMeta{
+			Name: name, Labels: map[string]string{corev1.LabelTopologyZone: "us-east-1a", "pool": "edge"},
+		},
+		Spec:   corev1.NodeSpec{ProviderID: "aws:///us-east-1a/i-0" + name},
+		Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: ready}}},
 	}
 }
 
 // pod runs on node a with its containers ready, and is named after its address.
 func pod(app, address string, gates ...corev1.PodConditionType) *corev1.Pod {
 	p := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: address, Labels: map[string]string{"app": app, "tier": "front"}},
-		Spec:       corev1.PodSpec{NodeName: "a"},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: "shop", Name: address, Labels: map[string]string{"app": app, "tier": "front"},
+		},
+		Spec: corev1.PodSpec{NodeName: "a"},
 		Status: corev1.PodStatus{Phase: corev1.PodRunning, PodIP: address,
 			Conditions: []corev1.PodCondition{{Type: corev1.ContainersReady, Status: corev1.ConditionTrue}}},
 	}
@@ -298,12 +309,16 @@ func podKey(address string) events.Key { return events.KeyOf("shop", address) }
 // slice lists pods by address. A leading "!" marks one that is not ready.
 func (w *world) slice(service string, addresses ...string) *discoveryv1.EndpointSlice {
 	slice := &discoveryv1.EndpointSlice{
-		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: service + "-1", Labels: map[string]string{discoveryv1.LabelServiceName: service}},
-		Ports:      []discoveryv1.EndpointPort{{Name: new("http"), Port: new(int32(8080))}},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: "shop", Name: service + "-1", Labels: map[string]string{discoveryv1.LabelServiceName: service},
+		},
+		Ports: []discoveryv1.EndpointPort{{Name: new("http"), Port: new(int32(8080))}},
 	}
 	for _, text := range addresses {
 		address, notReady := strings.CutPrefix(text, "!")
-		endpoint := discoveryv1.Endpoint{Addresses: []string{address}, Conditions: discoveryv1.EndpointConditions{Ready: new(!notReady)}}
+		endpoint := discoveryv1.Endpoint{
+			Addresses: []string{address}, Conditions: discoveryv1.EndpointConditions{Ready: new(!notReady)},
+		}
 		if p := w.Pod(podKey(address)); p != nil {
 			endpoint.TargetRef = &corev1.ObjectReference{Kind: "Pod", Name: address, UID: w.GetPod(p.Key).UID}
 		}

@@ -36,15 +36,17 @@ type cluster struct {
 }
 
 func newCluster(c clients, recorder *recorder) *cluster {
-	core := c.core.RESTClient()
+	client := c.core.RESTClient()
 	return &cluster{
 		clients: c, recorder: recorder, written: map[events.Key]*corev1.Service{},
-		services: newInformer(core, "services", &corev1.Service{}, core.TrimService, nil),
-		nodes:    newInformer(core, "nodes", &corev1.Node{}, core.NodeOf, nil),
-		pods: newInformer(core, "pods", &corev1.Pod{}, core.PodOf,
+		services: newInformer(client, "services", &corev1.Service{}, core.TrimService, nil),
+		nodes:    newInformer(client, "nodes", &corev1.Node{}, core.NodeOf, nil),
+		pods: newInformer(client, "pods", &corev1.Pod{}, core.PodOf,
 			map[string]func(*core.Pod) []string{byAddress: func(pod *core.Pod) []string { return pod.Addresses }}),
 		slices: newInformer(c.discovery.RESTClient(), "endpointslices", &discoveryv1.EndpointSlice{}, core.SliceOf,
-			map[string]func(*core.Slice) []string{byService: func(slice *core.Slice) []string { return []string{string(slice.Service)} }}),
+			map[string]func(*core.Slice) []string{byService: func(slice *core.Slice) []string {
+				return []string{string(slice.Service)}
+			}}),
 	}
 }
 

@@ -46,7 +46,9 @@ type apiObject interface {
 	metav1.Object
 }
 
-func newInformer[O apiObject, T any](client rest.Interface, resource string, example O, trim func(O) *T, indexes map[string]func(*T) []string) informer[T] {
+func newInformer[O apiObject, T any](
+	client rest.Interface, resource string, example O, trim func(O) *T, indexes map[string]func(*T) []string,
+) informer[T] {
 	transform := func(item any) (any, error) {
 		if object, ok := item.(O); ok {
 			return &cached[T]{object.GetNamespace(), object.GetName(), object.GetResourceVersion(), trim(object)}, nil

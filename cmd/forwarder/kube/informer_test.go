@@ -14,7 +14,8 @@ import (
 )
 
 func podJSON(name string) string {
-	return fmt.Sprintf(`{"apiVersion":"v1","kind":"Pod","metadata":{"namespace":"shop","name":%q,"resourceVersion":"5"},"status":{"podIP":"10.0.0.1"}}`, name)
+	return fmt.Sprintf(`{"apiVersion":"v1","kind":"Pod","metadata":{"namespace":"shop","name":%q,"resourceVersion":"5"},`+
+		`"status":{"podIP":"10.0.0.1"}}`, name)
 }
 
 // podServer has pods a and b, and refuses a first read that could be stale.
@@ -31,8 +32,11 @@ func podServer(t *testing.T, streams bool) http.HandlerFunc {
 		case streaming && !streams || !watching && streams:
 			http.Error(w, "not supported", http.StatusBadRequest)
 		case streaming:
-			fmt.Fprintf(w, `{"type":"ADDED","object":%s} {"type":"ADDED","object":%s} {"type":"BOOKMARK","object":{"apiVersion":"v1","kind":"Pod",
-				"metadata":{"resourceVersion":"5","annotations":{"k8s.io/initial-events-end":"true"}}}}`, podJSON("a"), podJSON("b"))
+			fmt.Fprintf(w,
+				`{"type":"ADDED","object":%s} {"type":"ADDED","object":%s} {"type":"BOOKMARK","object":{"apiVersion":"v1",
+				"kind":"Pod",
+				"metadata":{"resourceVersion":"5","annotations":{"k8s.io/initial-events-end":"true"}}}}`, podJSON("a"),
+				podJSON("b"))
 			fallthrough
 		case watching:
 			w.(http.Flusher).Flush()

@@ -25,7 +25,10 @@ type lanes struct{ services, gates, endpoints, publishes *lane }
 
 func newLanes() lanes {
 	create := func(name string, workers, batchSize int) *lane {
-		return &lane{TypedDelayingInterface: workqueue.NewTypedDelayingQueue[core.Task](), name: name, workers: workers, batchSize: batchSize}
+		return &lane{
+			TypedDelayingInterface: workqueue.NewTypedDelayingQueue[core.Task](), name: name, workers: workers,
+			batchSize: batchSize,
+		}
 	}
 	// One PutEvents request takes ten entries.
 	return lanes{create("services", 4, 1), create("gates", 4, 1), create("endpoints", 4, 10), create("publishes", 2, 10)}
@@ -50,11 +53,11 @@ func (l lanes) Add(task core.Task) { l.of(task).Add(task) }
 func (l lanes) AddAfter(task core.Task, delay time.Duration) { l.of(task).AddAfter(task, delay) }
 
 // run works until the context ends and every worker has stopped.
-func (l lanes) run(ctx context.Context, core *core.Forwarder) {
+func (l lanes) run(ctx context.Context, forwarder *core.Forwarder) {
 	var workers sync.WaitGroup
 	for _, lane := range l.all() {
 		for range lane.workers {
-			workers.Go(func() { lane.work(ctx, core) })
+			workers.Go(func() { lane.work(ctx, forwarder) })
 		}
 	}
 	<-ctx.Done()
@@ -68,13 +71,13 @@ func (l lanes) shutDown() {
 	}
 }
 
-func (l *lane) work(ctx context.Context, core *core.Forwarder) {
+func (l *lane) work(ctx context.Context, forwarder *core.Forwarder) {
 	for {
 		batch := l.take()
 		if len(batch) == 0 || ctx.Err() != nil {
 			return
 		}
-		core.Run(ctx, batch...)
+		forwarder.Run(ctx, batch...)
 		for _, task := range batch {
 			l.Done(task)
 		}

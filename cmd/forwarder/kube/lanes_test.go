@@ -52,7 +52,8 @@ func (f *flakyFunctions) answer(envelope events.Envelope) error {
 	case *events.Inventory:
 		checked := &events.InventoryChecked{ResendNodes: true}
 		for _, entry := range payload.Entries {
-			checked.ResendServices, checked.ResendEndpoints = append(checked.ResendServices, entry.Key), append(checked.ResendEndpoints, entry.Key)
+			checked.ResendServices, checked.ResendEndpoints =
+				append(checked.ResendServices, entry.Key), append(checked.ResendEndpoints, entry.Key)
 		}
 		event.Payload = checked
 	default:
@@ -78,8 +79,10 @@ func editApp(cluster *memcluster.Cluster, name string, port int32) {
 		Spec:       corev1.PodSpec{ReadinessGates: []corev1.PodReadinessGate{{ConditionType: names.ReadinessGate}}},
 	})
 	cluster.PutSlice(&discoveryv1.EndpointSlice{
-		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: name, Labels: map[string]string{discoveryv1.LabelServiceName: name}},
-		Endpoints:  []discoveryv1.Endpoint{{Addresses: []string{fmt.Sprint("10.0.0.", port)}}},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: "shop", Name: name, Labels: map[string]string{discoveryv1.LabelServiceName: name},
+		},
+		Endpoints: []discoveryv1.Endpoint{{Addresses: []string{fmt.Sprint("10.0.0.", port)}}},
 	})
 }
 
@@ -87,18 +90,18 @@ func editApp(cluster *memcluster.Cluster, name string, port int32) {
 func TestConcurrentLanesConvergeThroughPartialFailures(t *testing.T) {
 	const apps, edits = 20, 10
 	cluster, queues, functions := memcluster.New(time.Now), newLanes(), &flakyFunctions{t: t}
-	core := core.New(core.Config{
+	forwarder := core.New(core.Config{
 		ClusterName: "prod", ClusterUID: "uid", Term: 1, InventoryInterval: 20 * time.Millisecond,
 		Now: time.Now, NewID: func() string { return "id" },
 	}, cluster, queues, functions)
-	functions.core = core
-	defer cluster.Listen(core)()
-	core.Start()
+	functions.core = forwarder
+	defer cluster.Listen(forwarder)()
+	forwarder.Start()
 	var running, editing sync.WaitGroup
 	defer running.Wait()
 	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
 	defer stop()
-	running.Go(func() { queues.run(ctx, core) })
+	running.Go(func() { queues.run(ctx, forwarder) })
 	for app := range apps {
 		editing.Go(func() {
 			name := fmt.Sprint("app-", app)
@@ -106,10 +109,11 @@ func TestConcurrentLanesConvergeThroughPartialFailures(t *testing.T) {
 				editApp(cluster, name, port+1)
 				if err := wait.PollUntilContextCancel(ctx, time.Millisecond, true, func(context.Context) (bool, error) {
 					status := cluster.GetService(events.KeyOf("shop", name)).Status
-					return meta.IsStatusConditionTrue(status.Conditions, names.ReadyCondition) && len(status.LoadBalancer.Ingress) == 1 &&
+					return meta.IsStatusConditionTrue(status.Conditions, names.ReadyCondition) &&
+						len(status.LoadBalancer.Ingress) == 1 &&
 						status.LoadBalancer.Ingress[0].Ports[0].Port == port+1, nil
 				}); err != nil {
-					t.Errorf("%s never showed port %d: %+v", name, port+1, core.Stats())
+					t.Errorf("%s never showed port %d: %+v", name, port+1, forwarder.Stats())
 					return
 				}
 			}

@@ -55,7 +55,9 @@ func (s *leaseServer) Get(ctx context.Context, _ string, _ metav1.GetOptions) (*
 	return s.call(ctx, func() error { return nil })
 }
 
-func (s *leaseServer) Update(ctx context.Context, lease *coordinationv1.Lease, _ metav1.UpdateOptions) (*coordinationv1.Lease, error) {
+func (s *leaseServer) Update(
+	ctx context.Context, lease *coordinationv1.Lease, _ metav1.UpdateOptions,
+) (*coordinationv1.Lease, error) {
 	return s.call(ctx, func() error {
 		if lease.ResourceVersion != s.lease.ResourceVersion {
 			return apierrors.NewConflict(coordinationv1.Resource("leases"), lease.Name, errors.New("modified"))
@@ -83,7 +85,8 @@ func (s *leaseServer) holder() (holder string) {
 // leading returns a replica's term once it has begun, and a wait for its election to end.
 func leading(ctx context.Context, server *leaseServer) (term context.Context, result func() error) {
 	shell := &Shell{
-		options: Options{LeaseDuration: leaseDuration, Log: slog.New(slog.DiscardHandler)}, clients: clients{leases: server}, identity: "first",
+		options: Options{LeaseDuration: leaseDuration, Log: slog.New(slog.DiscardHandler)}, clients: clients{leases: server},
+		identity: "first",
 		watchdog: leaderelection.NewLeaderHealthzAdaptor(leaseDuration),
 	}
 	began, ended := make(chan context.Context), make(chan error, 1)

@@ -29,7 +29,9 @@ func newMetrics() *metrics {
 	with := promauto.With(registry)
 	return &metrics{
 		registry: registry,
-		leader:   with.NewGauge(prometheus.GaugeOpts{Name: metricPrefix + "leader", Help: "1 while this replica holds the Lease."}),
+		leader: with.NewGauge(prometheus.GaugeOpts{
+			Name: metricPrefix + "leader", Help: "1 while this replica holds the Lease.",
+		}),
 		published: with.NewCounterVec(prometheus.CounterOpts{
 			Name: metricPrefix + "events_total", Help: "Events offered to EventBridge."}, []string{"type", "result"}),
 		publishTime: with.NewHistogram(prometheus.HistogramOpts{
@@ -42,21 +44,29 @@ func newMetrics() *metrics {
 }
 
 // watchLeader adds the gauges that only a leader has, until stop is called.
-func (m *metrics) watchLeader(core *core.Forwarder, queues lanes) (stop func()) {
+func (m *metrics) watchLeader(forwarder *core.Forwarder, queues lanes) (stop func()) {
 	term := prometheus.NewRegistry()
 	with := promauto.With(term)
 	gauge := func(name, help string, value func(core.Stats) int64) {
-		with.NewGaugeFunc(prometheus.GaugeOpts{Name: metricPrefix + name, Help: help}, func() float64 { return float64(value(core.Stats())) })
+		with.NewGaugeFunc(prometheus.GaugeOpts{Name: metricPrefix + name, Help: help}, func() float64 {
+			return float64(value(forwarder.Stats()))
+		})
 	}
 	gauge("services", "Tracked Services.", func(s core.Stats) int64 { return int64(s.Tracked) })
-	gauge("waiting_services", "Services with no status for their current spec.", func(s core.Stats) int64 { return int64(s.Waiting) })
+	gauge("waiting_services", "Services with no status for their current spec.", func(s core.Stats) int64 {
+		return int64(s.Waiting)
+	})
 	gauge("waiting_pods", "Pods held by their readiness gate.", func(s core.Stats) int64 { return int64(s.WaitingPods) })
-	gauge("failing_tasks", "Publishes and Kubernetes writes that are being retried.", func(s core.Stats) int64 { return int64(s.FailingTasks) })
+	gauge("failing_tasks", "Publishes and Kubernetes writes that are being retried.", func(s core.Stats) int64 {
+		return int64(s.FailingTasks)
+	})
 	gauge("last_answer_timestamp_seconds", "When the functions last answered an inventory, or 0.",
 		func(s core.Stats) int64 { return max(s.LastEcho.Unix(), 0) })
 	for _, lane := range queues.all() {
 		with.NewGaugeFunc(prometheus.GaugeOpts{
-			Name: metricPrefix + "queue_depth", Help: "Tasks that are ready to run.", ConstLabels: prometheus.Labels{"queue": lane.name},
+			Name: metricPrefix + "queue_depth", Help: "Tasks that are ready to run.", ConstLabels: prometheus.Labels{
+				"queue": lane.name,
+			},
 		}, func() float64 { return float64(lane.Len()) })
 	}
 	m.registry.MustRegister(term)

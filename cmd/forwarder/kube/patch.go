@@ -75,7 +75,8 @@ func (c *cluster) patchService(ctx context.Context, service *corev1.Service, pat
 	}
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	result, err := c.core.Services(service.Namespace).Patch(ctx, service.Name, types.MergePatchType, body, patchOptions, subresource...)
+	result, err := c.core.Services(service.Namespace).Patch(ctx, service.Name, types.MergePatchType, body, patchOptions,
+		subresource...)
 	if err == nil {
 		c.remember(result)
 	}
@@ -85,7 +86,9 @@ func (c *cluster) patchService(ctx context.Context, service *corev1.Service, pat
 func (c *cluster) SetPodConditions(ctx context.Context, pod *core.Pod, conditions []corev1.PodCondition) error {
 	patch := podStatusPatch{Metadata: precondition{pod.ResourceVersion}}
 	for _, set := range conditions {
-		patch.Status.Conditions = append(patch.Status.Conditions, podCondition{set.Type, set.Status, set.Reason, set.Message, set.LastTransitionTime})
+		patch.Status.Conditions = append(patch.Status.Conditions, podCondition{
+			set.Type, set.Status, set.Reason, set.Message, set.LastTransitionTime,
+		})
 	}
 	body, err := json.Marshal(patch)
 	if err != nil {

@@ -36,7 +36,9 @@ func identify(event *corev1.Event) string {
 
 func (r *recorder) Record(event core.Event) {
 	namespace, name := event.Service.Key.Split()
-	service := &corev1.ObjectReference{APIVersion: "v1", Kind: "Service", Namespace: namespace, Name: name, UID: types.UID(event.Service.UID)}
+	service := &corev1.ObjectReference{
+		APIVersion: "v1", Kind: "Service", Namespace: namespace, Name: name, UID: types.UID(event.Service.UID),
+	}
 	kind := corev1.EventTypeNormal
 	if event.Warning {
 		kind = corev1.EventTypeWarning

@@ -126,27 +126,29 @@ func (s *Shell) lead(ctx context.Context, clusterUID string) error {
 		Publisher: meteredPublisher{bus.Publisher{API: s.options.EventBridge, Name: s.options.Bus}, s.metrics},
 		patience:  min(6*s.options.LeaseDuration, maxCutOff), resign: resign,
 	}
-	core := core.New(core.Config{
+	forwarder := core.New(core.Config{
 		ClusterName: s.options.Cluster, ClusterUID: clusterUID, Term: term, TakeOver: s.options.TakeOver,
 		Bus: s.options.Bus, InventoryInterval: s.options.InventoryInterval,
 		Now: time.Now, NewID: func() string { return strings.ToLower(rand.Text()[:16]) }, Log: s.options.Log,
 	}, cluster, queues, publisher)
 
 	// The lists must follow the term, or its events could describe an older cluster than the last leader's.
-	if err := cluster.watch(ctx, core); err != nil {
+	if err := cluster.watch(ctx, forwarder); err != nil {
 		return err
 	}
-	core.Start()
-	defer s.metrics.watchLeader(core, queues)()
+	forwarder.Start()
+	defer s.metrics.watchLeader(forwarder, queues)()
 	s.ready.Store(true)
-	s.options.Log.Info("leading", "term", term, "services", core.Stats().Tracked)
+	s.options.Log.Info("leading", "term", term, "services", forwarder.Stats().Tracked)
 
 	var polling sync.WaitGroup
-	statuses := statusQueue{api: s.options.SQS, url: s.options.StatusQueueURL, receive: core.Receive, log: s.options.Log, metrics: s.metrics}
+	statuses := statusQueue{
+		api: s.options.SQS, url: s.options.StatusQueueURL, receive: forwarder.Receive, log: s.options.Log, metrics: s.metrics,
+	}
 	for range pollers {
 		polling.Go(func() { statuses.poll(ctx) })
 	}
-	queues.run(ctx, core)
+	queues.run(ctx, forwarder)
 	polling.Wait()
 	return context.Cause(ctx)
 }

@@ -49,12 +49,13 @@ func TestStandbyThatLostItsCredentialsDoesNotLead(t *testing.T) {
 			clients: clients{leases: server}, identity: "first", watchdog: leaderelection.NewLeaderHealthzAdaptor(leaseDuration),
 			options: Options{LeaseDuration: leaseDuration, Log: slog.New(slog.DiscardHandler)},
 		}
-		shell.options.Credentials = aws.CredentialsProviderFunc(func(context.Context) (credentials aws.Credentials, err error) {
-			if expired.Load() {
-				err = errors.New("expired")
-			}
-			return credentials, err
-		})
+		shell.options.Credentials = aws.CredentialsProviderFunc(
+			func(context.Context) (credentials aws.Credentials, err error) {
+				if expired.Load() {
+					err = errors.New("expired")
+				}
+				return credentials, err
+			})
 		ctx, stop := context.WithCancel(t.Context())
 		ended := make(chan error)
 		go func() {

@@ -24,7 +24,8 @@ const (
 // SQS is the two calls that the forwarder makes on the status queue.
 type SQS interface {
 	ReceiveMessage(context.Context, *sqs.ReceiveMessageInput, ...func(*sqs.Options)) (*sqs.ReceiveMessageOutput, error)
-	DeleteMessageBatch(context.Context, *sqs.DeleteMessageBatchInput, ...func(*sqs.Options)) (*sqs.DeleteMessageBatchOutput, error)
+	DeleteMessageBatch(context.Context, *sqs.DeleteMessageBatchInput,
+		...func(*sqs.Options)) (*sqs.DeleteMessageBatchOutput, error)
 }
 
 type statusQueue struct {
@@ -59,7 +60,9 @@ func (q statusQueue) poll(ctx context.Context) {
 func (q statusQueue) pollOnce(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, pollSeconds*time.Second+awsTimeout)
 	defer cancel()
-	received, err := q.api.ReceiveMessage(ctx, &sqs.ReceiveMessageInput{QueueUrl: &q.url, MaxNumberOfMessages: 10, WaitTimeSeconds: pollSeconds})
+	received, err := q.api.ReceiveMessage(ctx, &sqs.ReceiveMessageInput{
+		QueueUrl: &q.url, MaxNumberOfMessages: 10, WaitTimeSeconds: pollSeconds,
+	})
 	if err != nil {
 		return err
 	}
@@ -67,18 +70,22 @@ func (q statusQueue) pollOnce(ctx context.Context) error {
 	for i, message := range received.Messages {
 		if err := q.receive([]byte(aws.ToString(message.Body))); err != nil {
 			q.metrics.messages.WithLabelValues("malformed").Inc()
-			q.log.Warn("leaving a malformed message for the dead-letter queue", "messageID", aws.ToString(message.MessageId), "error", err)
+			q.log.Warn("leaving a malformed message for the dead-letter queue", "messageID", aws.ToString(message.MessageId),
+				"error", err)
 			continue
 		}
 		q.metrics.messages.WithLabelValues("ok").Inc()
-		done = append(done, types.DeleteMessageBatchRequestEntry{Id: aws.String(strconv.Itoa(i)), ReceiptHandle: message.ReceiptHandle})
+		done = append(done, types.DeleteMessageBatchRequestEntry{
+			Id: aws.String(strconv.Itoa(i)), ReceiptHandle: message.ReceiptHandle,
+		})
 	}
 	if len(done) == 0 {
 		return nil
 	}
 	deleted, err := q.api.DeleteMessageBatch(ctx, &sqs.DeleteMessageBatchInput{QueueUrl: &q.url, Entries: done})
 	if err == nil && len(deleted.Failed) > 0 {
-		err = fmt.Errorf("%d messages were not deleted and will come again: %s", len(deleted.Failed), aws.ToString(deleted.Failed[0].Code))
+		err = fmt.Errorf("%d messages were not deleted and will come again: %s", len(deleted.Failed),
+			aws.ToString(deleted.Failed[0].Code))
 	}
 	return err
 }

@@ -34,9 +34,9 @@ func Start(cluster *Cluster, config core.Config, publisher core.Publisher) *Driv
 		}
 	}
 	tasks := &queue{now: config.Now, waiting: map[core.Task]bool{}, due: map[core.Task]time.Time{}}
-	core := core.New(config, cluster, tasks, publisher)
-	driver := &Driver{Forwarder: core, Stop: cluster.Listen(core), queue: tasks}
-	core.Start()
+	forwarder := core.New(config, cluster, tasks, publisher)
+	driver := &Driver{Forwarder: forwarder, Stop: cluster.Listen(forwarder), queue: tasks}
+	forwarder.Start()
 	return driver
 }
 

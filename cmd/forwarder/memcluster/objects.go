@@ -18,7 +18,8 @@ func (c *Cluster) PutService(service *corev1.Service) {
 	service = service.DeepCopy()
 	c.change(func() notice {
 		if old := c.services[events.KeyOf(service.Namespace, service.Name)].object; old != nil {
-			service.UID, service.Finalizers, service.DeletionTimestamp, service.Status = old.UID, old.Finalizers, old.DeletionTimestamp, old.Status
+			service.UID, service.Finalizers, service.DeletionTimestamp, service.Status =
+				old.UID, old.Finalizers, old.DeletionTimestamp, old.Status
 		} else if service.UID == "" {
 			service.UID = c.newUID()
 		}
@@ -42,7 +43,9 @@ func (c *Cluster) EditService(key events.Key, edit func(*corev1.Service)) (found
 // DeleteService marks a Service for deletion. It goes when it has no finalizers.
 func (c *Cluster) DeleteService(key events.Key) {
 	now := metav1.NewTime(c.now())
-	c.EditService(key, func(service *corev1.Service) { service.DeletionTimestamp = cmp.Or(service.DeletionTimestamp, &now) })
+	c.EditService(key, func(service *corev1.Service) {
+		service.DeletionTimestamp = cmp.Or(service.DeletionTimestamp, &now)
+	})
 }
 
 // GetService returns nil for a Service that does not exist.
@@ -85,7 +88,9 @@ func (c *Cluster) PutPod(pod *corev1.Pod) {
 }
 
 func conditionIndex(pod *corev1.Pod, kind corev1.PodConditionType) int {
-	return slices.IndexFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool { return condition.Type == kind })
+	return slices.IndexFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
+		return condition.Type == kind
+	})
 }
 
 // EditPod changes any part of a pod, and reports whether it exists. The edit must not call the cluster.

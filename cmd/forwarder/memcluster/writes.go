@@ -60,7 +60,9 @@ func (c *Cluster) writeService(resource string, seen *corev1.Service, edit func(
 
 // SetFinalizers implements core.Cluster.
 func (c *Cluster) SetFinalizers(_ context.Context, seen *corev1.Service, finalizers []string) error {
-	return c.writeService("services", seen, func(service *corev1.Service) { service.Finalizers = slices.Clone(finalizers) })
+	return c.writeService("services", seen, func(service *corev1.Service) {
+		service.Finalizers = slices.Clone(finalizers)
+	})
 }
 
 // SetStatus implements core.Cluster.

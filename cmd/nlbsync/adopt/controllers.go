@@ -41,7 +41,8 @@ func ccmServes(service *corev1.Service) bool {
 
 // checkControllers refuses while another controller could write to the load balancer.
 func (s *survey) checkControllers(ctx context.Context) error {
-	const stopLBC = "The AWS Load Balancer Controller is still running (%s), and would undo the adoption. Scale its Deployment to 0 first: the load balancer keeps serving."
+	const stopLBC = "The AWS Load Balancer Controller is still running (%s), and would undo the adoption. " +
+		"Scale its Deployment to 0 first: the load balancer keeps serving."
 	if s.Origin == LBC || lbcServes(s.service) || len(s.bindings) > 0 {
 		evidence, err := s.leader(ctx, lbcLease)
 		if err == nil && evidence == "" {
@@ -59,8 +60,8 @@ func (s *survey) checkControllers(ctx context.Context) error {
 	// It also runs the nodes' life cycle, and on EKS cannot be stopped at all.
 	evidence, err := s.leader(ctx, ccmLease)
 	if evidence != "" {
-		s.refuse("cloud-provider-aws is still running (%s), and serves this Service. Set the annotation %stype to external first: "+
-			"it then ignores the Service, and the load balancer keeps serving.", evidence, annotationPrefix)
+		s.refuse("cloud-provider-aws is still running (%s), and serves this Service. Set the annotation %stype to external "+
+			"first: it then ignores the Service, and the load balancer keeps serving.", evidence, annotationPrefix)
 	}
 	return err
 }
@@ -118,14 +119,17 @@ func (m *Migrator) leader(ctx context.Context, name string) (evidence string, er
 func (m *Migrator) heldLeases(ctx context.Context, name string) ([]coordinationv1.Lease, error) {
 	leases, err := m.Cluster.Leases(ctx, name)
 	return slices.DeleteFunc(leases, func(l coordinationv1.Lease) bool {
-		return l.Spec.HolderIdentity == nil || *l.Spec.HolderIdentity == "" || l.Spec.RenewTime == nil || l.Spec.LeaseDurationSeconds == nil
+		return l.Spec.HolderIdentity == nil || *l.Spec.HolderIdentity == "" || l.Spec.RenewTime == nil ||
+			l.Spec.LeaseDurationSeconds == nil
 	}), err
 }
 
 // readByCCM is what cloud-provider-aws acts on for an NLB.
-var readByCCM = strings.Fields(`type internal subnets eip-allocations private-ipv4-addresses cross-zone-load-balancing-enabled
+var readByCCM = strings.Fields(
+	`type internal subnets eip-allocations private-ipv4-addresses cross-zone-load-balancing-enabled
 	access-log-enabled access-log-s3-bucket-name access-log-s3-bucket-prefix additional-resource-tags ssl-cert ssl-ports
-	ssl-negotiation-policy backend-protocol target-group-attributes target-node-labels healthcheck-protocol healthcheck-port
+	ssl-negotiation-policy backend-protocol target-group-attributes target-node-labels healthcheck-protocol
+	healthcheck-port
 	healthcheck-path healthcheck-interval healthcheck-healthy-threshold healthcheck-unhealthy-threshold`)
 
 // wasIgnored reports whether the old controller made the load balancer without regard to an annotation.
@@ -136,7 +140,8 @@ func (s *survey) wasIgnored(key, value string) bool {
 		return false
 	case s.Origin == LBC:
 		perPortCheck := strings.HasPrefix(name, "healthcheck-") && strings.Contains(name, ".")
-		return strings.HasPrefix(key, "nlbsync.dev/") || standard && (perPortCheck || name == "access-log-enabled" && strings.EqualFold(value, "false"))
+		return strings.HasPrefix(key, "nlbsync.dev/") ||
+			standard && (perPortCheck || name == "access-log-enabled" && strings.EqualFold(value, "false"))
 	case name == "security-groups":
 		return len(s.nlb.SecurityGroups) == 0
 	case name == "scheme":

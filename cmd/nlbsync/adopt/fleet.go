@@ -73,7 +73,8 @@ func (f fleet) find(match func(*nlb) bool) *nlb {
 
 func (m *Migrator) readFleet(ctx context.Context) (all fleet, err error) {
 	var arns []string
-	for pages := elb.NewDescribeLoadBalancersPaginator(m.Cloud.ELB, &elb.DescribeLoadBalancersInput{}); pages.HasMorePages(); {
+	for pages := elb.NewDescribeLoadBalancersPaginator(m.Cloud.ELB,
+		&elb.DescribeLoadBalancersInput{}); pages.HasMorePages(); {
 		page, err := pages.NextPage(ctx)
 		if err != nil {
 			return nil, err
@@ -116,7 +117,8 @@ func (m *Migrator) readTags(ctx context.Context, ids ...string) (map[string]map[
 			tags[arn] = *have
 		}
 	}
-	groups, err := m.Cloud.SecurityGroups(ctx, cloud.Filter("group-id", slices.DeleteFunc(slices.Clone(ids), cloud.IsELB)...))
+	groups, err := m.Cloud.SecurityGroups(ctx,
+		cloud.Filter("group-id", slices.DeleteFunc(slices.Clone(ids), cloud.IsELB)...))
 	for _, group := range groups {
 		tags[*group.GroupId] = cloud.TagMap(group.Tags)
 	}
@@ -136,8 +138,10 @@ func (m *Migrator) Candidates(ctx context.Context, namespace string) (keys []eve
 	}
 	for i := range services {
 		service := &services[i]
-		awaits := !isTracked(service) && preview.Served(service, true) && (hostnameOf(service) != "" || slices.Contains(service.Finalizers, lbcFinalizer))
-		if (namespace == "" || service.Namespace == namespace) && (awaits || all.find(m.isUnfinished(keyOf(service))) != nil) {
+		awaits := !isTracked(service) && preview.Served(service, true) &&
+			(hostnameOf(service) != "" || slices.Contains(service.Finalizers, lbcFinalizer))
+		if (namespace == "" || service.Namespace == namespace) &&
+			(awaits || all.find(m.isUnfinished(keyOf(service))) != nil) {
 			keys = append(keys, keyOf(service))
 		}
 	}
@@ -154,5 +158,6 @@ func ownedElsewhere(owner names.Owner, tags map[string]string) (whose string, el
 	if tags[names.TagCluster] == "" || owner.Owns(tags) {
 		return "", false
 	}
-	return "Service " + tags[names.TagService] + " of the nlbsync cluster " + tags[names.TagCluster] + " (UID " + tags[names.TagClusterUID] + ")", true
+	return "Service " + tags[names.TagService] + " of the nlbsync cluster " + tags[names.TagCluster] + " (UID " +
+		tags[names.TagClusterUID] + ")", true
 }

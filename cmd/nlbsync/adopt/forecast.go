@@ -30,21 +30,29 @@ type retagged struct {
 	tags map[string]map[string]string
 }
 
-func (r retagged) DescribeTags(ctx context.Context, input *elb.DescribeTagsInput, options ...func(*elb.Options)) (*elb.DescribeTagsOutput, error) {
+func (r retagged) DescribeTags(
+	ctx context.Context, input *elb.DescribeTagsInput, options ...func(*elb.Options),
+) (*elb.DescribeTagsOutput, error) {
 	out, err := r.ELB.DescribeTags(ctx, input, options...)
 	for i := 0; err == nil && i < len(out.TagDescriptions); i++ {
 		if tags, ok := r.tags[*out.TagDescriptions[i].ResourceArn]; ok {
-			out.TagDescriptions[i] = types.TagDescription{ResourceArn: out.TagDescriptions[i].ResourceArn, Tags: cloud.ELBTags(tags)}
+			out.TagDescriptions[i] = types.TagDescription{
+				ResourceArn: out.TagDescriptions[i].ResourceArn, Tags: cloud.ELBTags(tags),
+			}
 		}
 	}
 	return out, err
 }
 
-func (r retagged) DescribeSecurityGroups(ctx context.Context, input *ec2.DescribeSecurityGroupsInput, options ...func(*ec2.Options)) (*ec2.DescribeSecurityGroupsOutput, error) {
+func (r retagged) DescribeSecurityGroups(
+	ctx context.Context, input *ec2.DescribeSecurityGroupsInput, options ...func(*ec2.Options),
+) (*ec2.DescribeSecurityGroupsOutput, error) {
 	out, err := r.EC2.DescribeSecurityGroups(ctx, input, options...)
 	for i := 0; err == nil && i < len(out.SecurityGroups); i++ {
 		if tags, ok := r.tags[*out.SecurityGroups[i].GroupId]; ok {
-			out.SecurityGroups[i].Tags = cloud.Pairs(tags, func(key, value *string) ec2types.Tag { return ec2types.Tag{Key: key, Value: value} })
+			out.SecurityGroups[i].Tags = cloud.Pairs(tags, func(key, value *string) ec2types.Tag {
+				return ec2types.Tag{Key: key, Value: value}
+			})
 		}
 	}
 	return out, err
@@ -139,11 +147,13 @@ func (s *survey) describeWrites(future loadbalancer.Preview) {
 		switch write := write.(type) {
 		case balancer.Mark, balancer.Keep:
 		case balancer.SetSubnets, balancer.SetAddressType:
-			s.refuse("The addresses would change: nlbsync would %s. Make the subnets, ip-address-type, enable-prefix-for-ipv6-source-nat and address annotations "+
-				"say what is live, and change them after the adoption.", write)
+			s.refuse("The addresses would change: nlbsync would %s. Make the subnets, ip-address-type, "+
+				"enable-prefix-for-ipv6-source-nat and address annotations say what is live, and change them after the adoption.",
+				write)
 		case balancer.ModifyHealthCheck:
 			if before := future.Before.GroupByARN(write.Group.ID); before != nil {
-				add(&s.Changes, "change the health check of target group %s: %s", before.Name, checkChanges(before.HealthCheck, write.HealthCheck))
+				add(&s.Changes, "change the health check of target group %s: %s", before.Name,
+					checkChanges(before.HealthCheck, write.HealthCheck))
 			}
 		case balancer.ModifyListener:
 			add(&s.Changes, "%s, once any new targets are healthy", write)
@@ -187,7 +197,9 @@ func (s *survey) checkAttributes(ctx context.Context, future loadbalancer.Previe
 		if g.TargetGroup == nil {
 			continue
 		}
-		out, err := cloud.Do(ctx, s.Cloud.ELB.DescribeTargetGroupAttributes, &elb.DescribeTargetGroupAttributesInput{TargetGroupArn: &arn})
+		out, err := cloud.Do(ctx, s.Cloud.ELB.DescribeTargetGroupAttributes, &elb.DescribeTargetGroupAttributesInput{
+			TargetGroupArn: &arn,
+		})
 		if err != nil {
 			return err
 		}
@@ -206,7 +218,8 @@ func (s *survey) checkAttributes(ctx context.Context, future loadbalancer.Previe
 			for _, live := range out.Attributes {
 				key, value := aws.ToString(live.Key), aws.ToString(live.Value)
 				if assumed[key] != "" && assumed[key] != value && wish.Attributes[key] == "" {
-					s.refuse("The target group %s has %s=%s, which the Service does not say and traffic depends on. Add that to the annotation %starget-group-attributes.",
+					s.refuse("The target group %s has %s=%s, which the Service does not say and traffic depends on. "+
+						"Add that to the annotation %starget-group-attributes.",
 						*g.TargetGroupName, key, value, annotationPrefix)
 				}
 			}
@@ -221,10 +234,12 @@ func (s *survey) checkIngress(ctx context.Context, future loadbalancer.Preview) 
 	after := future.After.Balancer(s.nlb.name).SecurityGroups
 	dropped := filter(s.nlb.SecurityGroups, func(id string) bool { return !slices.Contains(after, id) })
 	if len(dropped) > 0 && (len(s.strangers) > 0 || s.forwardsByARN()) {
-		s.refuse("The present targets may admit the load balancer by its security groups %s, which it would lose first. To keep them, %s.", strings.Join(dropped, ", "), keepGroups)
+		s.refuse("The present targets may admit the load balancer by its security groups %s, which it would lose first. "+
+			"To keep them, %s.", strings.Join(dropped, ", "), keepGroups)
 	}
 	if len(dropped) > 0 && !s.managesRules() {
-		s.refuse("The nodes may admit the load balancer by its security groups %s, which it would lose, and nlbsync would add no rules. "+
+		s.refuse("The nodes may admit the load balancer by its security groups %s, which it would lose, and nlbsync would "+
+			"add no rules. "+
 			`Set the annotation %smanage-backend-security-group-rules: "true".`, strings.Join(dropped, ", "), annotationPrefix)
 	}
 	live, err := s.readRules(ctx, s.nlb.SecurityGroups...)
@@ -236,7 +251,9 @@ func (s *survey) checkIngress(ctx context.Context, future loadbalancer.Preview) 
 		wanted = append(wanted, group.Ingress...)
 	}
 	for _, want := range wanted {
-		if slices.ContainsFunc(live, func(have rule) bool { return have.Protocol == "-1" && have.Peer == want.Peer || have.Covers(want) }) {
+		if slices.ContainsFunc(live, func(have rule) bool {
+			return have.Protocol == "-1" && have.Peer == want.Peer || have.Covers(want)
+		}) {
 			continue
 		}
 		add(&s.Changes, "admit %s on the load balancer", want)

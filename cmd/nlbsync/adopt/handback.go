@@ -87,7 +87,8 @@ func (d *departure) leaveRules(ctx context.Context) error {
 func (d *departure) admit(ctx context.Context, group string, need record.Rule, tags map[string]string) error {
 	permission := securitygroups.Permission(need, "nlbsync released "+d.Balancer)
 	return cloud.Send(ctx, d.Cloud.EC2.AuthorizeSecurityGroupIngress, &ec2.AuthorizeSecurityGroupIngressInput{
-		GroupId: &group, IpPermissions: []ec2types.IpPermission{permission}, TagSpecifications: cloud.EC2TagSpecs(ec2types.ResourceTypeSecurityGroupRule, tags),
+		GroupId: &group, IpPermissions: []ec2types.IpPermission{permission}, TagSpecifications: cloud.EC2TagSpecs(
+			ec2types.ResourceTypeSecurityGroupRule, tags),
 	})
 }
 
@@ -133,7 +134,8 @@ func (d *departure) untag(ctx context.Context) error {
 	return nil
 }
 
-// marksForLBC lets that controller recognise the target groups made since, which it would otherwise swap for empty ones.
+// marksForLBC lets that controller recognise the target groups made since, which it would otherwise swap for empty
+// ones.
 func (d *departure) marksForLBC() map[string]map[string]string {
 	marks := map[string]map[string]string{}
 	_, service := d.Service.Split()

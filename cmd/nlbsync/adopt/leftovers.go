@@ -52,7 +52,10 @@ func (m *Migrator) readRules(ctx context.Context, groups ...string) (inbound []r
 	described, err := m.Cloud.Rules(ctx, cloud.Filter("group-id", groups...))
 	for _, found := range described {
 		if !aws.ToBool(found.IsEgress) {
-			inbound = append(inbound, rule{securitygroups.RuleOf(found), *found.SecurityGroupRuleId, *found.GroupId, aws.ToString(found.Description), cloud.TagMap(found.Tags)})
+			inbound = append(inbound, rule{
+				securitygroups.RuleOf(found), *found.SecurityGroupRuleId, *found.GroupId, aws.ToString(
+					found.Description), cloud.TagMap(found.Tags),
+			})
 		}
 	}
 	slices.SortFunc(inbound, func(a, b rule) int { return cmp.Compare(a.String(), b.String()) })
@@ -123,7 +126,9 @@ func (n *neighbourhood) readDependents(ctx context.Context) error {
 		n.dependents = append(n.dependents, b)
 	}
 	bindings, err := n.Cluster.Bindings(ctx)
-	n.blocksBound = slices.ContainsFunc(bindings, func(b Binding) bool { return b.AdmitsBlocks && !slices.Contains(n.bindings, b) })
+	n.blocksBound = slices.ContainsFunc(bindings, func(b Binding) bool {
+		return b.AdmitsBlocks && !slices.Contains(n.bindings, b)
+	})
 	return err
 }
 
@@ -142,7 +147,8 @@ func (n *neighbourhood) readNodeRules(ctx context.Context) ([]rule, error) {
 			ids[id] = true
 		}
 	}
-	referrers, err := n.Cloud.SecurityGroups(ctx, cloud.Filter("ip-permission.group-id", slices.Concat(n.leftovers.groups, n.ownGroups())...))
+	referrers, err := n.Cloud.SecurityGroups(ctx,
+		cloud.Filter("ip-permission.group-id", slices.Concat(n.leftovers.groups, n.ownGroups())...))
 	if err != nil {
 		return nil, err
 	}
@@ -175,7 +181,8 @@ func (n *neighbourhood) weigh(r rule) {
 		n.rules = append(n.rules, r)
 	case len(keptFor) > 0 || r.tags[names.TagCluster] != "":
 	case r.description == lbcRule && n.Origin == LBC && n.forwardsByARN():
-		add(&n.notes, "The old rule %s stays, because nlbsync adds none for a target group that an action names by its ARN.", r)
+		add(&n.notes, "The old rule %s stays, because nlbsync adds none for a target group that an action names by its ARN.",
+			r)
 	case r.description == lbcRule && n.Origin == LBC && isGroup(r.Peer):
 		if !n.isCarried(r.Peer) && r.Peer != n.Config.SharedSecurityGroup {
 			n.rules = append(n.rules, r)
@@ -206,11 +213,14 @@ func (n *neighbourhood) weighCCM(r rule) {
 	exclusive := name == n.nlb.name && r.From == r.To &&
 		(slices.Contains(n.parsed.Spec.NodePorts[service], r.From) || r.From == n.service.Spec.HealthCheckNodePort)
 	// A rule exists once, so one for a common health check port names only the first NLB that needed it.
-	adopted := name == n.nlb.name || !forClients && n.fleet.find(func(b *nlb) bool { return b.name == name && b.tags[names.TagAdoption] == finished }) != nil
+	adopted := name == n.nlb.name || !forClients && n.fleet.find(func(b *nlb) bool {
+		return b.name == name && b.tags[names.TagAdoption] == finished
+	}) != nil
 	switch {
 	case forClients && name == n.nlb.name && (r.Peer == "0.0.0.0/0" || r.Peer == "::/0") && n.admitsOnlyVPC():
-		add(&n.notes, "The old rule %s stays, because nlbsync admits only the VPC to an internal load balancer that has no security groups, "+
-			"and clients may be outside it. To have nlbsync manage it, state spec.loadBalancerSourceRanges and adopt again.", r)
+		add(&n.notes, "The old rule %s stays, because nlbsync admits only the VPC to an internal load balancer that has no "+
+			"security groups, and clients may be outside it. To have nlbsync manage it, state spec.loadBalancerSourceRanges "+
+			"and adopt again.", r)
 	case exclusive || adopted && !n.hasDependents(CCM):
 		n.rules = append(n.rules, r)
 	}
@@ -257,7 +267,8 @@ func (s *survey) retireLeftovers(ctx context.Context) (notes []string, err error
 	for _, id := range left.groups {
 		err := cloud.Send(ctx, s.Cloud.EC2.DeleteSecurityGroup, &ec2.DeleteSecurityGroupInput{GroupId: &id})
 		if kind := cloud.KindOf(err); kind == cloud.InUse {
-			add(&left.notes, "The old shared security group %s stays, because something still has it or names it in a rule. Adopt again to retry.", id)
+			add(&left.notes, "The old shared security group %s stays, because something still has it or names it in a rule. "+
+				"Adopt again to retry.", id)
 		} else if err != nil && kind != cloud.Missing {
 			return nil, err
 		}
@@ -272,7 +283,8 @@ func (s *survey) awaitSharedGroup(ctx context.Context) error {
 	}
 	return s.await(ctx, func() (string, error) {
 		found, err := s.NewReader().Balancers(ctx, s.nlb.name)
-		if now := found[s.nlb.name]; err != nil || now != nil && slices.Contains(now.SecurityGroups, s.Config.SharedSecurityGroup) {
+		if now := found[s.nlb.name]; err != nil ||
+			now != nil && slices.Contains(now.SecurityGroups, s.Config.SharedSecurityGroup) {
 			return "", err
 		}
 		return fmt.Sprintf("AWS does not show the security group %s on %s yet", s.Config.SharedSecurityGroup, s.nlb.name), nil
@@ -287,7 +299,9 @@ func (s *survey) managesRules() bool {
 // of its own, so those go to the single writer of node rules, which knows whether any Service does.
 func (s *survey) retire(ctx context.Context, old rule) error {
 	if isGroup(old.Peer) {
-		return cloud.Send(ctx, s.Cloud.EC2.RevokeSecurityGroupIngress, &ec2.RevokeSecurityGroupIngressInput{GroupId: &old.group, SecurityGroupRuleIds: []string{old.id}})
+		return cloud.Send(ctx, s.Cloud.EC2.RevokeSecurityGroupIngress, &ec2.RevokeSecurityGroupIngressInput{
+			GroupId: &old.group, SecurityGroupRuleIds: []string{old.id},
+		})
 	}
 	tags := s.Owner("").Tags()
 	tags[names.TagRole] = names.RoleNodeRule

@@ -52,8 +52,8 @@ func (m *Migrator) PreviewRelease(ctx context.Context, key events.Key) (Plan, er
 		d.step("take the stack's shared security group %s off the load balancer", m.Config.SharedSecurityGroup)
 	}
 	d.step("remove nlbsync's tags from the load balancer and its parts, and forget them")
-	d.warn("The load balancer keeps serving its present targets. Until another controller takes over, nothing registers new pods or nodes, " +
-		"and deleting the Service leaves it behind.")
+	d.warn("The load balancer keeps serving its present targets. Until another controller takes over, nothing registers " +
+		"new pods or nodes, and deleting the Service leaves it behind.")
 	return d.Plan, nil
 }
 
@@ -105,7 +105,8 @@ func releaseObstacle(r *record.Record, service *corev1.Service) string {
 	case len(r.Resources.Balancers) > 1:
 		return "Its load balancer is being replaced. Try again once the old one is gone."
 	case !strings.EqualFold(hostnameOf(service), serving.DNSName) || !r.ClaimIsWhole() || r.Evidence.Unaccounted:
-		return fmt.Sprintf("The functions have not finished with its load balancer. See `nlbsync status %s`, and try again.", r.Key)
+		return fmt.Sprintf("The functions have not finished with its load balancer. See `nlbsync status %s`, and try again.",
+			r.Key)
 	}
 	return ""
 }
@@ -131,7 +132,9 @@ func (m *Migrator) Release(ctx context.Context, plan Plan) error {
 	stages := []func(context.Context) error{d.letGoOfService, d.forget}
 	if d.nlb != nil {
 		// Once the record is forgotten, a function that still saw our tags would delete what bears them.
-		stages = []func(context.Context) error{d.retain, d.letGoOfService, d.leaveRules, d.untag, d.outlastStaleReads, d.forget}
+		stages = []func(context.Context) error{
+			d.retain, d.letGoOfService, d.leaveRules, d.untag, d.outlastStaleReads, d.forget,
+		}
 	}
 	for _, stage := range stages {
 		if err := stage(ctx); err != nil {
@@ -170,7 +173,8 @@ func (d *departure) letGoOfService(ctx context.Context) error {
 		if service == nil || !isTracked(service) {
 			return nil
 		}
-		if ready := meta.FindStatusCondition(service.Status.Conditions, names.ReadyCondition); ready == nil || ready.Reason != names.ReasonAdoptionRequired {
+		if ready := meta.FindStatusCondition(service.Status.Conditions, names.ReadyCondition); ready == nil ||
+			ready.Reason != names.ReasonAdoptionRequired {
 			meta.SetStatusCondition(&service.Status.Conditions, metav1.Condition{
 				Type: names.ReadyCondition, Status: metav1.ConditionFalse, Reason: names.ReasonAdoptionRequired,
 				Message: "nlbsync has released this Service's load balancer.", LastTransitionTime: metav1.NewTime(d.Now()),

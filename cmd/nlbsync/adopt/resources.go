@@ -29,7 +29,9 @@ type liveGroup struct {
 
 // readResources decides which of the NLB's parts become the Service's, and in what role.
 func (s *survey) readResources(ctx context.Context) error {
-	s.claim(adoptedResource{Found: record.Found{Kind: record.KindBalancer, Name: s.nlb.name}, id: s.nlb.arn, tags: s.nlb.tags})
+	s.claim(adoptedResource{
+		Found: record.Found{Kind: record.KindBalancer, Name: s.nlb.name}, id: s.nlb.arn, tags: s.nlb.tags,
+	})
 	listeners, err := s.Cloud.Listeners(ctx, s.nlb.arn)
 	if err != nil {
 		return err
@@ -64,13 +66,15 @@ func (s *survey) noteListener(listener types.Listener) {
 	port := *listener.Port
 	i := slices.IndexFunc(s.parsed.Spec.Listeners, func(l spec.Listener) bool { return l.Port == port })
 	if i < 0 {
-		s.refuse("%s listens on port %d, which the Service lacks, so that port would close. Add it to the Service, or delete the listener.", s.nlb.name, port)
+		s.refuse("%s listens on port %d, which the Service lacks, so that port would close. "+
+			"Add it to the Service, or delete the listener.", s.nlb.name, port)
 		return
 	}
 	want := s.parsed.Spec.Listeners[i]
 	if want.Protocol != string(listener.Protocol) {
-		s.refuse("Port %d is %s, and the Service would make it %s, which its clients do not speak. Make spec.ports and the ssl-cert and ssl-ports "+
-			"annotations say what is live, and change it after the adoption.", port, listener.Protocol, want.Protocol)
+		s.refuse("Port %d is %s, and the Service would make it %s, which its clients do not speak. "+
+			"Make spec.ports and the ssl-cert and ssl-ports annotations say what is live, and change it after the adoption.",
+			port, listener.Protocol, want.Protocol)
 	}
 	for _, arn := range forwardsOf(listener) {
 		if s.isNamedByAction(arn) {
@@ -143,20 +147,24 @@ func (s *survey) readGroups(ctx context.Context, tags map[string]map[string]stri
 		}
 		g.bindings = slices.DeleteFunc(slices.Clone(bindings), func(b Binding) bool { return b.GroupARN != arn })
 		if role, ours := s.roleOf(g); ours {
-			s.claim(adoptedResource{Found: record.Found{Kind: record.KindGroup, Name: *g.TargetGroupName}, id: arn, role: role, tags: g.tags})
+			s.claim(adoptedResource{
+				Found: record.Found{Kind: record.KindGroup, Name: *g.TargetGroupName}, id: arn, role: role, tags: g.tags,
+			})
 			s.bindings = append(s.bindings, g.bindings...)
 		} else {
 			s.strangers = append(s.strangers, arn)
-			s.warn("Nothing shows that the target group %s holds this Service's targets. It serves until a new one is healthy, and is then yours to delete.", *g.TargetGroupName)
+			s.warn("Nothing shows that the target group %s holds this Service's targets. It serves until a new one is "+
+				"healthy, and is then yours to delete.", *g.TargetGroupName)
 		}
 	}
 	return nil
 }
 
-// checkOverlap refuses a successor that cannot share a listener with the group: the port would switch to it before it is healthy.
+// checkOverlap refuses a successor that cannot share a listener with the group: the port would switch to it before
+// it is healthy.
 func (s *survey) checkOverlap(g *liveGroup) {
-	const cut = "The target group %s is %s, and the Service asks for %s. AWS lets no listener have both, so the port would go down. " +
-		"Make %s say what is live, and change it after the adoption."
+	const cut = "The target group %s is %s, and the Service asks for %s. AWS lets no listener have both, so the port " +
+		"would go down. Make %s say what is live, and change it after the adoption."
 	family, protocol := cmp.Or(string(g.IpAddressType), spec.IPv4), string(g.Protocol)
 	for _, wish := range g.wishes {
 		switch want := wish.Identity; {
@@ -212,7 +220,8 @@ func (s *survey) role(id spec.Identity) string {
 // suits reports whether the group's targets are of the type and on the port that the spec wants.
 func (g *liveGroup) suits(wish *spec.Group) bool {
 	id := wish.Identity
-	return string(g.TargetType) == id.TargetType && (len(g.ports) == 0 || id.PortName != "" || slices.Contains(g.ports, id.Port))
+	return string(g.TargetType) == id.TargetType &&
+		(len(g.ports) == 0 || id.PortName != "" || slices.Contains(g.ports, id.Port))
 }
 
 func filter[T any](list []T, keep func(T) bool) []T {
@@ -232,8 +241,11 @@ func (s *survey) readOwnGroup(ctx context.Context) error {
 	for _, group := range attached {
 		id, name, tags := *group.GroupId, *group.GroupName, cloud.TagMap(group.Tags)
 		_, groupFor := madeBy(tags)
-		managed := s.Origin != "" && aws.ToString(group.Description) == managedDescription && (groupFor == "" || groupFor == madeFor)
-		named := slices.ContainsFunc(s.parsed.Spec.Access.SecurityGroups, func(given string) bool { return given == id || given == name || given == tags["Name"] })
+		managed := s.Origin != "" && aws.ToString(group.Description) == managedDescription &&
+			(groupFor == "" || groupFor == madeFor)
+		named := slices.ContainsFunc(s.parsed.Spec.Access.SecurityGroups, func(given string) bool {
+			return given == id || given == name || given == tags["Name"]
+		})
 		own := record.SecurityGroup{Balancer: s.nlb.name, Part: s.partOf(name, tags)}
 		switch {
 		case named:
@@ -246,7 +258,9 @@ func (s *survey) readOwnGroup(ctx context.Context) error {
 			continue
 		}
 		claimed = append(claimed, id)
-		s.claim(adoptedResource{Found: record.Found{Kind: record.KindSecurityGroup, Name: name}, id: id, role: own.Role(), tags: tags})
+		s.claim(adoptedResource{
+			Found: record.Found{Kind: record.KindSecurityGroup, Name: name}, id: id, role: own.Role(), tags: tags,
+		})
 	}
 	admitted, err := s.readRules(ctx, claimed...)
 	for _, rule := range admitted {

@@ -57,7 +57,8 @@ func (s *survey) handedOver() bool {
 	return isTracked(s.service) && s.owner.Owns(s.nlb.tags) && s.record.Resources.Balancer(s.nlb.name) != nil
 }
 
-// Preview says what adopting would do, and writes nothing. Without an ARN, the NLB is the one whose hostname the Service shows.
+// Preview says what adopting would do, and writes nothing. Without an ARN, the NLB is the one whose hostname the
+// Service shows.
 func (m *Migrator) Preview(ctx context.Context, key events.Key, arn string) (Plan, error) {
 	all, err := m.previewFleet(ctx)
 	if err != nil {
@@ -106,10 +107,12 @@ func (s *survey) readService(ctx context.Context) (err error) {
 	case isFenced(s.record):
 		s.refuse("Its release is unfinished. Run `nlbsync release %s` first.", s.Service)
 	case !preview.Served(s.service, true):
-		s.refuse("nlbsync does not serve it. It must be of type LoadBalancer, and have the class %s or %s, or no class and the annotation %stype: external.",
+		s.refuse("nlbsync does not serve it. It must be of type LoadBalancer, and have the class %s or %s, or no class and "+
+			"the annotation %stype: external.",
 			names.Class, lbcClass, annotationPrefix)
 	case !preview.Served(s.service, s.TakeOver):
-		s.refuse("A Service's class cannot be changed, so nlbsync serves this one only in take-over mode. Upgrade the chart with --set takeOver=true.")
+		s.refuse("A Service's class cannot be changed, so nlbsync serves this one only in take-over mode. " +
+			"Upgrade the chart with --set takeOver=true.")
 	case !s.Link.Listed:
 		s.refuse("The stack's table is being rebuilt. Try again in a few minutes.")
 	case s.Config.Guardrails.Paused:
@@ -143,7 +146,8 @@ func (s *survey) locate(ctx context.Context, all fleet, arn string) error {
 		}
 	case hostname != "":
 		if s.nlb = all.find(func(b *nlb) bool { return b.isShownBy(s.service) }); s.nlb == nil {
-			s.refuse("No NLB in this account and Region has the Service's hostname %.200q. A Classic load balancer cannot be adopted.", hostname)
+			s.refuse("No NLB in this account and Region has the Service's hostname %.200q. A Classic load balancer cannot be "+
+				"adopted.", hostname)
 		}
 	default:
 		if s.nlb = all.find(s.isUnfinished(s.Service)); s.nlb == nil {
@@ -153,29 +157,37 @@ func (s *survey) locate(ctx context.Context, all fleet, arn string) error {
 	if s.nlb == nil {
 		return nil
 	}
-	s.Balancer, s.ARN, s.DNSName, s.Scheme, s.Origin = s.nlb.name, s.nlb.arn, aws.ToString(s.nlb.DNSName), string(s.nlb.Scheme), s.nlb.origin()
+	s.Balancer, s.ARN, s.DNSName, s.Scheme, s.Origin =
+		s.nlb.name, s.nlb.arn, aws.ToString(s.nlb.DNSName), string(s.nlb.Scheme), s.nlb.origin()
 	return s.checkOwnership(ctx)
 }
 
 func (s *survey) checkOwnership(ctx context.Context) error {
 	whose, elsewhere := ownedElsewhere(s.owner, s.nlb.tags)
-	other := slices.IndexFunc(s.record.Names(), func(f record.Found) bool { return f.Kind == record.KindBalancer && f.Name != s.nlb.name })
+	other := slices.IndexFunc(s.record.Names(), func(f record.Found) bool {
+		return f.Kind == record.KindBalancer && f.Name != s.nlb.name
+	})
 	switch hostname := hostnameOf(s.service); {
 	case s.nlb.Type != types.LoadBalancerTypeEnumNetwork:
 		s.refuse("%s is of type %s. Only a Network Load Balancer can be adopted.", s.nlb.name, s.nlb.Type)
 	case aws.ToString(s.nlb.VpcId) != s.Config.VPC:
-		s.refuse("%s is in %s, and the stack serves %s. A load balancer cannot move between VPCs.", s.nlb.name, aws.ToString(s.nlb.VpcId), s.Config.VPC)
+		s.refuse("%s is in %s, and the stack serves %s. A load balancer cannot move between VPCs.", s.nlb.name,
+			aws.ToString(s.nlb.VpcId), s.Config.VPC)
 	case elsewhere:
-		s.refuse("%s belongs to %s. Run `nlbsync release` there first, or `nlbsync rebind` if this cluster replaces that one.", s.nlb.name, whose)
+		s.refuse("%s belongs to %s. Run `nlbsync release` there first, or `nlbsync rebind` if this cluster replaces "+
+			"that one.", s.nlb.name, whose)
 	case s.handedOver():
 		return nil
 	case other >= 0:
-		s.refuse("nlbsync already has the load balancer %s for this Service. Delete the Service along with that one, and create it again with the annotation "+
+		s.refuse("nlbsync already has the load balancer %s for this Service. Delete the Service along with that one, and "+
+			"create it again with the annotation "+
 			`%s: "true", so that it gets none.`, s.record.Names()[other].Name, annotationPaused)
 	case hostname != "" && !s.nlb.isShownBy(s.service):
-		s.refuse("The Service shows the hostname %.200q, which is not that of %s. Leave out --arn to adopt the one that it shows.", hostname, s.nlb.name)
+		s.refuse("The Service shows the hostname %.200q, which is not that of %s. Leave out --arn to adopt the one that "+
+			"it shows.", hostname, s.nlb.name)
 	case isTracked(s.service) && !s.owner.Owns(s.nlb.tags) && (s.record.Service == nil || !s.record.Controls().Paused):
-		s.refuse(`nlbsync may be making a load balancer for this Service. Give it the annotation %s: "true", and try again once it says Paused.`, annotationPaused)
+		s.refuse(`nlbsync may be making a load balancer for this Service. Give it the annotation %s: "true", and try again `+
+			`once it says Paused.`, annotationPaused)
 	}
 	services, err := s.Cluster.Services(ctx)
 	for i := range services {
@@ -215,8 +227,9 @@ func (s *survey) examine(ctx context.Context) error {
 	err := s.Cluster.RemoveBinding(ctx, s.bindings[0], true)
 	// That is how the API server reports a webhook that does not answer.
 	if apierrors.IsInternalError(err) {
-		s.refuse("The TargetGroupBinding %s cannot be removed (%s). If the stopped controller's webhooks are in the way, run "+
-			"`kubectl delete mutatingwebhookconfiguration,validatingwebhookconfiguration aws-load-balancer-webhook`.", s.bindings[0].Key, err)
+		s.refuse("The TargetGroupBinding %s cannot be removed (%s). If the stopped controller's webhooks are in the way, "+
+			"run `kubectl delete mutatingwebhookconfiguration,validatingwebhookconfiguration aws-load-balancer-webhook`.",
+			s.bindings[0].Key, err)
 		return nil
 	}
 	return err
@@ -275,7 +288,8 @@ func (s *survey) describeHandOver() {
 		s.step("delete TargetGroupBinding %s; its targets stay registered", binding.Key)
 	}
 	finalizers := "add the finalizer " + names.Finalizer
-	if old := slices.DeleteFunc(slices.Clone(s.service.Finalizers), func(name string) bool { return !isOldFinalizer(name) }); len(old) > 0 {
+	if old := slices.DeleteFunc(slices.Clone(s.service.Finalizers),
+		func(name string) bool { return !isOldFinalizer(name) }); len(old) > 0 {
 		finalizers += fmt.Sprintf(" in place of %s", strings.Join(old, " and "))
 	}
 	if !isTracked(s.service) {
@@ -285,6 +299,7 @@ func (s *survey) describeHandOver() {
 		s.step("remove the annotation %s", annotationPaused)
 	}
 	if _, madeFor := madeBy(s.nlb.tags); madeFor != "" && !s.nlb.isShownBy(s.service) {
-		s.warn("%s was made for a Service %.200q, perhaps of another cluster. Make sure that no controller there still manages it.", s.nlb.name, madeFor)
+		s.warn("%s was made for a Service %.200q, perhaps of another cluster. Make sure that no controller there still "+
+			"manages it.", s.nlb.name, madeFor)
 	}
 }

@@ -111,7 +111,11 @@ func (m *Migrator) whenIdle(ctx context.Context, key events.Key, change func(*re
 func (s *survey) takeIn(r *record.Record) error {
 	if !isTracked(s.service) {
 		// A predecessor's tombstone would have the functions empty the target groups.
-		*r = record.Record{Key: r.Key, ClusterUID: r.ClusterUID, Version: r.Version, Found: r.Names(), Status: record.StatusState{Seq: r.Status.Seq}}
+		*r = record.Record{
+			Key: r.Key, ClusterUID: r.ClusterUID, Version: r.Version, Found: r.Names(), Status: record.StatusState{
+				Seq: r.Status.Seq,
+			},
+		}
 		// A table entry of a former cluster has versions that mean nothing here.
 		if r.ClusterUID != s.Link.UID {
 			r.ClusterUID, r.Version = s.Link.UID, events.Version{}
@@ -128,7 +132,8 @@ func (s *survey) takeIn(r *record.Record) error {
 	return nil
 }
 
-// awaitTags outlasts AWS's read lag: a function that missed the tags would build a second load balancer, and delete this one.
+// awaitTags outlasts AWS's read lag: a function that missed the tags would build a second load balancer, and delete
+// this one.
 func (s *survey) awaitTags(ctx context.Context) error {
 	if err := s.outlastStaleReads(ctx); err != nil {
 		return err

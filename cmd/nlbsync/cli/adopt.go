@@ -42,7 +42,8 @@ func (a *App) adoptCommand() *cobra.Command {
 		RunE:    func(cmd *cobra.Command, args []string) error { return a.runAdopt(cmd.Context(), args, flags) },
 	}
 	cmd.Flags().StringVar(&flags.arn, "arn", "", "the NLB to adopt (default the one whose hostname the Service shows)")
-	cmd.Flags().BoolVar(&flags.all, "all", false, "every Service that awaits adoption, in the namespace or with -A in the cluster")
+	cmd.Flags().BoolVar(&flags.all, "all", false, "every Service that awaits adoption, in the namespace or with -A "+
+		"in the cluster")
 	a.addAllNamespaces(cmd)
 	a.addMigrationFlags(cmd, &flags)
 	return cmd
@@ -53,7 +54,8 @@ func (a *App) releaseCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "release SERVICE",
 		Short: "Stop managing a Service's load balancer, and leave it serving",
-		Long: "Hand a load balancer back: nlbsync removes its finalizer and its tags, and leaves the node rules that the NLB needs.\n" +
+		Long: "Hand a load balancer back: nlbsync removes its finalizer and its tags, and leaves the node rules that the " +
+			"NLB needs.\n" +
 			"The command previews, then asks. If it is interrupted, run it again.",
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error { return a.runRelease(cmd.Context(), args[0], flags) },
@@ -75,7 +77,8 @@ func (a *App) migrator(ctx context.Context, flags migrationFlags) (*adopt.Migrat
 		return nil, err
 	}
 	return &adopt.Migrator{
-		Stack: stack, Cluster: migrationCluster{kube}, TakeOver: lease.Annotations[core.LeaseTakeOver] == "true", Timeout: flags.timeout,
+		Stack: stack, Cluster: migrationCluster{kube}, TakeOver: lease.Annotations[core.LeaseTakeOver] == "true",
+		Timeout: flags.timeout,
 		Waiting: func(what string) { a.progress(fmt.Sprintf("Waiting: %.70s", what)) },
 		Sleep: func(ctx context.Context, delay time.Duration) error {
 			select {
@@ -155,7 +158,9 @@ func (a *App) runRelease(ctx context.Context, argument string, flags migrationFl
 }
 
 // migrate shows the plans, asks, and carries out those that are not refused. It stops at the first that fails.
-func (a *App) migrate(ctx context.Context, plans []adopt.Plan, flags migrationFlags, verb string, carryOut func(adopt.Plan) error) error {
+func (a *App) migrate(
+	ctx context.Context, plans []adopt.Plan, flags migrationFlags, verb string, carryOut func(adopt.Plan) error,
+) error {
 	var ready []adopt.Plan
 	var outcome error
 	for _, plan := range plans {

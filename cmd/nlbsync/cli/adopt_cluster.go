@@ -41,19 +41,26 @@ type patchOperation struct {
 }
 
 func (c migrationCluster) Update(ctx context.Context, service *corev1.Service) error {
-	return c.patch(ctx, service, []patchOperation{{"add", "/metadata/finalizers", service.Finalizers}, {"add", "/metadata/annotations", service.Annotations}})
+	return c.patch(ctx, service, []patchOperation{
+		{"add", "/metadata/finalizers", service.Finalizers}, {"add", "/metadata/annotations", service.Annotations},
+	})
 }
 
 func (c migrationCluster) UpdateStatus(ctx context.Context, service *corev1.Service) error {
 	return c.patch(ctx, service, []patchOperation{{"add", "/status/conditions", service.Status.Conditions}}, "status")
 }
 
-func (c migrationCluster) patch(ctx context.Context, service *corev1.Service, operations []patchOperation, subresource ...string) error {
-	body, err := json.Marshal(append(operations, patchOperation{"replace", "/metadata/resourceVersion", service.ResourceVersion}))
+func (c migrationCluster) patch(
+	ctx context.Context, service *corev1.Service, operations []patchOperation, subresource ...string,
+) error {
+	body, err := json.Marshal(append(operations, patchOperation{
+		"replace", "/metadata/resourceVersion", service.ResourceVersion,
+	}))
 	if err != nil {
 		return err
 	}
-	written, err := c.kube.Core.Services(service.Namespace).Patch(ctx, service.Name, types.JSONPatchType, body, metav1.PatchOptions{}, subresource...)
+	written, err := c.kube.Core.Services(service.Namespace).Patch(ctx, service.Name, types.JSONPatchType, body,
+		metav1.PatchOptions{}, subresource...)
 	if err != nil {
 		return fmt.Errorf("writing Service %s/%s: %w", service.Namespace, service.Name, err)
 	}
@@ -61,7 +68,9 @@ func (c migrationCluster) patch(ctx context.Context, service *corev1.Service, op
 	return nil
 }
 
-func (c migrationCluster) Pods(ctx context.Context, namespace string, selector map[string]string) ([]corev1.Pod, error) {
+func (c migrationCluster) Pods(
+	ctx context.Context, namespace string, selector map[string]string,
+) ([]corev1.Pod, error) {
 	list, err := c.kube.Core.Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: labels.Set(selector).String()})
 	if err != nil {
 		return nil, fmt.Errorf("listing pods: %w", err)
@@ -70,7 +79,9 @@ func (c migrationCluster) Pods(ctx context.Context, namespace string, selector m
 }
 
 func (c migrationCluster) Leases(ctx context.Context, name string) ([]coordinationv1.Lease, error) {
-	list, err := c.kube.Leases.Leases(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name})
+	list, err := c.kube.Leases.Leases(metav1.NamespaceAll).List(ctx, metav1.ListOptions{
+		FieldSelector: "metadata.name=" + name,
+	})
 	if err != nil {
 		return nil, fmt.Errorf("looking for the Lease %s: %w", name, err)
 	}
@@ -106,11 +117,15 @@ func readJSON(ctx context.Context, request *rest.Request, into any) error {
 
 func (c migrationCluster) Bindings(ctx context.Context) (bindings []adopt.Binding, err error) {
 	var list struct{ Items []targetGroupBinding }
-	if err := readJSON(ctx, c.kube.Core.RESTClient().Get().AbsPath(bindingsAPI, bindingsResource), &list); err != nil && !apierrors.IsNotFound(err) {
+	if err := readJSON(ctx, c.kube.Core.RESTClient().Get().AbsPath(bindingsAPI, bindingsResource), &list); err != nil &&
+		!apierrors.IsNotFound(err) {
 		return nil, fmt.Errorf("listing TargetGroupBindings: %w", err)
 	}
 	for _, item := range list.Items {
-		binding := adopt.Binding{Key: events.KeyOf(item.Metadata.Namespace, item.Metadata.Name), GroupARN: item.Spec.TargetGroupARN, Backend: item.Spec.ServiceRef.Name}
+		binding := adopt.Binding{
+			Key: events.KeyOf(item.Metadata.Namespace, item.Metadata.Name), GroupARN: item.Spec.TargetGroupARN,
+			Backend: item.Spec.ServiceRef.Name,
+		}
 		for _, ingress := range item.Spec.Networking.Ingress {
 			for _, peer := range ingress.From {
 				binding.AdmitsBlocks = binding.AdmitsBlocks || peer.IPBlock != nil
@@ -121,7 +136,8 @@ func (c migrationCluster) Bindings(ctx context.Context) (bindings []adopt.Bindin
 	return bindings, nil
 }
 
-// RemoveBinding takes the finalizer off first, so that no controller ever sees it as being deleted and deregisters its targets.
+// RemoveBinding takes the finalizer off first, so that no controller ever sees it as being deleted and deregisters
+// its targets.
 func (c migrationCluster) RemoveBinding(ctx context.Context, binding adopt.Binding, dryRun bool) error {
 	client := c.kube.Core.RESTClient()
 	namespace, name := binding.Key.Split()
@@ -137,7 +153,8 @@ func (c migrationCluster) RemoveBinding(ctx context.Context, binding adopt.Bindi
 	var live targetGroupBinding
 	err := readJSON(ctx, at(client.Get()), &live)
 	if i := slices.Index(live.Metadata.Finalizers, bindingFinalizer); i >= 0 {
-		patch := fmt.Sprintf(`[{"op":"test","path":"/metadata/finalizers/%d","value":%q},{"op":"remove","path":"/metadata/finalizers/%[1]d"}]`, i, bindingFinalizer)
+		patch := fmt.Sprintf(`[{"op":"test","path":"/metadata/finalizers/%d","value":%q},{"op":"remove",`+
+			`"path":"/metadata/finalizers/%[1]d"}]`, i, bindingFinalizer)
 		err = write(client.Patch(types.JSONPatchType).Body([]byte(patch)))
 	}
 	if err == nil {

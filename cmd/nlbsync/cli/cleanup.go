@@ -70,15 +70,19 @@ func (a *App) cleanupCommand() *cobra.Command {
 	a.addOutput(cmd)
 	a.addYes(cmd)
 	cmd.Flags().BoolVar(&flags.approve, "approve", false, "delete the proven orphans, however many there are")
-	cmd.Flags().BoolVar(&flags.formerClusters, "former-clusters", false, "delete what former clusters left and no Service has claimed")
+	cmd.Flags().BoolVar(&flags.formerClusters, "former-clusters", false, "delete what former clusters left and no "+
+		"Service has claimed")
 	cmd.Flags().BoolVar(&flags.clusterGone, "cluster-gone", false, "delete everything of a cluster that no longer exists")
-	cmd.Flags().BoolVar(&flags.includeRetained, "include-retained", false, "with --former-clusters or --cluster-gone, delete retained and protected load balancers too")
+	cmd.Flags().BoolVar(&flags.includeRetained, "include-retained", false, "with --former-clusters or --cluster-gone, "+
+		"delete retained and protected load balancers too")
 	cmd.Flags().DurationVar(&flags.timeout, "timeout", 20*time.Minute, "how long to wait for the functions")
 	return cmd
 }
 
 func (a *App) checkCleanupFlags(flags cleanupFlags) error {
-	modes := len(slices.DeleteFunc([]bool{flags.approve, flags.formerClusters, flags.clusterGone}, func(set bool) bool { return !set }))
+	modes := len(slices.DeleteFunc([]bool{flags.approve, flags.formerClusters, flags.clusterGone}, func(set bool) bool {
+		return !set
+	}))
 	switch {
 	case modes > 1:
 		return errors.New("give only one of --approve, --former-clusters and --cluster-gone")
@@ -129,7 +133,8 @@ func (a *App) findLeftovers(ctx context.Context, stack runner.Stack, clusterGone
 	for _, item := range items {
 		r := item.Value
 		found := leftover{Service: r.Key, Resources: r.Names(), item: item}
-		if found.Standing, found.Evidence = judge(stack, report.summary, r); clusterGone && !r.Resources.Retained && r.Deletion == nil {
+		if found.Standing, found.Evidence = judge(stack, report.summary, r); clusterGone && !r.Resources.Retained &&
+			r.Deletion == nil {
 			found.Standing, found.Evidence = standingGone, "its cluster is gone"
 		}
 		if serving := r.Resources.Balancer(r.Resources.Serving); serving != nil {

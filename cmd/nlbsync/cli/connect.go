@@ -77,10 +77,12 @@ func checkBinding(stack runner.Stack, clusterUID string) error {
 	case clusterUID:
 		return nil
 	case "":
-		return fmt.Errorf("the stack for %q has not heard from a forwarder yet: install the chart, and run `nlbsync doctor`", stack.Config.Cluster)
+		return fmt.Errorf("the stack for %q has not heard from a forwarder yet: install the chart, and run `nlbsync doctor`",
+			stack.Config.Cluster)
 	}
 	return fmt.Errorf("the stack for %q is bound to the cluster with UID %s, and this context's cluster has UID %s: "+
-		"choose another --context, or run `nlbsync rebind` if this cluster replaces that one", stack.Config.Cluster, stack.Link.UID, clusterUID)
+		"choose another --context, or run `nlbsync rebind` if this cluster replaces that one", stack.Config.Cluster,
+		stack.Link.UID, clusterUID)
 }
 
 func (a *App) findStack(ctx context.Context) (config.Config, error) {
@@ -90,7 +92,8 @@ func (a *App) findStack(ctx context.Context) (config.Config, error) {
 			return given, err
 		}
 		if a.cluster != "" && a.cluster != given.Cluster {
-			return given, fmt.Errorf("--cluster is %q, but %s describes %q: unset the variable or drop the flag", a.cluster, config.EnvVar, given.Cluster)
+			return given, fmt.Errorf("--cluster is %q, but %s describes %q: unset the variable or drop the flag", a.cluster,
+				config.EnvVar, given.Cluster)
 		}
 		return given, a.loadAccount(ctx, a.region)
 	}
@@ -98,7 +101,8 @@ func (a *App) findStack(ctx context.Context) (config.Config, error) {
 	if cluster == "" {
 		annotations, err := a.leaseAnnotations(ctx)
 		if err != nil {
-			return config.Config{}, fmt.Errorf("%w\nTo find the stack without the cluster, pass --cluster NAME and --region REGION", err)
+			return config.Config{}, fmt.Errorf("%w\nTo find the stack without the cluster, pass --cluster NAME and "+
+				"--region REGION", err)
 		}
 		cluster, region = annotations[core.LeaseCluster], cmp.Or(region, annotations[core.LeaseRegion])
 	}
@@ -127,7 +131,8 @@ func (a *App) leaseAnnotations(ctx context.Context) (map[string]string, error) {
 }
 
 func (a *App) loadAccount(ctx context.Context, region string) (err error) {
-	a.account, err = awsconfig.LoadDefaultConfig(ctx, awsconfig.WithRegion(region), awsconfig.WithSharedConfigProfile(a.profile))
+	a.account, err = awsconfig.LoadDefaultConfig(ctx, awsconfig.WithRegion(region),
+		awsconfig.WithSharedConfigProfile(a.profile))
 	if err != nil {
 		return fmt.Errorf("reading the AWS configuration: %w", err)
 	}
@@ -144,7 +149,8 @@ func (a *App) readParameter(ctx context.Context, cluster string) (config.Config,
 	name := settings.ConfigParameter(cluster)
 	out, err := ssm.NewFromConfig(a.account).GetParameter(ctx, &ssm.GetParameterInput{Name: &name})
 	if cloud.Code(err) == "ParameterNotFound" {
-		return config.Config{}, fmt.Errorf("this account has no stack for the cluster %q in %s (no SSM parameter %s): check --profile and --region, or deploy the stack",
+		return config.Config{}, fmt.Errorf("this account has no stack for the cluster %q in %s (no SSM parameter %s): "+
+			"check --profile and --region, or deploy the stack",
 			cluster, a.account.Region, name)
 	} else if err != nil {
 		return config.Config{}, fmt.Errorf("reading the SSM parameter %s: %w", name, err)
@@ -152,7 +158,8 @@ func (a *App) readParameter(ctx context.Context, cluster string) (config.Config,
 	text := aws.ToString(out.Parameter.Value)
 	found, err := config.Parse(text)
 	if err != nil && json.Valid([]byte(text)) {
-		return found, fmt.Errorf("the SSM parameter %s is not as this release expects: use the nlbsync of the stack's release (%w)", name, err)
+		return found, fmt.Errorf("the SSM parameter %s is not as this release expects: use the nlbsync of the stack's "+
+			"release (%w)", name, err)
 	}
 	return found, err
 }
@@ -166,7 +173,9 @@ type operatorQueues struct {
 	required bool
 }
 
-func (q *operatorQueues) SendMessage(ctx context.Context, input *sqs.SendMessageInput, options ...func(*sqs.Options)) (*sqs.SendMessageOutput, error) {
+func (q *operatorQueues) SendMessage(
+	ctx context.Context, input *sqs.SendMessageInput, options ...func(*sqs.Options),
+) (*sqs.SendMessageOutput, error) {
 	out, err := q.Queues.SendMessage(ctx, input, options...)
 	if !isDenied(err) {
 		return out, err
@@ -183,13 +192,16 @@ func (q *operatorQueues) SendMessage(ctx context.Context, input *sqs.SendMessage
 }
 
 func notAnOperator(denial error) error {
-	return fmt.Errorf("only the stack's operators may send to its queues: add your role to its `operators` setting (%s)", cloud.Message(denial))
+	return fmt.Errorf("only the stack's operators may send to its queues: add your role to its `operators` setting (%s)",
+		cloud.Message(denial))
 }
 
 // operatorBus forgives a denied status, which the next inventory check repeats.
 type operatorBus struct{ bus.API }
 
-func (b operatorBus) PutEvents(ctx context.Context, input *eventbridge.PutEventsInput, options ...func(*eventbridge.Options)) (*eventbridge.PutEventsOutput, error) {
+func (b operatorBus) PutEvents(
+	ctx context.Context, input *eventbridge.PutEventsInput, options ...func(*eventbridge.Options),
+) (*eventbridge.PutEventsOutput, error) {
 	out, err := b.API.PutEvents(ctx, input, options...)
 	if isDenied(err) {
 		return &eventbridge.PutEventsOutput{Entries: make([]bustypes.PutEventsResultEntry, len(input.Entries))}, nil
@@ -215,7 +227,8 @@ func explain(err error) string {
 	case code == "ResourceNotFoundException":
 		return text + "\nThe stack's table is not in this account and Region: check --profile and --region."
 	case apierrors.IsForbidden(err), apierrors.IsUnauthorized(err):
-		return text + "\nYour Kubernetes user lacks a right, or must sign in again: docs/cli.md lists what each command needs."
+		return text + "\nYour Kubernetes user lacks a right, or must sign in again: docs/cli.md lists what each " +
+			"command needs."
 	case errors.As(err, &network) && errors.As(err, &operation):
 		return text + "\nAWS cannot be reached: check the network, --region and AWS_ENDPOINT_URL."
 	case errors.As(err, new(*net.OpError)):

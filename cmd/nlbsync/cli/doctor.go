@@ -80,8 +80,10 @@ func (e *examination) run(ctx context.Context) error {
 		name string
 		run  func(context.Context) error
 	}{
-		{"binding", e.checkStack}, {"forwarder", e.checkForwarder}, {"round trip", e.checkRoundTrip}, {"services", e.checkServices},
-		{"subnets", e.checkSubnets}, {"node groups", e.checkNodeGroups}, {"dead letters", e.checkDeadLetters}, {"quotas", e.checkQuotas},
+		{"binding", e.checkStack}, {"forwarder", e.checkForwarder}, {"round trip", e.checkRoundTrip}, {"services",
+			e.checkServices},
+		{"subnets", e.checkSubnets}, {"node groups", e.checkNodeGroups}, {"dead letters", e.checkDeadLetters}, {"quotas",
+			e.checkQuotas},
 		{"concurrency", e.ifAllowed(e.checkConcurrency)},
 		{"gates", e.ifAllowed(e.checkInjection)}, {"gates", e.ifAllowed(e.checkGates)},
 	} {
@@ -121,13 +123,15 @@ func (e *examination) print() {
 
 func (e *examination) checkStack(ctx context.Context) error {
 	if e.stack.Config.Guardrails.Paused {
-		e.report(doubtful, "The stack is paused, so nothing is written to AWS. Deploy it without guardrails.paused to resume.")
+		e.report(doubtful, "The stack is paused, so nothing is written to AWS. "+
+			"Deploy it without guardrails.paused to resume.")
 	}
 	if _, _, err := e.app.boundStack(ctx); err != nil {
 		return err
 	}
 	if !e.stack.Link.Listed {
-		e.report(doubtful, "The stack is still listing the account, and the Services wait for that. If this lasts, read the cleanup function's log.")
+		e.report(doubtful, "The stack is still listing the account, and the Services wait for that. "+
+			"If this lasts, read the cleanup function's log.")
 	}
 	e.report(healthy, "The stack for %q is bound to this cluster.", e.stack.Config.Cluster)
 	return nil
@@ -147,11 +151,14 @@ func (e *examination) checkForwarder(ctx context.Context) error {
 	}
 	held, cluster, region := lease.Spec, lease.Annotations[core.LeaseCluster], lease.Annotations[core.LeaseRegion]
 	switch {
-	case held.HolderIdentity == nil || *held.HolderIdentity == "" || held.RenewTime == nil || held.LeaseDurationSeconds == nil ||
+	case held.HolderIdentity == nil || *held.HolderIdentity == "" || held.RenewTime == nil ||
+		held.LeaseDurationSeconds == nil ||
 		e.stack.Now().Sub(held.RenewTime.Time) > time.Duration(*held.LeaseDurationSeconds)*time.Second+leaseSlack:
-		e.report(broken, "No forwarder holds the Lease. Run `kubectl get pods --namespace %s`, and read their log.", lease.Namespace)
+		e.report(broken, "No forwarder holds the Lease. Run `kubectl get pods --namespace %s`, and read their log.",
+			lease.Namespace)
 	case cluster != e.stack.Config.Cluster || region != e.app.account.Region:
-		e.report(broken, "The forwarder publishes for %q in %s, but this stack is for %q in %s. Run the stack's HelmInstall output again.",
+		e.report(broken, "The forwarder publishes for %q in %s, but this stack is for %q in %s. "+
+			"Run the stack's HelmInstall output again.",
 			cluster, region, e.stack.Config.Cluster, e.app.account.Region)
 	default:
 		e.report(healthy, "A forwarder in %s holds the Lease.", lease.Namespace)
@@ -159,7 +166,8 @@ func (e *examination) checkForwarder(ctx context.Context) error {
 	return nil
 }
 
-// checkRoundTrip follows the inventory, which goes through the bus to the cleanup function and is answered on the status queue.
+// checkRoundTrip follows the inventory, which goes through the bus to the cleanup function and is answered on the
+// status queue.
 func (e *examination) checkRoundTrip(ctx context.Context) error {
 	summary, err := e.stack.Table.InventorySummary(ctx)
 	if err != nil {
@@ -172,12 +180,14 @@ func (e *examination) checkRoundTrip(ctx context.Context) error {
 	case age > overdueAfter(e.stack):
 		e.report(broken, "The last inventory came through the bus %s ago. "+advice, roughly(age))
 	default:
-		e.report(healthy, "The functions answered an inventory of %s, taken %s ago.", count(summary.Value.Services, "Service"), roughly(age))
+		e.report(healthy, "The functions answered an inventory of %s, taken %s ago.",
+			count(summary.Value.Services, "Service"), roughly(age))
 	}
 	waiting, err := e.app.queueDepth(ctx, e.app.statusQueueURL())
 	// Every status waits a moment, so only more of them than there are Services is a backlog.
 	if waiting > summary.Value.Services+statusBacklog {
-		e.report(broken, "%d answers wait on the status queue, so the forwarder is not reading it. Compare the chart's statusQueueURL with the stack's output.", waiting)
+		e.report(broken, "%d answers wait on the status queue, so the forwarder is not reading it. "+
+			"Compare the chart's statusQueueURL with the stack's output.", waiting)
 	}
 	return err
 }

@@ -24,13 +24,17 @@ import (
 // tightPercent is the use of a quota from which the doctor warns.
 const tightPercent = 80
 
-func (e *examination) eligibleNodes(ctx context.Context) (nodes []events.Node, placements map[string]record.Placement, err error) {
+func (e *examination) eligibleNodes(
+	ctx context.Context,
+) (nodes []events.Node, placements map[string]record.Placement, err error) {
 	view, err := e.stack.Table.NodeView(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
 	if known := view.Value.From(e.stack.Link.UID); known != nil {
-		nodes = slices.DeleteFunc(known.Nodes, func(n events.Node) bool { return n.Instance == "" || n.State == events.NodeExcluded })
+		nodes = slices.DeleteFunc(known.Nodes, func(n events.Node) bool {
+			return n.Instance == "" || n.State == events.NodeExcluded
+		})
 	}
 	return nodes, view.Value.Placements, nil
 }
@@ -43,9 +47,12 @@ func (e *examination) checkSubnets(ctx context.Context) error {
 	}
 	env, stack := *e.stack.Env, e.stack
 	env.Config.Guardrails, stack.Env = config.Guardrails{Subnets: env.Config.Guardrails.Subnets}, &env
-	for _, scheme := range [][2]string{{spec.Internal, "kubernetes.io/role/internal-elb"}, {spec.InternetFacing, "kubernetes.io/role/elb"}} {
+	for _, scheme := range [][2]string{{spec.Internal, "kubernetes.io/role/internal-elb"}, {spec.InternetFacing,
+		"kubernetes.io/role/elb"}} {
 		probe := &events.Service{
-			Ref: events.Ref{Key: "nlbsync-doctor/probe"}, Hash: "probe", Ports: []events.Port{{Protocol: "TCP", Port: 80, TargetPort: "80", NodePort: 30080}},
+			Ref: events.Ref{Key: "nlbsync-doctor/probe"}, Hash: "probe", Ports: []events.Port{
+				{Protocol: "TCP", Port: 80, TargetPort: "80", NodePort: 30080},
+			},
 			Annotations: map[string]string{"service.beta.kubernetes.io/aws-load-balancer-scheme": scheme[0]},
 		}
 		if stack.Link.UID == "" {
@@ -64,7 +71,9 @@ func (e *examination) checkSubnets(ctx context.Context) error {
 	return nil
 }
 
-func (e *examination) reportSubnets(planned *balancer.Balancer, subnets []balancer.Subnet, tag string, nodes []events.Node) {
+func (e *examination) reportSubnets(
+	planned *balancer.Balancer, subnets []balancer.Subnet, tag string, nodes []events.Node,
+) {
 	var zones, uncovered []string
 	for _, mapping := range planned.Mappings {
 		zones = append(zones, mapping.Zone)
@@ -78,9 +87,11 @@ func (e *examination) reportSubnets(planned *balancer.Balancer, subnets []balanc
 	slices.Sort(uncovered)
 	switch {
 	case len(uncovered) > 0:
-		e.report(doubtful, "A new %s load balancer would not reach the nodes in %s. Tag a subnet with free addresses there %s=1.", planned.Scheme, strings.Join(uncovered, ", "), tag)
+		e.report(doubtful, "A new %s load balancer would not reach the nodes in %s. Tag a subnet with free addresses "+
+			"there %s=1.", planned.Scheme, strings.Join(uncovered, ", "), tag)
 	case !slices.ContainsFunc(subnets, func(s balancer.Subnet) bool { _, tagged := s.Tags[tag]; return tagged }):
-		e.report(doubtful, "No subnet has the tag %s, so %s load balancers go by route tables. Tag one subnet in each zone to choose.", tag, planned.Scheme)
+		e.report(doubtful, "No subnet has the tag %s, so %s load balancers go by route tables. "+
+			"Tag one subnet in each zone to choose.", tag, planned.Scheme)
 	default:
 		e.report(healthy, "A new %s load balancer finds tagged subnets in %s.", planned.Scheme, strings.Join(zones, ", "))
 	}
@@ -91,7 +102,8 @@ func (e *examination) checkNodeGroups(ctx context.Context) error {
 	if shared, err := e.stack.Cloud.SecurityGroups(ctx, cloud.Filter("group-id", sharedID)); err != nil {
 		return err
 	} else if len(shared) == 0 {
-		e.report(broken, "The stack's shared security group %s is gone. Use CloudFormation's drift detection, and deploy it again.", sharedID)
+		e.report(broken, "The stack's shared security group %s is gone. Use CloudFormation's drift detection, and deploy "+
+			"it again.", sharedID)
 	}
 	nodes, placements, err := e.eligibleNodes(ctx)
 	if err != nil {
@@ -117,7 +129,8 @@ func (e *examination) checkNodeGroups(ctx context.Context) error {
 	if err := e.checkNodeRules(ctx); err != nil || len(e.Diagnoses) > before {
 		return err
 	}
-	e.report(healthy, "%s behind %s, with the rules that the Services need.", count(len(nodes), "node"), firstFew(slices.Sorted(maps.Keys(groups))))
+	e.report(healthy, "%s behind %s, with the rules that the Services need.", count(len(nodes), "node"),
+		firstFew(slices.Sorted(maps.Keys(groups))))
 	return nil
 }
 
@@ -161,7 +174,9 @@ func (e *examination) readDemand(ctx context.Context) (need demand, err error) {
 		nodeGroups := 0
 		for _, listener := range want.Listeners {
 			for _, forward := range slices.DeleteFunc(listener.Forwards, func(f spec.Forward) bool { return f.Group == nil }) {
-				if !slices.ContainsFunc(r.Resources.Groups, func(g record.Group) bool { return g.ID != "" && g.Identity == forward.Group.Identity }) {
+				if !slices.ContainsFunc(r.Resources.Groups, func(g record.Group) bool {
+					return g.ID != "" && g.Identity == forward.Group.Identity
+				}) {
 					need.groups++
 				}
 				if forward.Group.Identity.TargetType == spec.TargetInstance && len(forward.Group.Selection.NodeLabels) == 0 {
@@ -187,14 +202,18 @@ func readAccountUse(ctx context.Context, client *elb.Client) (accountUse, error)
 	if err != nil {
 		return use, err
 	}
-	for pages := elb.NewDescribeLoadBalancersPaginator(client, &elb.DescribeLoadBalancersInput{PageSize: aws.Int32(pageSize)}); pages.HasMorePages(); {
+	for pages := elb.NewDescribeLoadBalancersPaginator(client,
+		&elb.DescribeLoadBalancersInput{PageSize: aws.Int32(pageSize)}); pages.HasMorePages(); {
 		page, err := pages.NextPage(ctx)
 		if err != nil {
 			return use, err
 		}
-		use.balancers += len(slices.DeleteFunc(page.LoadBalancers, func(b elbtypes.LoadBalancer) bool { return b.Type != elbtypes.LoadBalancerTypeEnumNetwork }))
+		use.balancers += len(slices.DeleteFunc(page.LoadBalancers, func(b elbtypes.LoadBalancer) bool {
+			return b.Type != elbtypes.LoadBalancerTypeEnumNetwork
+		}))
 	}
-	for pages := elb.NewDescribeTargetGroupsPaginator(client, &elb.DescribeTargetGroupsInput{PageSize: aws.Int32(pageSize)}); pages.HasMorePages(); {
+	for pages := elb.NewDescribeTargetGroupsPaginator(client,
+		&elb.DescribeTargetGroupsInput{PageSize: aws.Int32(pageSize)}); pages.HasMorePages(); {
 		page, err := pages.NextPage(ctx)
 		if err != nil {
 			return use, err
@@ -217,11 +236,14 @@ func (e *examination) checkQuotas(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	e.reportQuota("Network Load Balancers in the Region", use.balancers+need.balancers, use.limits["network-load-balancers"], broken)
+	e.reportQuota("Network Load Balancers in the Region", use.balancers+need.balancers,
+		use.limits["network-load-balancers"], broken)
 	e.reportQuota("target groups in the Region", use.groups+need.groups, use.limits["target-groups"], broken)
-	e.reportQuota("listeners on the largest load balancer", need.listeners, use.limits["listeners-per-network-load-balancer"], broken)
+	e.reportQuota("listeners on the largest load balancer", need.listeners,
+		use.limits["listeners-per-network-load-balancer"], broken)
 	// Past this one, a subset of the nodes is registered, which still works.
-	e.reportQuota("node targets on the largest load balancer", need.nodeGroups*len(nodes), use.limits["targets-per-network-load-balancer"], doubtful)
+	e.reportQuota("node targets on the largest load balancer", need.nodeGroups*len(nodes),
+		use.limits["targets-per-network-load-balancer"], doubtful)
 	return nil
 }
 

@@ -27,7 +27,8 @@ func (m *removal) checkSilence(ctx context.Context) error {
 	}
 	heard, err := lastInventory(ctx, stack)
 	if age := stack.Now().Sub(heard); err == nil && age < m.silenceNeeded() {
-		return fmt.Errorf("the cluster %q sent an inventory %s ago, so nothing was changed: delete its Services, or try again once it has been silent for %s",
+		return fmt.Errorf("the cluster %q sent an inventory %s ago, so nothing was changed: delete its Services, or try "+
+			"again once it has been silent for %s",
 			stack.Config.Cluster, roughly(age), m.silenceNeeded())
 	}
 	return err
@@ -40,7 +41,8 @@ func (m *removal) witnessSilence(ctx context.Context) error {
 		return err
 	}
 	if m.timeout < m.silenceNeeded() {
-		return fmt.Errorf("the stack has no inventory of this cluster, so the command must listen for one for %s: raise --timeout", m.silenceNeeded())
+		return fmt.Errorf("the stack has no inventory of this cluster, so the command must listen for one for %s: raise "+
+			"--timeout", m.silenceNeeded())
 	}
 	m.app.note("The stack has no inventory of this cluster. Listening for one for %s.", m.silenceNeeded())
 	for end := m.stack.Now().Add(m.silenceNeeded()); m.stack.Now().Before(end); {
@@ -70,10 +72,12 @@ func (m *removal) checkContext(ctx context.Context) error {
 		return fmt.Errorf("cannot tell whether the cluster still answers, so nothing was changed (%s)\n"+
 			"Sign in or mend the context. If the cluster is certainly gone, pass --kubeconfig /dev/null", err.Error())
 	case uid == m.stack.Link.UID:
-		return errors.New("the cluster still answers in this context, and only its forwarder is silent, so nothing was changed: run `nlbsync doctor`")
+		return errors.New("the cluster still answers in this context, and only its forwarder is silent, so nothing was " +
+			"changed: run `nlbsync doctor`")
 	}
 	if annotations, _ := m.app.leaseAnnotations(ctx); annotations[core.LeaseCluster] == m.stack.Config.Cluster {
-		m.app.sayIn(red, "This context has another cluster named %q. To give it these load balancers, run `nlbsync rebind` instead.", m.stack.Config.Cluster)
+		m.app.sayIn(red, "This context has another cluster named %q. To give it these load balancers, run `nlbsync rebind` "+
+			"instead.", m.stack.Config.Cluster)
 	}
 	return nil
 }

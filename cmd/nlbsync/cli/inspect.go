@@ -77,13 +77,14 @@ func (a *App) lookAtOne(ctx context.Context, stack runner.Stack, key events.Key)
 	if state, shown := stateOf(stack, r); shown {
 		states[key] = state
 	}
-	detail.Notes, err = a.addClusterView(ctx, stack, states, func(ctx context.Context, kube *kubeClients) ([]corev1.Service, error) {
-		service, err := kube.service(ctx, key)
-		if service == nil {
-			return nil, err
-		}
-		return []corev1.Service{*service}, nil
-	})
+	detail.Notes, err = a.addClusterView(ctx, stack, states,
+		func(ctx context.Context, kube *kubeClients) ([]corev1.Service, error) {
+			service, err := kube.service(ctx, key)
+			if service == nil {
+				return nil, err
+			}
+			return []corev1.Service{*service}, nil
+		})
 	if err != nil {
 		return nil, err
 	}
@@ -120,7 +121,9 @@ func (d *serviceDetail) readAWS(ctx context.Context, stack runner.Stack, r *reco
 		return err
 	}
 	attached := map[string]bool{}
-	for _, b := range slices.DeleteFunc(slices.Clone(state.Balancers), func(b *balancer.Balancer) bool { return !b.Exists }) {
+	for _, b := range slices.DeleteFunc(slices.Clone(state.Balancers), func(b *balancer.Balancer) bool {
+		return !b.Exists
+	}) {
 		shown, err := readBalancer(ctx, stack, r.Key, state, b)
 		if err != nil {
 			return err
@@ -144,7 +147,9 @@ func (d *serviceDetail) readAWS(ctx context.Context, stack runner.Stack, r *reco
 	return nil
 }
 
-func readBalancer(ctx context.Context, stack runner.Stack, key events.Key, state *balancer.State, b *balancer.Balancer) (balancerDetail, error) {
+func readBalancer(
+	ctx context.Context, stack runner.Stack, key events.Key, state *balancer.State, b *balancer.Balancer,
+) (balancerDetail, error) {
 	shown := balancerDetail{Name: b.Name, ARN: b.ID, DNSName: b.DNSName, Scheme: b.Scheme, State: "provisioning"}
 	if b.Failure != "" {
 		shown.State = "failed"
@@ -183,7 +188,9 @@ func readBalancer(ctx context.Context, stack runner.Stack, key events.Key, state
 	return shown, err
 }
 
-func readGroup(ctx context.Context, stack runner.Stack, state *balancer.State, forward balancer.Forward) (groupDetail, error) {
+func readGroup(
+	ctx context.Context, stack runner.Stack, state *balancer.State, forward balancer.Forward,
+) (groupDetail, error) {
 	shown := groupDetail{ARN: forward.ARN, Weight: forward.Weight, Targets: []targetDetail{}}
 	if group := state.GroupByARN(forward.ARN); group != nil {
 		shown.Backend = group.Label()
@@ -194,7 +201,9 @@ func readGroup(ctx context.Context, stack runner.Stack, state *balancer.State, f
 	}
 	for _, found := range described {
 		target := targets.Target{ID: aws.ToString(found.Target.Id), Port: aws.ToInt32(found.Target.Port)}
-		shown.Targets = append(shown.Targets, targetDetail{target.String(), string(found.TargetHealth.State), string(found.TargetHealth.Reason)})
+		shown.Targets = append(shown.Targets, targetDetail{
+			target.String(), string(found.TargetHealth.State), string(found.TargetHealth.Reason),
+		})
 	}
 	slices.SortFunc(shown.Targets, func(a, b targetDetail) int { return cmp.Compare(a.Target, b.Target) })
 	return shown, err

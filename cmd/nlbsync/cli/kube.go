@@ -44,7 +44,9 @@ type kubeClients struct {
 func (a *App) clientConfig() clientcmd.ClientConfig {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath, rules.MigrationRules = a.kubeconfig, nil
-	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: a.kubeContext})
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{
+		CurrentContext: a.kubeContext,
+	})
 }
 
 // kube makes the clients once. It sends no request.
@@ -91,11 +93,13 @@ func (a *App) serviceKey(argument string) (events.Key, error) {
 	case !qualified:
 		namespace, name = a.namespace(), argument
 	case a.namespaceFlag != "" && a.namespaceFlag != namespace:
-		return "", fmt.Errorf("%q is not in the namespace %q: give NAME with -n, or NAMESPACE/NAME without", argument, a.namespaceFlag)
+		return "", fmt.Errorf("%q is not in the namespace %q: give NAME with -n, or NAMESPACE/NAME without", argument,
+			a.namespaceFlag)
 	}
 	key := events.KeyOf(namespace, name)
 	if key.Validate() != nil {
-		return "", fmt.Errorf("%q is not a Service's name: give NAME or NAMESPACE/NAME, in lower-case letters, digits and hyphens", key)
+		return "", fmt.Errorf("%q is not a Service's name: give NAME or NAMESPACE/NAME, in lower-case letters, digits and "+
+			"hyphens", key)
 	}
 	return key, nil
 }
@@ -150,7 +154,9 @@ func (a *App) completeContexts(*cobra.Command, []string, string) ([]string, cobr
 }
 
 // completeServices is the ValidArgsFunction of a command that takes one SERVICE.
-func (a *App) completeServices(cmd *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
+func (a *App) completeServices(
+	cmd *cobra.Command, args []string, _ string,
+) (names []string, _ cobra.ShellCompDirective) {
 	kube, err := a.kube()
 	if err != nil || len(args) > 0 {
 		return nil, cobra.ShellCompDirectiveNoFileComp

@@ -72,7 +72,9 @@ var oldBooleans = []string{"y", "yes", "on", "n", "no", "off"}
 
 // unquote leaves double quotes only where escapes are needed, or the text would read as something else.
 func unquote(n *yaml.Node) {
-	if !slices.Contains(oldBooleans, strings.ToLower(n.Value)) && !strings.ContainsFunc(n.Value, func(r rune) bool { return !unicode.IsPrint(r) }) {
+	if !slices.Contains(oldBooleans, strings.ToLower(n.Value)) && !strings.ContainsFunc(n.Value, func(r rune) bool {
+		return !unicode.IsPrint(r)
+	}) {
 		n.Style = 0
 	}
 	for _, child := range n.Content {

@@ -9,7 +9,8 @@ import (
 
 // Kubernetes' tools read YAML 1.1, in which more words are booleans and numbers.
 func TestTextStaysTextInYAML(t *testing.T) {
-	for _, text := range []string{"on", "off", "yes", "N", "true", "350", "0o7", "1_000", "1:30", "~", "", "a: b", "plain"} {
+	for _, text := range []string{"on", "off", "yes", "N", "true", "350", "0o7", "1_000", "1:30", "~", "",
+		"a: b", "plain"} {
 		encoded, _ := json.Marshal(map[string]string{text: text})
 		out, err := toYAML(string(encoded))
 		if err != nil {

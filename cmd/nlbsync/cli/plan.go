@@ -39,8 +39,10 @@ func (a *App) planCommand() *cobra.Command {
 	}
 	flags.addTo(cmd)
 	a.addOutput(cmd)
-	cmd.Flags().BoolVar(&flags.replace, "replace", false, "take each manifest as the whole Service, as Helm and server-side apply mostly do")
-	cmd.Flags().BoolVar(&flags.takeOver, "take-over", false, "plan as if take-over mode were on or off (default the forwarder's)")
+	cmd.Flags().BoolVar(&flags.replace, "replace", false, "take each manifest as the whole Service, as Helm and "+
+		"server-side apply mostly do")
+	cmd.Flags().BoolVar(&flags.takeOver, "take-over", false, "plan as if take-over mode were on or off (default the "+
+		"forwarder's)")
 	return cmd
 }
 

@@ -31,13 +31,15 @@ func (a *App) rebindCommand() *cobra.Command {
 				return a.rebind(cmd.Context())
 			}
 			if !uidPattern.MatchString(formerUID) {
-				return fmt.Errorf("--former-uid %.80q is not a UID: give the value of the resources' tag nlbsync.dev/cluster-uid", formerUID)
+				return fmt.Errorf("--former-uid %.80q is not a UID: give the value of the resources' tag nlbsync.dev/cluster-uid",
+					formerUID)
 			}
 			return a.trustFormer(cmd.Context(), formerUID)
 		},
 	}
 	a.addYes(cmd)
-	cmd.Flags().StringVar(&formerUID, "former-uid", "", "keep the binding, and take over the resources tagged with this cluster UID")
+	cmd.Flags().StringVar(&formerUID, "former-uid", "", "keep the binding, and take over the resources tagged with "+
+		"this cluster UID")
 	return cmd
 }
 
@@ -71,7 +73,8 @@ func (a *App) rebind(ctx context.Context) error {
 	if err := changeBinding(ctx, stack, uid, func(b *record.ClusterLink) { b.Rebind(uid) }); err != nil {
 		return err
 	}
-	a.say("Rebound. With the forwarder's next inventory, each Service gets its old load balancer. `nlbsync cleanup` lists those that none claims.")
+	a.say("Rebound. With the forwarder's next inventory, each Service gets its old load balancer. " +
+		"`nlbsync cleanup` lists those that none claims.")
 	return nil
 }
 
@@ -82,8 +85,8 @@ func (a *App) checkSuccessor(ctx context.Context, stack runner.Stack, kube *kube
 		// It may be bound before the chart is installed, but not in place of a cluster that is alive.
 		heard, err := lastInventory(ctx, stack)
 		if age := stack.Now().Sub(heard); err == nil && age <= overdueAfter(stack) {
-			return fmt.Errorf("the cluster at %s has no forwarder, and the bound one sent an inventory %s ago, so nothing was changed: "+
-				"choose another --context, or install the chart in this cluster first", kube.Config.Host, roughly(age))
+			return fmt.Errorf("the cluster at %s has no forwarder, and the bound one sent an inventory %s ago, so nothing was "+
+				"changed: choose another --context, or install the chart in this cluster first", kube.Config.Host, roughly(age))
 		}
 		return err
 	} else if err != nil {
@@ -91,9 +94,11 @@ func (a *App) checkSuccessor(ctx context.Context, stack runner.Stack, kube *kube
 	}
 	switch cluster, region := lease.Annotations[core.LeaseCluster], lease.Annotations[core.LeaseRegion]; {
 	case cluster != stack.Config.Cluster:
-		return fmt.Errorf("this cluster's forwarder publishes for %q, not for %q: choose another --context", cluster, stack.Config.Cluster)
+		return fmt.Errorf("this cluster's forwarder publishes for %q, not for %q: choose another --context", cluster,
+			stack.Config.Cluster)
 	case region != "" && region != a.account.Region:
-		return fmt.Errorf("this cluster's forwarder publishes in %s, not in %s: choose another --context or --region", region, a.account.Region)
+		return fmt.Errorf("this cluster's forwarder publishes in %s, not in %s: choose another --context or --region", region,
+			a.account.Region)
 	}
 	return nil
 }
@@ -102,10 +107,12 @@ func (a *App) describeBound(ctx context.Context, stack runner.Stack) error {
 	if stack.Link.UID == "" {
 		return nil
 	}
-	a.say("It will refuse the cluster with UID %s, whose load balancers stop following its pods and nodes.", stack.Link.UID)
+	a.say("It will refuse the cluster with UID %s, whose load balancers stop following its pods and nodes.",
+		stack.Link.UID)
 	heard, err := lastInventory(ctx, stack)
 	if age := stack.Now().Sub(heard); err == nil && age <= overdueAfter(stack) {
-		a.sayIn(red, "That cluster may be alive: its last inventory is %s old. If both are to run, give this one its own name and stack.", roughly(age))
+		a.sayIn(red, "That cluster may be alive: its last inventory is %s old. If both are to run, give this one its own "+
+			"name and stack.", roughly(age))
 	}
 	return err
 }
@@ -118,9 +125,11 @@ func (a *App) trustFormer(ctx context.Context, formerUID string) error {
 	case stack.Link.UID == "":
 		return checkBinding(stack, formerUID)
 	case stack.Link.UID == formerUID:
-		return fmt.Errorf("%s is the cluster that the stack is bound to: to replace it, run `nlbsync rebind` without --former-uid", formerUID)
+		return fmt.Errorf("%s is the cluster that the stack is bound to: to replace it, run `nlbsync rebind` without "+
+			"--former-uid", formerUID)
 	}
-	a.say("Services will take over the resources that a cluster named %q with UID %s left. That cluster must be gone.", stack.Config.Cluster, formerUID)
+	a.say("Services will take over the resources that a cluster named %q with UID %s left. That cluster must be gone.",
+		stack.Config.Cluster, formerUID)
 	if err := a.confirm(ctx, "Take them over?"); err != nil {
 		return err
 	}

@@ -24,7 +24,8 @@ func (q stackQueue) deadURL() string { return topology.DeadLetterQueue(q.url) }
 
 func (q stackQueue) advice() string {
 	if q.name == statusQueueName {
-		return "Only EventBridge may send to that queue, and status is repeated anyway: run `aws sqs purge-queue --queue-url " + q.deadURL() + "`."
+		return "Only EventBridge may send to that queue, and status is repeated anyway: run `aws sqs purge-queue " +
+			"--queue-url " + q.deadURL() + "`."
 	}
 	return "Find the cause in that function's log, then run `nlbsync redrive`."
 }
@@ -40,7 +41,9 @@ func (a *App) stackQueues() (queues []stackQueue) {
 
 func (a *App) queueDepth(ctx context.Context, url string) (int, error) {
 	const depth = types.QueueAttributeNameApproximateNumberOfMessages
-	out, err := sqs.NewFromConfig(a.account).GetQueueAttributes(ctx, &sqs.GetQueueAttributesInput{QueueUrl: &url, AttributeNames: []types.QueueAttributeName{depth}})
+	out, err := sqs.NewFromConfig(a.account).GetQueueAttributes(ctx, &sqs.GetQueueAttributesInput{
+		QueueUrl: &url, AttributeNames: []types.QueueAttributeName{depth},
+	})
 	if err != nil {
 		return 0, fmt.Errorf("reading the queue %s: %w", url, err)
 	}
@@ -92,7 +95,9 @@ func moveBack(ctx context.Context, client *sqs.Client, queue stackQueue, limit i
 	const maxBatch = 10
 	dead := aws.String(queue.deadURL())
 	for moved < limit {
-		out, err := client.ReceiveMessage(ctx, &sqs.ReceiveMessageInput{QueueUrl: dead, MaxNumberOfMessages: maxBatch, WaitTimeSeconds: 2})
+		out, err := client.ReceiveMessage(ctx, &sqs.ReceiveMessageInput{
+			QueueUrl: dead, MaxNumberOfMessages: maxBatch, WaitTimeSeconds: 2,
+		})
 		if err != nil || len(out.Messages) == 0 {
 			return moved, err
 		}
@@ -106,7 +111,9 @@ func moveBack(ctx context.Context, client *sqs.Client, queue stackQueue, limit i
 			if err != nil {
 				for _, unmoved := range out.Messages[i:] {
 					// If this fails too, the message shows again when its timeout ends.
-					_, _ = client.ChangeMessageVisibility(ctx, &sqs.ChangeMessageVisibilityInput{QueueUrl: dead, ReceiptHandle: unmoved.ReceiptHandle})
+					_, _ = client.ChangeMessageVisibility(ctx, &sqs.ChangeMessageVisibilityInput{
+						QueueUrl: dead, ReceiptHandle: unmoved.ReceiptHandle,
+					})
 				}
 				return moved, err
 			}

@@ -23,7 +23,8 @@ import (
 	"nlbsync.dev/nlbsync/shared/topology"
 )
 
-var errStackPaused = errors.New("the stack is paused, so the functions would delete nothing: deploy it without guardrails.paused first")
+var errStackPaused = errors.New("the stack is paused, so the functions would delete nothing: deploy it without " +
+	"guardrails.paused first")
 
 // removal writes tombstones, and waits while the functions act on them.
 type removal struct {
@@ -34,11 +35,13 @@ type removal struct {
 
 func (m *removal) removeFormer(ctx context.Context, report leftoverReport) error {
 	if report.summary.ClusterUID != m.stack.Link.UID || m.stack.Now().Sub(report.summary.TakenAt) > overdueAfter(m.stack) {
-		return errors.New("no recent inventory shows which Services this cluster has, so nothing was changed: run `nlbsync doctor`")
+		return errors.New("no recent inventory shows which Services this cluster has, so nothing was changed: run " +
+			"`nlbsync doctor`")
 	}
 	return m.remove(ctx, report, func(l leftover) bool {
 		r := l.item.Value
-		return l.Standing == standingFormer || r.ClusterUID != m.stack.Link.UID && (l.Standing == standingDeleting || l.Standing == standingRetained && m.includeRetained)
+		return l.Standing == standingFormer || r.ClusterUID != m.stack.Link.UID &&
+			(l.Standing == standingDeleting || l.Standing == standingRetained && m.includeRetained)
 	}, nil)
 }
 
@@ -106,7 +109,8 @@ func (m *removal) await(ctx context.Context, check func() (waitingFor string, er
 			return err
 		}
 		if time.Now().After(deadline) {
-			return fmt.Errorf("after %s, still waiting for %s\nThe functions keep trying. Run the command again to go on", m.timeout, what)
+			return fmt.Errorf("after %s, still waiting for %s\nThe functions keep trying. Run the command again to go on",
+				m.timeout, what)
 		}
 		m.app.progress(fmt.Sprintf("Waiting for %.60s", what))
 		if err := m.app.pause(ctx); err != nil {
@@ -116,7 +120,9 @@ func (m *removal) await(ctx context.Context, check func() (waitingFor string, er
 }
 
 // remove shows the chosen leftovers, asks, and sees their deletion through. If given, recheck has the last word.
-func (m *removal) remove(ctx context.Context, report leftoverReport, choose func(leftover) bool, recheck func(context.Context) error) error {
+func (m *removal) remove(
+	ctx context.Context, report leftoverReport, choose func(leftover) bool, recheck func(context.Context) error,
+) error {
 	chosen := slices.DeleteFunc(slices.Clone(report.Leftovers), func(l leftover) bool { return !choose(l) })
 	if len(chosen) == 0 {
 		m.app.say("Nothing to delete.")
@@ -131,8 +137,9 @@ func (m *removal) remove(ctx context.Context, report leftoverReport, choose func
 	} else {
 		m.app.say("A load balancer with the Retain policy or with deletion protection is kept.")
 	}
-	err := m.app.confirm(ctx, fmt.Sprintf("Delete the resources of %s of the cluster %q in %s? Their DNS names cannot be recovered.",
-		count(len(chosen), "Service"), m.stack.Config.Cluster, m.app.account.Region))
+	err := m.app.confirm(ctx,
+		fmt.Sprintf("Delete the resources of %s of the cluster %q in %s? Their DNS names cannot be recovered.",
+			count(len(chosen), "Service"), m.stack.Config.Cluster, m.app.account.Region))
 	if err == nil && recheck != nil {
 		err = recheck(ctx)
 	}
@@ -140,7 +147,8 @@ func (m *removal) remove(ctx context.Context, report leftoverReport, choose func
 		return err
 	}
 	if err = m.seeThrough(ctx, report.summary, chosen); err != nil {
-		m.app.note("The end of this command does not stop the deletion of what it has handed to the functions. `nlbsync cleanup` shows how far that is.")
+		m.app.note("The end of this command does not stop the deletion of what it has handed to the functions. " +
+			"`nlbsync cleanup` shows how far that is.")
 	}
 	return err
 }
@@ -164,7 +172,8 @@ func (m *removal) markOrphan(ctx context.Context, summary record.InventorySummar
 	}
 	shown := item.Value.Snapshot()
 	return m.stack.Change(ctx, item, func(r *record.Record) error {
-		if r.ClusterUID != shown.ClusterUID || r.Version != shown.Version || r.Evidence.AbsentSince != shown.Evidence.AbsentSince {
+		if r.ClusterUID != shown.ClusterUID || r.Version != shown.Version ||
+			r.Evidence.AbsentSince != shown.Evidence.AbsentSince {
 			return store.ErrUnchanged
 		}
 		if r.Deletion == nil || r.Controls().Paused {
@@ -203,7 +212,8 @@ func (m *removal) advance(ctx context.Context, pending []leftover) (rest []lefto
 				return nil, "", err
 			}
 		}
-		rest, waits = append(rest, found), append(waits, fmt.Sprintf("%s (%s)", found.Service, found.item.Value.Describe().Message))
+		rest, waits =
+			append(rest, found), append(waits, fmt.Sprintf("%s (%s)", found.Service, found.item.Value.Describe().Message))
 	}
 	return rest, firstFew(waits), nil
 }
@@ -222,7 +232,9 @@ func (m *removal) unprotect(ctx context.Context, item *runner.RecordItem) error 
 			return err
 		}
 		err := cloud.Send(ctx, m.stack.Cloud.ELB.ModifyLoadBalancerAttributes, &elb.ModifyLoadBalancerAttributesInput{
-			LoadBalancerArn: &b.ID, Attributes: []elbtypes.LoadBalancerAttribute{{Key: aws.String("deletion_protection.enabled"), Value: aws.String("false")}},
+			LoadBalancerArn: &b.ID, Attributes: []elbtypes.LoadBalancerAttribute{
+				{Key: aws.String("deletion_protection.enabled"), Value: aws.String("false")},
+			},
 		})
 		if err != nil {
 			return err

@@ -71,6 +71,7 @@ func (a *App) resync(ctx context.Context, key events.Key) error {
 	if err := stack.StartJob(ctx, topology.SecurityGroups, record.JobNodeRules, true); err != nil {
 		return err
 	}
-	a.say("Asked the functions to compare %s with AWS. Each repair shows as an Event on its Service.", count(len(items), "Service"))
+	a.say("Asked the functions to compare %s with AWS. Each repair shows as an Event on its Service.",
+		count(len(items), "Service"))
 	return nil
 }

@@ -114,5 +114,6 @@ func (a *App) addYes(cmd *cobra.Command) {
 // addOutput gives a command -o, which render obeys.
 func (a *App) addOutput(cmd *cobra.Command) {
 	cmd.Flags().VarP(&a.output, "output", "o", "json or yaml, instead of text")
-	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"json", "yaml"}, cobra.ShellCompDirectiveNoFileComp))
+	_ = cmd.RegisterFlagCompletionFunc("output",
+		cobra.FixedCompletions([]string{"json", "yaml"}, cobra.ShellCompDirectiveNoFileComp))
 }

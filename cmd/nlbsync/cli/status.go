@@ -77,7 +77,9 @@ func (a *App) statusCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *App) follow(ctx context.Context, watch bool, look func(context.Context, runner.Stack) (statusView, error)) error {
+func (a *App) follow(
+	ctx context.Context, watch bool, look func(context.Context, runner.Stack) (statusView, error),
+) error {
 	for shown := ""; ; {
 		var view statusView
 		stack, err := a.stack(ctx)
@@ -149,17 +151,18 @@ func (a *App) lookAtAll(ctx context.Context, stack runner.Stack) (statusView, er
 		}
 	}
 	table := &statusTable{Services: []serviceState{}}
-	table.Notes, err = a.addClusterView(ctx, stack, states, func(ctx context.Context, kube *kubeClients) ([]corev1.Service, error) {
-		namespace := a.namespaceFlag
-		if a.allNamespaces {
-			namespace = metav1.NamespaceAll
-		}
-		list, err := kube.Core.Services(namespace).List(ctx, metav1.ListOptions{})
-		if err != nil {
-			return nil, err
-		}
-		return list.Items, nil
-	})
+	table.Notes, err = a.addClusterView(ctx, stack, states,
+		func(ctx context.Context, kube *kubeClients) ([]corev1.Service, error) {
+			namespace := a.namespaceFlag
+			if a.allNamespaces {
+				namespace = metav1.NamespaceAll
+			}
+			list, err := kube.Core.Services(namespace).List(ctx, metav1.ListOptions{})
+			if err != nil {
+				return nil, err
+			}
+			return list.Items, nil
+		})
 	for _, key := range slices.Sorted(maps.Keys(states)) {
 		table.Services = append(table.Services, states[key])
 	}
@@ -187,7 +190,8 @@ func stateOf(stack runner.Stack, r *record.Record) (state serviceState, shown bo
 		override("Retained", "The Service is gone. One of the same namespace and name gets the load balancer back.")
 	case r.Deletion != nil:
 	case !current:
-		override("FormerCluster", "A former cluster left these resources. Apply the Service to get them back, or see `nlbsync cleanup`.")
+		override("FormerCluster", "A former cluster left these resources. Apply the Service to get them back, or see "+
+			"`nlbsync cleanup`.")
 	case !r.Evidence.AbsentSince.IsZero():
 		override("Missing", "The cluster no longer has this Service. See `nlbsync cleanup`.")
 	case r.Service == nil:
@@ -224,10 +228,12 @@ func (a *App) addClusterView(ctx context.Context, stack runner.Stack, states map
 		state, recorded := states[key]
 		ready := meta.FindStatusCondition(service.Status.Conditions, names.ReadyCondition)
 		switch {
-		case ready != nil && ready.Status == metav1.ConditionFalse && (!recorded || slices.Contains(forwarderReasons, ready.Reason)):
+		case ready != nil && ready.Status == metav1.ConditionFalse &&
+			(!recorded || slices.Contains(forwarderReasons, ready.Reason)):
 			states[key] = serviceState{Service: key, Reason: ready.Reason, Message: ready.Message, Hostname: state.Hostname}
 		case !recorded && preview.Served(&service, false):
-			states[key] = serviceState{Service: key, Reason: "NotSent", Message: "The stack has not heard of this Service. If that lasts, run `nlbsync doctor`."}
+			states[key] = serviceState{Service: key, Reason: "NotSent", Message: "The stack has not heard of this Service. " +
+				"If that lasts, run `nlbsync doctor`."}
 		}
 	}
 	return notes, nil

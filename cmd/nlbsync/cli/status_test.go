@@ -15,7 +15,9 @@ func TestStatusGivesEachCauseOnce(t *testing.T) {
 	}{
 		"serving": {state: serviceState{Ready: true, Serving: true, Reason: "Reconciled"}, reason: "Reconciled"},
 		"ready, and serving no one": {
-			serviceState{Ready: true, Reason: "Reconciled", NotServing: &events.Notice{Reason: "NoReadyPods", Message: "No pod."}},
+			serviceState{
+				Ready: true, Reason: "Reconciled", NotServing: &events.Notice{Reason: "NoReadyPods", Message: "No pod."},
+			},
 			"NoReadyPods", []string{"shop/web: No pod."},
 		},
 		"two causes": {

@@ -66,7 +66,8 @@ func (d *serviceDetail) print(a *App) {
 }
 
 func (b *branch) addBalancer(shown balancerDetail) {
-	node := b.add(bold, "load balancer %s: %s, %s, in %s", shown.Name, shown.State, shown.Scheme, strings.Join(shown.Zones, ", "))
+	node := b.add(bold, "load balancer %s: %s, %s, in %s", shown.Name, shown.State, shown.Scheme,
+		strings.Join(shown.Zones, ", "))
 	node.add(plain, "%s", shown.DNSName)
 	for _, listener := range shown.Listeners {
 		line := node.add(plain, "listener %s %d", listener.Protocol, listener.Port)
@@ -91,7 +92,8 @@ func (b *branch) addBalancer(shown balancerDetail) {
 }
 
 func (b *branch) addGroup(group groupDetail, prefix, share string) {
-	node := b.add(plain, "%starget group %s: %s%s", prefix, preview.GroupName(group.ARN), cmp.Or(group.Backend, "not made by nlbsync"), share)
+	node := b.add(plain, "%starget group %s: %s%s", prefix, preview.GroupName(group.ARN),
+		cmp.Or(group.Backend, "not made by nlbsync"), share)
 	if len(group.Targets) == 0 {
 		node.add(yellow, "no targets")
 	}

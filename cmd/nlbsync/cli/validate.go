@@ -49,7 +49,8 @@ func (a *App) readManifests(flags manifestFlags) (*manifest.Set, error) {
 	for _, service := range set.Services {
 		if a.namespaceFlag != "" && service.Object.Namespace != a.namespaceFlag {
 			set.Problems = append(set.Problems, manifest.Problem{Position: service.Locate("metadata.namespace"),
-				Message: fmt.Sprintf("metadata.namespace %q differs from -n %q; drop one of them", service.Object.Namespace, a.namespaceFlag)})
+				Message: fmt.Sprintf("metadata.namespace %q differs from -n %q; drop one of them", service.Object.Namespace,
+					a.namespaceFlag)})
 		}
 	}
 	if set.Objects == 0 && len(set.Problems) == 0 {
@@ -77,7 +78,8 @@ func (a *App) validateCommand() *cobra.Command {
 		Example: "  nlbsync validate -f examples/\n  helm template ./chart | nlbsync validate -f -",
 		RunE: func(*cobra.Command, []string) error {
 			if quotas.RulesPerSecurityGroup < 1 || quotas.SecurityGroupsPerLoadBalancer < 2 {
-				return errors.New("--rules-per-security-group must be at least 1, and --security-groups-per-load-balancer at least 2")
+				return errors.New("--rules-per-security-group must be at least 1, and " +
+					"--security-groups-per-load-balancer at least 2")
 			}
 			set, err := a.readManifests(files)
 			if err != nil {
@@ -105,7 +107,9 @@ func (a *App) validateCommand() *cobra.Command {
 }
 
 func validateSet(set *manifest.Set, takeOver bool, quotas config.Quotas) (*validation, error) {
-	report := &validation{Services: []events.Key{}, Errors: append([]manifest.Problem{}, set.Problems...), Warnings: []manifest.Problem{}}
+	report := &validation{
+		Services: []events.Key{}, Errors: append([]manifest.Problem{}, set.Problems...), Warnings: []manifest.Problem{},
+	}
 	applier, all := preview.Applier{}, map[events.Key]preview.Applied{}
 	for _, service := range set.Services {
 		applied, err := applier.Apply(nil, service.JSON)
@@ -122,11 +126,14 @@ func validateSet(set *manifest.Set, takeOver bool, quotas config.Quotas) (*valid
 			report.check(service, all, quotas)
 		case applied.Service.Spec.Type == corev1.ServiceTypeLoadBalancer:
 			report.Warnings = append(report.Warnings, problemIn(service, fmt.Sprintf(
-				"spec.loadBalancerClass: is not %s, so the Service was not checked; pass --take-over if the forwarder has that mode on", names.Class)))
+				"spec.loadBalancerClass: is not %s, so the Service was not checked; pass --take-over if the forwarder has that "+
+					"mode on", names.Class)))
 		}
 	}
 	for _, problems := range [][]manifest.Problem{report.Errors, report.Warnings} {
-		slices.SortStableFunc(problems, func(a, b manifest.Problem) int { return cmp.Or(cmp.Compare(a.File, b.File), a.Line-b.Line) })
+		slices.SortStableFunc(problems, func(a, b manifest.Problem) int {
+			return cmp.Or(cmp.Compare(a.File, b.File), a.Line-b.Line)
+		})
 	}
 	return report, nil
 }
@@ -163,9 +170,13 @@ func (v *validation) check(service manifest.Service, all map[events.Key]preview.
 			return strings.Contains(problem.Message, strconv.Quote(name)+" does not exist")
 		})
 		if i >= 0 {
-			v.Warnings = append(v.Warnings, problemIn(service, fmt.Sprintf("%s: Service %q is not in these files, so it was not checked", problem.Field, absent[i])))
+			v.Warnings = append(v.Warnings,
+				problemIn(service,
+					fmt.Sprintf("%s: Service %q is not in these files, so it was not checked", problem.Field, absent[i])))
 		} else {
-			v.Errors = append(v.Errors, manifest.Problem{Position: service.Locate(problem.Field), Message: fmt.Sprintf("%s: %s", service.Key(), problem)})
+			v.Errors = append(v.Errors, manifest.Problem{
+				Position: service.Locate(problem.Field), Message: fmt.Sprintf("%s: %s", service.Key(), problem),
+			})
 		}
 	}
 	for _, warning := range parsed.Warnings {
@@ -198,5 +209,6 @@ func (a *App) printValidation(report *validation) {
 	for _, problem := range report.Notes {
 		a.say("%s: note: %s", problem.Position, problem.Message)
 	}
-	a.say("Checked %s: %s, %s.", count(len(report.Services), "Service"), count(len(report.Errors), "error"), count(len(report.Warnings), "warning"))
+	a.say("Checked %s: %s, %s.", count(len(report.Services), "Service"), count(len(report.Errors), "error"),
+		count(len(report.Warnings), "warning"))
 }

@@ -42,9 +42,11 @@ var oversized = map[string]func(n int) string{
 		return serviceWith("web", "", "  ports:\n"+each(n, "  - {name: p%d, port: %[1]d}\n"))
 	},
 	"ports of a backend": func(n int) string {
-		action := `{"type":"forward","forwardConfig":{"baseServiceWeight":1,"targetGroups":[{"serviceName":"b","servicePort":1,"weight":1}]}}`
+		action := `{"type":"forward","forwardConfig":{"baseServiceWeight":1,"targetGroups":[{"serviceName":"b",` +
+			`"servicePort":1,"weight":1}]}}`
 		return serviceWith("web", "    service.beta.kubernetes.io/actions.TCP-80: '"+action+"'\n", onePort) +
-			"---\napiVersion: v1\nkind: Service\nmetadata: {name: b}\nspec:\n  type: NodePort\n  ports:\n" + each(n, "  - port: %d\n")
+			"---\napiVersion: v1\nkind: Service\nmetadata: {name: b}\nspec:\n  type: NodePort\n  ports:\n" + each(n,
+			"  - port: %d\n")
 	},
 	"source ranges": func(n int) string {
 		return serviceWith("web", "", onePort+"  loadBalancerSourceRanges:\n"+repeated(n, sourceRange))

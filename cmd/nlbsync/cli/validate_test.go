@@ -20,7 +20,8 @@ metadata:
   annotations:
     service.beta.kubernetes.io/aws-load-balancer-nlb-target-type: ip
     service.beta.kubernetes.io/actions.TCP-80: |
-      {"type": "forward", "forwardConfig": {"baseServiceWeight": 0, "targetGroups": [{"targetGroupARN": "`+arn+`", "weight": 1}]}}
+      {"type": "forward", "forwardConfig": {"baseServiceWeight": 0, "targetGroups": [{"targetGroupARN": "`+arn+
+		`", "weight": 1}]}}
 spec: {type: LoadBalancer, loadBalancerClass: nlbsync.dev/nlb, ports: [{port: 80}]}
 `), false)
 	report, err := validateSet(set, false, config.Quotas{})
@@ -55,7 +56,8 @@ spec:
 		if err != nil || len(report.Errors) != c.errors {
 			t.Fatalf("%+v: got %+v, %v", c, report, err)
 		}
-		if c.errors > 0 && (report.Errors[0].Line != 9 || !strings.Contains(report.Errors[0].Message, "242 security group rules")) {
+		if c.errors > 0 &&
+			(report.Errors[0].Line != 9 || !strings.Contains(report.Errors[0].Message, "242 security group rules")) {
 			t.Errorf("got %+v", report.Errors[0])
 		}
 	}

@@ -24,7 +24,8 @@ spec:
       targetPort: http
 `
 
-const webJSON = `{"apiVersion":"v1","kind":"Service","metadata":{"annotations":{"note":"café 🙂"},"name":"web","namespace":"default"},` +
+const webJSON = `{"apiVersion":"v1","kind":"Service","metadata":{"annotations":{"note":"café 🙂"},"name":"web",` +
+	`"namespace":"default"},` +
 	`"spec":{"ports":[{"port":80,"targetPort":"http"}]}}`
 
 func parse(text string) *Set {
@@ -59,15 +60,18 @@ var forms = map[string]struct {
 	"UTF-16 from Windows": {utf16(unicode.LittleEndian, unicode.UseBOM, strings.ReplaceAll(web, "\n", "\r\n")), 9},
 	"UTF-16 big-endian":   {utf16(unicode.BigEndian, unicode.UseBOM, web), 9},
 	"UTF-16 with no mark": {utf16(unicode.LittleEndian, unicode.IgnoreBOM, web), 9},
-	"helm template":       {"---\n# Source: c/empty.yaml\n---\n" + other + "---\n# Source: c/web.yaml\n" + web + "...\n", 17},
-	"List":                {"apiVersion: v1\nkind: List\nitems:\n" + item(other) + item(web), 15},
-	"ServiceList":         {"kind: ServiceList\nitems:\n" + item(edit("apiVersion: v1\nkind: Service\n", "")), 9},
-	"dump": {edit("  annotations:\n", "  uid: abc\n  resourceVersion: \"7\"\n  creationTimestamp: 2020-01-01T00:00:00Z\n  annotations:\n"+
+	"helm template": {"---\n# Source: c/empty.yaml\n---\n" + other + "---\n# Source: c/web.yaml\n" + web + "...\n",
+		17},
+	"List":        {"apiVersion: v1\nkind: List\nitems:\n" + item(other) + item(web), 15},
+	"ServiceList": {"kind: ServiceList\nitems:\n" + item(edit("apiVersion: v1\nkind: Service\n", "")), 9},
+	"dump": {edit("  annotations:\n", "  uid: abc\n  resourceVersion: \"7\"\n  creationTimestamp: "+
+		"2020-01-01T00:00:00Z\n  annotations:\n"+
 		"    kubectl.kubernetes.io/last-applied-configuration: '{}'\n") + "status: {loadBalancer: {}, future: 1}\n", 13},
 	"merge key":      {edit("  name: web\n", "  <<: [&a {name: web}, {name: second}, *a]\n"), 9},
 	"Knative beside": {"apiVersion: serving.knative.dev/v1\nkind: Service\nspec: {template: {}}\n---\n" + web, 13},
 	"JSON":           {webJSON, 1},
-	"JSON stream":    {"{\"kind\": \"Pod\"}\n" + strings.NewReplacer("🙂", `\ud83d\ude42`, `"spec"`, "\n\t\"spec\"").Replace(webJSON), 3},
+	"JSON stream": {"{\"kind\": \"Pod\"}\n" +
+		strings.NewReplacer("🙂", `\ud83d\ude42`, `"spec"`, "\n\t\"spec\"").Replace(webJSON), 3},
 	"JSON documents": {"{\"kind\": \"Pod\"}\n---\n" + webJSON, 3},
 }
 
@@ -96,17 +100,20 @@ func laughs() string {
 }
 
 var faults = []struct{ text, want string }{
-	{edit(`"café 🙂"`, "true"), `in:6: note: the unquoted true is a boolean, and Kubernetes takes only text here; write "true"`},
+	{edit(`"café 🙂"`, "true"), `in:6: note: the unquoted true is a boolean, and Kubernetes takes only text here; ` +
+		`write "true"`},
 	{edit(`"café 🙂"`, "off"), `in:6: note: the unquoted off is a boolean`},
 	{edit(`"café 🙂"`, "443"), `in:6: note: the unquoted 443 is a number`},
 	{edit(`"café 🙂"`, `{"type": "forward"}`), `in:6: note: must be text, not a mapping`},
 	{strings.Replace(webJSON, `"café 🙂"`, "\n1.5", 1), `in:2: note: the unquoted 1.5 is a number`},
-	{edit("name: web", "name: {{ .Release.Name }}"), "in:4: metadata.name: has {{ }} in place of a value; if this is a template"},
+	{edit("name: web", "name: {{ .Release.Name }}"), "in:4: metadata.name: has {{ }} in place of a value; " +
+		"if this is a template"},
 	{edit("spec:", "    note: again\nspec:"), `in:7: the key "note" is also on line 6`},
 	{"{\"kind\": \"Pod\",\n\"kind\": \"Pod\"}", `in:2: the key "kind" is also on line 1`},
 	{other + web, `in:4: the key "apiVersion" is also on line 1; put --- between objects`},
 	{web + "---\n" + web, "in:12: Service default/web is also defined at in:1"},
-	{web + "  loadBalancerSourceRange: []\n", "in:11: spec.loadBalancerSourceRange: a Service has no such field; check the indentation and the spelling (the nearest is loadBalancerSourceRanges)"},
+	{web + "  loadBalancerSourceRange: []\n", "in:11: spec.loadBalancerSourceRange: a Service has no such field; " +
+		"check the indentation and the spelling (the nearest is loadBalancerSourceRanges)"},
 	{web + "  loadBalancerSourceRanges: 10.0.0.0/8\n", "in:11: spec.loadBalancerSourceRanges: must be a list, not text"},
 	{web + "  type: Loadbalancer\n", `in:11: spec.type "Loadbalancer": must be one of LoadBalancer`},
 	{edit("80", `"80"`), `in:9: spec.ports[0].port "80": must be a number, without quotes`},
@@ -147,14 +154,17 @@ func (endless) Read(buffer []byte) (int, error) { return len(buffer), nil }
 
 func TestEndlessInputIsRefused(t *testing.T) {
 	set := &Set{}
-	if set.Add(Stdin, endless{}, false); len(set.Problems) != 1 || !strings.Contains(set.Problems[0].Message, "larger than 16 MiB") {
+	if set.Add(Stdin, endless{}, false); len(set.Problems) != 1 ||
+		!strings.Contains(set.Problems[0].Message, "larger than 16 MiB") {
 		t.Fatalf("got %v", set.Problems)
 	}
 }
 
 func TestDirectories(t *testing.T) {
 	dir := t.TempDir()
-	for path, name := range map[string]string{"a.yaml": "a", "b.YML": "b", "c.txt": "c", "sub/d.json": "d", ".git/e.yaml": "e"} {
+	for path, name := range map[string]string{
+		"a.yaml": "a", "b.YML": "b", "c.txt": "c", "sub/d.json": "d", ".git/e.yaml": "e",
+	} {
 		path = filepath.Join(dir, path)
 		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 			t.Fatal(err)

@@ -101,7 +101,8 @@ func (r *reader) object(n *node, impliedKind string) {
 		return
 	}
 	if n.Kind != yaml.MappingNode {
-		r.refuse(n.Line, "is %s, not a Kubernetes object; separate objects with ---, or make them the items of a List", describe(n))
+		r.refuse(n.Line, "is %s, not a Kubernetes object; separate objects with ---, or make them the items of a List",
+			describe(n))
 		return
 	}
 	entries := r.entries(n)
@@ -164,11 +165,13 @@ func (r *reader) service(n *node) {
 // check refuses, as the API server would, the values whose misspelling would otherwise pass for a default.
 func (r *reader) check(service Service) {
 	object := service.Object
-	for _, name := range [][2]string{{"metadata.name", object.Name}, {"metadata.namespace", cmp.Or(object.Namespace, "unstated")}} {
+	for _, name := range [][2]string{{"metadata.name", object.Name}, {"metadata.namespace",
+		cmp.Or(object.Namespace, "unstated")}} {
 		if name[1] == "" {
 			r.refuse(service.Locate(name[0]).Line, "%s: is missing or empty; give the Service a name", name[0])
 		} else if len(validation.IsDNS1123Label(name[1])) > 0 {
-			r.refuse(service.Locate(name[0]).Line, "%s %.130q: must be 1 to 63 lower-case letters, digits and inner hyphens", name[0], name[1])
+			r.refuse(service.Locate(name[0]).Line, "%s %.130q: must be 1 to 63 lower-case letters, digits and inner hyphens",
+				name[0], name[1])
 		}
 	}
 	oneOf := func(field, value string, allowed ...string) {

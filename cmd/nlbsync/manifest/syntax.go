@@ -31,7 +31,8 @@ var lineEnds = strings.NewReplacer("\r\n"+byteOrderMark, "\n", "\n"+byteOrderMar
 // decodeText returns UTF-8 with plain line ends. UTF-16 shows by its mark, or by the zero half of its first character.
 func decodeText(data []byte) (string, *syntaxFault) {
 	if len(data) >= 2 {
-		little, big := data[0] == 0xff && data[1] == 0xfe || data[0] != 0 && data[1] == 0, data[0] == 0xfe && data[1] == 0xff || data[0] == 0 && data[1] != 0
+		little, big := data[0] == 0xff && data[1] == 0xfe || data[0] != 0 && data[1] == 0, data[0] == 0xfe &&
+			data[1] == 0xff || data[0] == 0 && data[1] != 0
 		if little || big {
 			// The decoder replaces what it cannot read, and never fails.
 			data, _ = unicode.UTF16(unicode.Endianness(little), unicode.IgnoreBOM).NewDecoder().Bytes(data)
@@ -41,9 +42,13 @@ func decodeText(data []byte) (string, *syntaxFault) {
 	for i, r := range text {
 		switch {
 		case r == utf8.RuneError && !strings.HasPrefix(text[i:], string(utf8.RuneError)):
-			return "", &syntaxFault{lineAt(text, i), fmt.Sprintf("the byte 0x%02x is not UTF-8; save the file as UTF-8", text[i])}
+			return "", &syntaxFault{
+				lineAt(text, i), fmt.Sprintf("the byte 0x%02x is not UTF-8; save the file as UTF-8", text[i]),
+			}
 		case r < ' ' && r != '\n' && r != '\t':
-			return "", &syntaxFault{lineAt(text, i), fmt.Sprintf("has the control character %U; remove it, or save the file as UTF-8 text", r)}
+			return "", &syntaxFault{
+				lineAt(text, i), fmt.Sprintf("has the control character %U; remove it, or save the file as UTF-8 text", r),
+			}
 		}
 	}
 	return text, nil
@@ -200,10 +205,14 @@ func (b *bounds) measure(n *node, depth int) (extent, *syntaxFault) {
 	if n.Kind == yaml.AliasNode {
 		var complete bool
 		if size, complete = b.anchors[n.Alias]; !complete {
-			return size, &syntaxFault{n.Line, fmt.Sprintf("the alias %.60q is inside its own anchor; write the value out", n.Value)}
+			return size, &syntaxFault{
+				n.Line, fmt.Sprintf("the alias %.60q is inside its own anchor; write the value out", n.Value),
+			}
 		}
 		if b.aliased += size.bytes; b.aliased > MaxAliasBytes {
-			return size, &syntaxFault{n.Line, fmt.Sprintf("its aliases stand for more than %d MiB; use fewer", MaxAliasBytes>>20)}
+			return size, &syntaxFault{
+				n.Line, fmt.Sprintf("its aliases stand for more than %d MiB; use fewer", MaxAliasBytes>>20),
+			}
 		}
 	}
 	if depth+size.depth-1 > MaxDepth {

@@ -25,13 +25,16 @@ const (
 
 // booleans are YAML 1.1's, which kubectl follows.
 var booleans = map[string]bool{
-	"y": true, "Y": true, "yes": true, "Yes": true, "YES": true, "on": true, "On": true, "ON": true, "true": true, "True": true, "TRUE": true,
-	"n": false, "N": false, "no": false, "No": false, "NO": false, "off": false, "Off": false, "OFF": false, "false": false, "False": false, "FALSE": false,
+	"y": true, "Y": true, "yes": true, "Yes": true, "YES": true, "on": true, "On": true, "ON": true, "true": true,
+	"True": true, "TRUE": true,
+	"n": false, "N": false, "no": false, "No": false, "NO": false, "off": false, "Off": false, "OFF": false,
+	"false": false, "False": false, "FALSE": false,
 }
 
 // serverFields are in every dump, and applying one does not change them.
 var serverFields = []string{
-	"status", "metadata.uid", "metadata.resourceVersion", "metadata.generation", "metadata.selfLink", "metadata.managedFields",
+	"status", "metadata.uid", "metadata.resourceVersion", "metadata.generation", "metadata.selfLink",
+	"metadata.managedFields",
 	"metadata.creationTimestamp", "metadata.deletionTimestamp", "metadata.deletionGracePeriodSeconds",
 }
 
@@ -116,7 +119,8 @@ func (r *reader) text(n *node, path string) string {
 	switch tag := tagOf(n); {
 	case tag == tagString:
 	case tag != "":
-		r.refuse(n.Line, "%s: the unquoted %.60s is %s, and Kubernetes takes only text here; write %.60q", label(path), n.Value, describe(n), n.Value)
+		r.refuse(n.Line, "%s: the unquoted %.60s is %s, and Kubernetes takes only text here; write %.60q", label(path),
+			n.Value, describe(n), n.Value)
 	case n.Kind == yaml.MappingNode && len(n.Content) > 0 && n.Content[0].Kind == yaml.MappingNode:
 		r.refuse(n.Line, "%s: has {{ }} in place of a value; %s", label(path), renderFirst)
 	default:
@@ -159,7 +163,8 @@ func (r *reader) mapping(n *node, want reflect.Type, path string) map[string]any
 		case known[e.key] == nil && r.set.full():
 			r.faulty = true
 		case known[e.key] == nil:
-			r.refuse(e.line, "%s: a Service has no such field; check the indentation and the spelling (the nearest is %s)", label(inner), nearest(e.key, known))
+			r.refuse(e.line, "%s: a Service has no such field; check the indentation and the spelling (the nearest is %s)",
+				label(inner), nearest(e.key, known))
 		default:
 			values[e.key] = r.value(e.value, known[e.key], inner)
 		}
@@ -183,5 +188,7 @@ func fieldsOf(t reflect.Type) map[string]reflect.Type {
 func nearest(key string, known map[string]reflect.Type) string {
 	key = strings.ToLower(key[:min(len(key), 60)])
 	distance := func(name string) int { return levenshtein.ComputeDistance(key, strings.ToLower(name)) }
-	return slices.MinFunc(slices.Sorted(maps.Keys(known)), func(a, b string) int { return cmp.Compare(distance(a), distance(b)) })
+	return slices.MinFunc(slices.Sorted(maps.Keys(known)), func(a, b string) int {
+		return cmp.Compare(distance(a), distance(b))
+	})
 }

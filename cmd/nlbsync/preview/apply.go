@@ -54,10 +54,12 @@ func (a *Applier) Apply(live *corev1.Service, manifest []byte) (Applied, error) 
 	case live == nil:
 		stated.Finalizers, stated.Status = nil, corev1.ServiceStatus{}
 	case a.Replace || len(stated.Spec.Ports) > events.MaxPorts: // merging that many is slow, and they are refused anyway
-		stated.UID, stated.Finalizers, stated.DeletionTimestamp, stated.Status = live.UID, live.Finalizers, live.DeletionTimestamp, live.Status
+		stated.UID, stated.Finalizers, stated.DeletionTimestamp, stated.Status =
+			live.UID, live.Finalizers, live.DeletionTimestamp, live.Status
 	default:
 		if merged, err := merge(live, manifest); err != nil {
-			applied.Rejection = fmt.Sprintf("kubectl cannot merge the manifest with the live Service (%.300s). Use `kubectl apply --server-side`, and plan with --replace.", err)
+			applied.Rejection = fmt.Sprintf("kubectl cannot merge the manifest with the live Service (%.300s). "+
+				"Use `kubectl apply --server-side`, and plan with --replace.", err)
 		} else {
 			applied.Service, applied.Kept = merged, kept(stated, merged)
 		}
@@ -78,7 +80,8 @@ func merge(live *corev1.Service, manifest []byte) (*corev1.Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	patch, err := strategicpatch.CreateThreeWayMergePatch([]byte(live.Annotations[corev1.LastAppliedConfigAnnotation]), manifest, current, schema, true)
+	patch, err := strategicpatch.CreateThreeWayMergePatch([]byte(live.Annotations[corev1.LastAppliedConfigAnnotation]),
+		manifest, current, schema, true)
 	if err != nil {
 		return nil, err
 	}
@@ -100,7 +103,9 @@ func kept(stated, merged *corev1.Service) (fields []string) {
 		}
 	}
 	for _, port := range merged.Spec.Ports {
-		if !slices.ContainsFunc(stated.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == port.Port && protocolOf(p) == protocolOf(port) }) {
+		if !slices.ContainsFunc(stated.Spec.Ports, func(p corev1.ServicePort) bool {
+			return p.Port == port.Port && protocolOf(p) == protocolOf(port)
+		}) {
 			fields = append(fields, fmt.Sprintf("port %d/%s", port.Port, protocolOf(port)))
 		}
 	}
@@ -116,7 +121,8 @@ func protocolOf(port corev1.ServicePort) corev1.Protocol {
 
 func (a *Applier) fillDefaults(applied *Applied) {
 	s := &applied.Service.Spec
-	s.Type, s.SessionAffinity = cmp.Or(s.Type, corev1.ServiceTypeClusterIP), cmp.Or(s.SessionAffinity, corev1.ServiceAffinityNone)
+	s.Type, s.SessionAffinity =
+		cmp.Or(s.Type, corev1.ServiceTypeClusterIP), cmp.Or(s.SessionAffinity, corev1.ServiceAffinityNone)
 	if s.Type == corev1.ServiceTypeLoadBalancer || s.Type == corev1.ServiceTypeNodePort {
 		s.ExternalTrafficPolicy = cmp.Or(s.ExternalTrafficPolicy, corev1.ServiceExternalTrafficPolicyCluster)
 	} else {
@@ -136,7 +142,8 @@ func (a *Applier) fillDefaults(applied *Applied) {
 	case *policy == corev1.IPFamilyPolicySingleStack:
 		s.IPFamilies = s.IPFamilies[:1]
 	case len(s.IPFamilies) > 1:
-	case *policy == corev1.IPFamilyPolicyPreferDualStack && applied.Live != nil && equal(applied.Live.Spec.IPFamilyPolicy, policy):
+	case *policy == corev1.IPFamilyPolicyPreferDualStack && applied.Live != nil &&
+		equal(applied.Live.Spec.IPFamilyPolicy, policy):
 		// The cluster has already shown that it has one family.
 	case s.IPFamilies[0] == corev1.IPv4Protocol:
 		s.IPFamilies = append(s.IPFamilies, corev1.IPv6Protocol)
@@ -206,7 +213,8 @@ func rejection(live, service *corev1.Service) string {
 	class, wasLoadBalancer := service.Spec.LoadBalancerClass, live != nil && isLoadBalancer(live)
 	switch {
 	case wasLoadBalancer && isLoadBalancer(service) && !equal(class, live.Spec.LoadBalancerClass):
-		return fmt.Sprintf("spec.loadBalancerClass: Kubernetes does not let it change from %q to %q. Keep the class, or delete the Service and create it again.", classOf(live), classOf(service))
+		return fmt.Sprintf("spec.loadBalancerClass: Kubernetes does not let it change from %q to %q. "+
+			"Keep the class, or delete the Service and create it again.", classOf(live), classOf(service))
 	case !wasLoadBalancer && !isLoadBalancer(service) && class != nil:
 		return "spec.loadBalancerClass: Kubernetes allows it only with type: LoadBalancer. Add that, or remove the class."
 	}

@@ -118,7 +118,8 @@ func (d *diff) describeWrite(step balancer.Write) {
 		}
 		d.change(Update, record.KindGroup, step.Group.Name).set("health check", before, HealthCheck(step.HealthCheck))
 	case balancer.CreateListener:
-		describeListener(d.change(Create, KindListener, listenerName(step.Balancer, step.Port)), balancer.ListenerConfig{}, step.Config)
+		describeListener(d.change(Create, KindListener, listenerName(step.Balancer, step.Port)),
+			balancer.ListenerConfig{}, step.Config)
 	case balancer.ModifyListener:
 		d.describeListenerEdit(step)
 	case balancer.Configure:
@@ -196,10 +197,14 @@ func (d *diff) shapeOf(b *balancer.Balancer) [4]string {
 	}
 	var subnets, groups []string
 	for _, m := range b.Mappings {
-		subnets = append(subnets, strings.Join(strings.Fields(strings.Join([]string{m.Subnet, m.ElasticIP, m.PrivateIPv4, m.IPv6, m.SourceNATPrefix}, " ")), " "))
+		subnets = append(subnets,
+			strings.Join(
+				strings.Fields(strings.Join([]string{m.Subnet, m.ElasticIP, m.PrivateIPv4, m.IPv6, m.SourceNATPrefix}, " ")), " "))
 	}
 	for _, id := range b.SecurityGroups {
-		if i := slices.IndexFunc(d.steps.After.SecurityGroups, func(g *balancer.SecurityGroup) bool { return g.ID == id }); i >= 0 {
+		if i := slices.IndexFunc(d.steps.After.SecurityGroups, func(g *balancer.SecurityGroup) bool {
+			return g.ID == id
+		}); i >= 0 {
 			id = d.steps.After.SecurityGroups[i].Name
 		}
 		groups = append(groups, id)
@@ -215,7 +220,9 @@ func (d *diff) describeListenerEdit(step balancer.ModifyListener) {
 		b, before = d.steps.After.Balancer(d.steps.After.Serving), &balancer.Listener{}
 	}
 	change := d.change(Update, KindListener, listenerName(b, step.Listener.Port))
-	change.Fields = slices.DeleteFunc(change.Fields, func(f Field) bool { return slices.Contains(listenerFields[:], f.Name) })
+	change.Fields = slices.DeleteFunc(change.Fields, func(f Field) bool {
+		return slices.Contains(listenerFields[:], f.Name)
+	})
 	describeListener(change, before.Config, step.Config)
 }
 
@@ -260,7 +267,8 @@ func HealthCheck(check spec.HealthCheck) string {
 	if check.Port != 0 {
 		port = fmt.Sprintf("port %d", check.Port)
 	}
-	return fmt.Sprintf("%s on %s every %ds, timeout %ds, %d up, %d down", text, port, check.Interval, check.Timeout, check.HealthyThreshold, check.UnhealthyThreshold)
+	return fmt.Sprintf("%s on %s every %ds, timeout %ds, %d up, %d down", text, port, check.Interval, check.Timeout,
+		check.HealthyThreshold, check.UnhealthyThreshold)
 }
 
 // describeTags shows a new NLB's tags once, since its other resources get the same.
@@ -310,9 +318,11 @@ func (d *diff) describeTargets(applied Applied) {
 		return
 	}
 	if before.Selection != nil && after.Selection != nil && after.HasTargets(spec.TargetInstance) {
-		change.set("nodes", cmp.Or(labels.Set(before.Selection.NodeLabels).String(), "all"), cmp.Or(labels.Set(after.Selection.NodeLabels).String(), "all"))
+		change.set("nodes", cmp.Or(labels.Set(before.Selection.NodeLabels).String(), "all"),
+			cmp.Or(labels.Set(after.Selection.NodeLabels).String(), "all"))
 	}
 	if applied.Live != nil && before.HasTargets(spec.TargetIP) && after.HasTargets(spec.TargetIP) {
-		change.set("pods", labels.Set(applied.Live.Spec.Selector).String(), labels.Set(applied.Service.Spec.Selector).String())
+		change.set("pods", labels.Set(applied.Live.Spec.Selector).String(),
+			labels.Set(applied.Service.Spec.Selector).String())
 	}
 }

@@ -153,24 +153,29 @@ func (p *planner) plan(ctx context.Context, applied Applied) (Result, error) {
 	service, result := applied.Service, Result{Service: applied.Key()}
 	tracked, served := slices.Contains(service.Finalizers, names.Finalizer), Served(service, p.cluster.TakeOver)
 	if len(applied.Kept) > 0 && served {
-		result.note("kubectl apply keeps what the manifest lacks but did not set: %s. For a tool that removes it, as Helm does, plan with --replace.", list(applied.Kept))
+		result.note("kubectl apply keeps what the manifest lacks but did not set: %s. For a tool that removes it, as Helm "+
+			"does, plan with --replace.", list(applied.Kept))
 	}
 	switch {
 	case applied.Rejection != "":
 		result.refuse("RejectedByKubernetes", applied.Rejection)
 	case tracked && (!isLoadBalancer(service) || service.DeletionTimestamp != nil):
-		deletion := &events.Deletion{Ref: events.Ref{Key: result.Service, UID: string(service.UID)}, Annotations: service.Annotations}
+		deletion := &events.Deletion{
+			Ref: events.Ref{Key: result.Service, UID: string(service.UID)}, Annotations: service.Annotations,
+		}
 		deletion.Hash = deletion.ContentHash()
 		return result, p.run(ctx, applied, deletion, &result)
 	case tracked && !served:
-		result.refuse(core.ReasonNotServed, fmt.Sprintf("nlbsync would stop serving it, and its load balancer would keep its last spec. "+
-			"To hand that to another controller, run `nlbsync release %s`.", result.Service))
+		result.refuse(core.ReasonNotServed,
+			fmt.Sprintf("nlbsync would stop serving it, and its load balancer would keep its last spec. "+
+				"To hand that to another controller, run `nlbsync release %s`.", result.Service))
 	case !served:
 		result.Outcome = NotServed
 		result.note("Its spec.loadBalancerClass is not %s, and take-over mode is off or does not cover it.", names.Class)
 	case core.BelongsToAnother(service):
 		result.Outcome = AwaitsAdoption
-		result.note("Another controller made its load balancer. To preview taking that over, run `nlbsync adopt %s`.", result.Service)
+		result.note("Another controller made its load balancer. To preview taking that over, run `nlbsync adopt %s`.",
+			result.Service)
 	case core.IsCloudProviders(service):
 		result.Outcome = NotServed
 		result.note("%s", core.LeftToCloudProvider)
@@ -185,7 +190,9 @@ func (p *planner) plan(ctx context.Context, applied Applied) (Result, error) {
 }
 
 // serviceEvent takes weighted backends from the manifests, and then from the cluster.
-func (p *planner) serviceEvent(ctx context.Context, applied Applied, result *Result) (event *events.Service, err error) {
+func (p *planner) serviceEvent(
+	ctx context.Context, applied Applied, result *Result,
+) (event *events.Service, err error) {
 	placeholders := slices.Clone(applied.Placeholders)
 	event = core.ServiceEvent(applied.Service, func(name string) (backend *corev1.Service) {
 		key := events.KeyOf(applied.Service.Namespace, name)
@@ -203,7 +210,8 @@ func (p *planner) serviceEvent(ctx context.Context, applied Applied, result *Res
 		kept = stored.Resources.Kept
 	}
 	if used := usedPorts(spec.ParseAdopted(event, p.Config.Guardrails, kept).Spec, placeholders); len(used) > 0 {
-		result.note("Kubernetes has yet to allocate the node ports shown as %s. Names that derive from them will differ too.", list(used))
+		result.note("Kubernetes has yet to allocate the node ports shown as %s. Names that derive from them will differ too.",
+			list(used))
 	}
 	return event, err
 }
@@ -233,8 +241,9 @@ func (p *planner) run(ctx context.Context, applied Applied, payload events.Paylo
 	}
 	result.Steps, result.Warnings = &steps, steps.Warnings
 	if p.passesCap(steps) {
-		result.refuse("GuardrailRefused", fmt.Sprintf("With the Services before it, the cluster would have more than the %d load balancers that the stack allows. "+
-			"Apply fewer, or raise maxLoadBalancers in the stack.", p.Config.Guardrails.MaxLoadBalancers))
+		result.refuse("GuardrailRefused",
+			fmt.Sprintf("With the Services before it, the cluster would have more than the %d load balancers that the stack "+
+				"allows. Apply fewer, or raise maxLoadBalancers in the stack.", p.Config.Guardrails.MaxLoadBalancers))
 		return nil
 	}
 	d := &diff{planner: p, Result: result, record: r, steps: steps}

@@ -42,7 +42,8 @@ func (d *diff) flagResources() {
 	case after == nil:
 		d.flag(RiskDeletion, "The load balancer is deleted, and its DNS name %s cannot be recovered.", before.DNSName)
 	case d.steps.Replaces != "":
-		d.flag(RiskReplacement, "%s, so a new load balancer with a new DNS name replaces %s.", d.steps.Replaces, before.DNSName)
+		d.flag(RiskReplacement, "%s, so a new load balancer with a new DNS name replaces %s.", d.steps.Replaces,
+			before.DNSName)
 	}
 	if after == nil {
 		return
@@ -59,7 +60,8 @@ func (d *diff) flagWidening(before, after *balancer.Balancer) {
 	var opened []string
 	for _, listener := range after.Listeners {
 		for _, transport := range spec.Transports(listener.Config.Protocol) {
-			if old := before.Listener(listener.Port); old == nil || !slices.Contains(spec.Transports(old.Config.Protocol), transport) {
+			if old := before.Listener(listener.Port); old == nil ||
+				!slices.Contains(spec.Transports(old.Config.Protocol), transport) {
 				opened = append(opened, fmt.Sprintf("%s %d", transport, listener.Port))
 			}
 		}
@@ -85,7 +87,9 @@ func (d *diff) flagWidening(before, after *balancer.Balancer) {
 // flagRules names the grants that let in traffic which no present rule does. For a first NLB, the scheme says enough.
 func (d *diff) flagRules(who string, admitted, granted []record.Rule) {
 	wider := slices.DeleteFunc(record.Distinct(granted), func(rule record.Rule) bool {
-		return strings.HasPrefix(rule.Protocol, "icmp") || slices.ContainsFunc(admitted, func(old record.Rule) bool { return old.Covers(rule) })
+		return strings.HasPrefix(rule.Protocol, "icmp") || slices.ContainsFunc(admitted, func(old record.Rule) bool {
+			return old.Covers(rule)
+		})
 	})
 	if len(wider) > 0 && serving(d.steps.Before) != nil {
 		d.flag(RiskExposure, "%s will also admit %s.", who, list(wider))

@@ -21,7 +21,9 @@ const FieldRule = "admits"
 const NoteNodeRules = "Node rules follow the targets, which are not known yet, so they may differ from the plan."
 
 // Ingress reads the inbound rules of security groups.
-func Ingress(ctx context.Context, stack runner.Stack, key events.Key, ids []string) (map[string][]rules.Existing, error) {
+func Ingress(
+	ctx context.Context, stack runner.Stack, key events.Key, ids []string,
+) (map[string][]rules.Existing, error) {
 	return securitygroups.ReadIngress(ctx, stack, &record.Record{Key: key}, ids)
 }
 
@@ -97,7 +99,9 @@ func (d *diff) describeNodeRules(ctx context.Context) error {
 		d.change(Update, KindNodeGroup, id).setRules(change)
 		granted = append(granted, change.Grant...)
 	}
-	d.flagRules("The nodes", admitted, slices.DeleteFunc(granted, func(rule record.Rule) bool { return rule.Peer == d.Config.SharedSecurityGroup }))
+	d.flagRules("The nodes", admitted, slices.DeleteFunc(granted, func(rule record.Rule) bool {
+		return rule.Peer == d.Config.SharedSecurityGroup
+	}))
 	return nil
 }
 
@@ -143,7 +147,8 @@ func (d *diff) futureRecord(ctx context.Context) (*record.Record, error) {
 			continue
 		}
 		report, known := d.record.Targets.Report(group)
-		if !known || len(report.SecurityGroups) == 0 || events.Digest(next.Resources.Selection) != events.Digest(d.record.Resources.Selection) {
+		if !known || len(report.SecurityGroups) == 0 ||
+			events.Digest(next.Resources.Selection) != events.Digest(d.record.Resources.Selection) {
 			report = d.forecast(group, stored.Value.From(d.Link.UID))
 		}
 		next.Targets.Groups[group.Name] = report
@@ -157,7 +162,8 @@ func (d *diff) forecast(group record.Group, endpoints *events.Endpoints) record.
 	groups, ports := map[string]bool{}, map[int32]bool{}
 	for _, candidate := range roster.Wanted {
 		ports[candidate.Port] = true
-		if id := d.nodes.Placements[candidate.Endpoint.Instance].SecurityGroup; id != "" && candidate.Endpoint.Interface == "" {
+		if id := d.nodes.Placements[candidate.Endpoint.Instance].SecurityGroup; id != "" &&
+			candidate.Endpoint.Interface == "" {
 			groups[id] = true
 		} else {
 			d.note(NoteNodeRules)
@@ -172,7 +178,9 @@ func (d *diff) forecast(group record.Group, endpoints *events.Endpoints) record.
 			ports[group.Identity.Port] = true
 		}
 	}
-	return record.TargetReport{ARN: group.ID, SecurityGroups: slices.Sorted(maps.Keys(groups)), Ports: slices.Sorted(maps.Keys(ports))}
+	return record.TargetReport{
+		ARN: group.ID, SecurityGroups: slices.Sorted(maps.Keys(groups)), Ports: slices.Sorted(maps.Keys(ports)),
+	}
 }
 
 func (d *diff) roster(id spec.Identity, endpoints *events.Endpoints) (roster targets.Roster, known bool) {

@@ -128,7 +128,9 @@ func (s *sweeper) checkService(ctx context.Context, reader *cloud.Reader, r *rec
 	return drift, healthChanged, err
 }
 
-func (s *sweeper) repair(ctx context.Context, item *runner.RecordItem, drift map[topology.Name][]string, fresh time.Time) error {
+func (s *sweeper) repair(
+	ctx context.Context, item *runner.RecordItem, drift map[topology.Name][]string, fresh time.Time,
+) error {
 	checked := item.Value.Snapshot()
 	var asked []topology.Name
 	err := s.Change(ctx, item, func(r *record.Record) error {
@@ -150,7 +152,8 @@ func (s *sweeper) repair(ctx context.Context, item *runner.RecordItem, drift map
 		return err
 	}
 	for _, worker := range asked {
-		s.Log.InfoContext(ctx, "drift found", "service", checked.Key, "changeID", item.Value.ChangeID, "worker", worker, "differences", drift[worker])
+		s.Log.InfoContext(ctx, "drift found", "service", checked.Key, "changeID", item.Value.ChangeID, "worker", worker,
+			"differences", drift[worker])
 	}
 	s.Emit("", map[string]int{topology.MetricDriftFound: len(asked)})
 	return nil
@@ -166,7 +169,8 @@ func movedOn(checked, present *record.Record, worker topology.Name, now time.Tim
 		return before != after
 	}
 	// A timer's pass, such as the one that deletes a drained group, moves only the due time.
-	return before.Wanted != after.Wanted || !before.DueAt.Equal(after.DueAt) || after.Pending() && after.DueAt.Before(now.Add(timerSlack))
+	return before.Wanted != after.Wanted || !before.DueAt.Equal(after.DueAt) ||
+		after.Pending() && after.DueAt.Before(now.Add(timerSlack))
 }
 
 // mayLag reports whether a difference may be only a write, made after fresh, that the check's reads did not show.

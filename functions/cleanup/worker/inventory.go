@@ -62,7 +62,9 @@ func assemble(ctx context.Context, pass *runner.Pass) (*audit, error) {
 		return nil, err
 	}
 	a := &audit{Pass: pass, entries: map[events.Key]events.InventoryEntry{}}
-	a.summary = record.InventorySummary{ClusterUID: pass.Link.UID, Version: inventory.Version, TakenAt: inventory.Data.TakenAt}
+	a.summary = record.InventorySummary{
+		ClusterUID: pass.Link.UID, Version: inventory.Version, TakenAt: inventory.Data.TakenAt,
+	}
 	for _, entry := range inventory.Data.Entries {
 		a.entries[entry.Key] = entry
 	}
@@ -93,7 +95,8 @@ func (a *audit) askFor(entry events.InventoryEntry, r *record.Record) bool {
 func (a *audit) agrees(entry events.InventoryEntry, r *record.Record) (service, endpoints bool) {
 	ours := r.ClusterUID == a.Link.UID
 	return ours && (r.InputHash() == entry.Hash || r.Version.After(a.summary.Version)),
-		entry.EndpointsHash == "" || ours && (r.Endpoints.Hash == entry.EndpointsHash || r.Endpoints.Version.After(a.summary.Version))
+		entry.EndpointsHash == "" ||
+			ours && (r.Endpoints.Hash == entry.EndpointsHash || r.Endpoints.Version.After(a.summary.Version))
 }
 
 func (a *audit) compare(ctx context.Context, item *runner.RecordItem) error {
@@ -156,7 +159,8 @@ func (a *audit) notePresent(entry events.InventoryEntry, r *record.Record) {
 	} else if r.Evidence.Unconfirmed && service && endpoints && a.nodesAgree && caughtUp {
 		r.Evidence.Unconfirmed = false
 		r.Want(topology.LoadBalancer, pace.Edits, a.Now())
-	} else if r.Evidence.Unaccounted && !r.Evidence.Unconfirmed && r.GroupsDecided() && r.ClaimIsWhole() && !r.LostItsPast() {
+	} else if r.Evidence.Unaccounted && !r.Evidence.Unconfirmed && r.GroupsDecided() && r.ClaimIsWhole() &&
+		!r.LostItsPast() {
 		r.Evidence.Unaccounted = false
 	}
 	if len(r.Resources.Balancers) > 1 && service && r.Status.IngressSeq > 0 && entry.StatusSeq >= r.Status.IngressSeq {
@@ -167,7 +171,8 @@ func (a *audit) notePresent(entry events.InventoryEntry, r *record.Record) {
 // noteAbsent counts only an inventory that is newer than all that is known of the Service.
 func (a *audit) noteAbsent(r *record.Record) {
 	ours := r.ClusterUID == a.Link.UID
-	newer := a.summary.TakenAt.After(r.Evidence.FoundAt) && (!ours || a.summary.Version.After(r.Version) && a.summary.Version.After(r.Endpoints.Version))
+	newer := a.summary.TakenAt.After(r.Evidence.FoundAt) &&
+		(!ours || a.summary.Version.After(r.Version) && a.summary.Version.After(r.Endpoints.Version))
 	if !newer {
 		return
 	}
@@ -184,7 +189,8 @@ func (a *audit) noteAbsent(r *record.Record) {
 func (a *audit) wakeOverdue(ctx context.Context, r *record.Record) error {
 	for _, function := range topology.Functions {
 		work := r.Work[function.Name]
-		if work.Pending() && !work.Lease.Held(a.Now()) && a.Now().Sub(work.DueAt) > a.Config.Timing.Poll.Std() && a.MayWork(r) {
+		if work.Pending() && !work.Lease.Held(a.Now()) && a.Now().Sub(work.DueAt) > a.Config.Timing.Poll.Std() &&
+			a.MayWork(r) {
 			if err := a.Wake(ctx, function.Name, r, 0); err != nil {
 				return err
 			}
@@ -216,7 +222,9 @@ func (a *audit) finish(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	a.Emit("", map[string]int{topology.MetricInventories: 1, topology.MetricServices: a.summary.Services, topology.MetricFailingServices: a.failing})
+	a.Emit("", map[string]int{
+		topology.MetricInventories: 1, topology.MetricServices: a.summary.Services, topology.MetricFailingServices: a.failing,
+	})
 	err = summary.Update(ctx, func(stored *record.InventorySummary) error {
 		a.summary.ScannedAt = stored.ScannedAt
 		*stored = a.summary

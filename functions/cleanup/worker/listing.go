@@ -33,7 +33,9 @@ func (s *sweeper) marker() *string {
 
 // The listing asks ELBv2 and EC2 themselves: the Tagging API both omits what exists and lists what does not.
 func (s *sweeper) listBalancers(ctx context.Context) error {
-	out, err := cloud.Do(ctx, s.Cloud.ELB.DescribeLoadBalancers, &elb.DescribeLoadBalancersInput{Marker: s.marker(), PageSize: aws.Int32(pageSize)})
+	out, err := cloud.Do(ctx, s.Cloud.ELB.DescribeLoadBalancers, &elb.DescribeLoadBalancersInput{
+		Marker: s.marker(), PageSize: aws.Int32(pageSize),
+	})
 	if err != nil {
 		return err
 	}
@@ -47,7 +49,9 @@ func (s *sweeper) listBalancers(ctx context.Context) error {
 }
 
 func (s *sweeper) listGroups(ctx context.Context) error {
-	out, err := cloud.Do(ctx, s.Cloud.ELB.DescribeTargetGroups, &elb.DescribeTargetGroupsInput{Marker: s.marker(), PageSize: aws.Int32(pageSize)})
+	out, err := cloud.Do(ctx, s.Cloud.ELB.DescribeTargetGroups, &elb.DescribeTargetGroupsInput{
+		Marker: s.marker(), PageSize: aws.Int32(pageSize),
+	})
 	if err != nil {
 		return err
 	}
@@ -93,7 +97,8 @@ func (s *sweeper) readTags(ctx context.Context) error {
 }
 
 func (s *sweeper) finishListing(ctx context.Context) error {
-	groups, err := s.Cloud.SecurityGroups(ctx, cloud.Filter("tag:"+names.TagCluster, s.Config.Cluster), cloud.Filter("vpc-id", s.Config.VPC))
+	groups, err := s.Cloud.SecurityGroups(ctx, cloud.Filter("tag:"+names.TagCluster, s.Config.Cluster),
+		cloud.Filter("vpc-id", s.Config.VPC))
 	if err != nil {
 		return err
 	}
@@ -101,7 +106,8 @@ func (s *sweeper) finishListing(ctx context.Context) error {
 		if cloud.OutOfTime(ctx) {
 			return cloud.ErrOutOfTime
 		}
-		if err := s.takeIn(ctx, record.Found{Kind: record.KindSecurityGroup, Name: *group.GroupName}, cloud.TagMap(group.Tags)); err != nil {
+		if err := s.takeIn(ctx, record.Found{Kind: record.KindSecurityGroup, Name: *group.GroupName},
+			cloud.TagMap(group.Tags)); err != nil {
 			return err
 		}
 	}
@@ -153,7 +159,8 @@ func (s *sweeper) takeIn(ctx context.Context, found record.Found, tags map[strin
 			s.Log.InfoContext(ctx, "leftover reported", "service", key, "kind", found.Kind, "name", found.Name)
 			return store.ErrUnchanged
 		}
-		s.Log.InfoContext(ctx, "found a resource that the table lacked", "service", key, "kind", found.Kind, "name", found.Name)
+		s.Log.InfoContext(ctx, "found a resource that the table lacked", "service", key, "kind", found.Kind,
+			"name", found.Name)
 		r.TakeIn(found, tags[names.TagClusterUID], tags[names.TagDeletion] == names.StateRetained, s.Now())
 		// A tombstone is no proof either: in a table restored from a backup, the Service may have returned since.
 		if r.Service == nil || !s.Link.Listed {

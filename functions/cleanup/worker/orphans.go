@@ -24,7 +24,8 @@ func Judge(stack runner.Stack, summary record.InventorySummary, r *record.Record
 	if !r.Orphanable() || since.IsZero() {
 		return Verdict{}, false
 	}
-	verdict.Evidence = fmt.Sprintf("absent from every complete inventory from %s to %s", since.UTC().Format(time.RFC3339), summary.TakenAt.UTC().Format(time.RFC3339))
+	verdict.Evidence = fmt.Sprintf("absent from every complete inventory from %s to %s", since.UTC().Format(time.RFC3339),
+		summary.TakenAt.UTC().Format(time.RFC3339))
 	switch {
 	case r.ClusterUID != stack.Link.UID || r.Evidence.Mixed:
 		verdict.Evidence += ", but left by a former cluster, whose Services may yet be restored"
@@ -39,7 +40,9 @@ func Judge(stack runner.Stack, summary record.InventorySummary, r *record.Record
 }
 
 // MarkOrphan has the loadbalancer worker delete a record's resources, unless something has changed since it was read.
-func MarkOrphan(ctx context.Context, stack runner.Stack, summary record.InventorySummary, item *runner.RecordItem) error {
+func MarkOrphan(
+	ctx context.Context, stack runner.Stack, summary record.InventorySummary, item *runner.RecordItem,
+) error {
 	judged := item.Value.Snapshot()
 	return stack.Change(ctx, item, func(r *record.Record) error {
 		if r.Evidence != judged.Evidence || r.Version != judged.Version || !r.Orphanable() {
@@ -80,7 +83,8 @@ func (s *sweeper) judgeOrphans(ctx context.Context) error {
 	capped := 0
 	if missing > s.Config.Cleanup.MaxOrphans && proven > 0 {
 		capped = 1
-		s.Log.ErrorContext(ctx, "more orphans than the cap allows, so none is deleted; review them with `nlbsync cleanup`", "orphans", missing, "cap", s.Config.Cleanup.MaxOrphans)
+		s.Log.ErrorContext(ctx, "more orphans than the cap allows, so none is deleted; review them with `nlbsync cleanup`",
+			"orphans", missing, "cap", s.Config.Cleanup.MaxOrphans)
 	}
 	s.Emit("", map[string]int{topology.MetricOrphans: proven, topology.MetricOrphanCapReached: capped})
 	if capped > 0 || s.Config.Cleanup.ReportOnly || s.Config.Guardrails.Paused {

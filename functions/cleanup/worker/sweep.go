@@ -70,7 +70,8 @@ func mustPause(ctx context.Context, err error) bool {
 	return cloud.KindOf(err) == cloud.Throttled || cloud.OutOfTime(ctx)
 }
 
-// save keeps a request that arrived during the step. After a failed step it keeps only the pause, unless it gives the step up.
+// save keeps a request that arrived during the step. After a failed step it keeps only the pause, unless it gives
+// the step up.
 func (s *sweeper) save(ctx context.Context, item *store.Item[record.Sweep], stepErr error) error {
 	phase := item.Value.Phase
 	if err := s.Confirm(ctx); err != nil {
@@ -101,7 +102,8 @@ func (s *sweeper) giveUp(ctx context.Context, phase record.Phase, err error) boo
 	if !s.Link.Listed || mustPause(ctx, err) || s.Record.Work[topology.Cleanup].Failures < stepRetries {
 		return false
 	}
-	s.Log.ErrorContext(ctx, "a step of the sweep keeps failing, and is left for the next round", "phase", phase, "error", err)
+	s.Log.ErrorContext(ctx, "a step of the sweep keeps failing, and is left for the next round", "phase", phase,
+		"error", err)
 	if phase != record.PhaseDrift {
 		s.Phase, s.Cursor, s.Unread = record.PhaseDrift, "", nil
 	}
@@ -115,7 +117,8 @@ func (s *sweeper) step(ctx context.Context) error {
 	switch s.Phase {
 	case record.PhaseIdle:
 		// Listing costs by the size of the account, so it is done only as often as orphans can ripen.
-		if s.Phase, s.Cursor = record.PhaseOrphans, ""; !s.Link.Listed || s.ListRequested || s.Now().Sub(s.ListedAt) >= s.Config.Cleanup.Grace.Std()/2 {
+		if s.Phase, s.Cursor = record.PhaseOrphans, ""; !s.Link.Listed || s.ListRequested ||
+			s.Now().Sub(s.ListedAt) >= s.Config.Cleanup.Grace.Std()/2 {
 			s.Phase = record.PhaseBalancers
 		}
 		return nil

@@ -20,7 +20,8 @@ import (
 func (s *session) explain(ctx context.Context, step balancer.Write, err error) balancer.Refusal {
 	refusal := balancer.Refusal{Notice: cloud.Explain(step.String(), err), Code: cloud.Code(err)}
 	// No error code is documented for too many groups in an action, so the quota has to show it.
-	if change, ok := step.(balancer.ModifyListener); ok && len(change.Config.Forwards) > 1 && refusal.Reason == "RefusedByAWS" {
+	if change, ok := step.(balancer.ModifyListener); ok && len(change.Config.Forwards) > 1 &&
+		refusal.Reason == "RefusedByAWS" {
 		limits, _ := s.Cloud.Limits(ctx)
 		refusal.GroupLimit = limits["target-groups-per-action-on-network-load-balancer"]
 	}
@@ -31,23 +32,29 @@ func (s *session) explain(ctx context.Context, step balancer.Write, err error) b
 		refusal.Notice = events.Notice{Reason: "DeletionBlocked", Message: fmt.Sprintf(format, args...)}
 	}
 	passing := func(format string, args ...any) {
-		refusal.Notice, refusal.Passing = events.Notice{Reason: record.ReasonDeleting, Message: fmt.Sprintf(format, args...)}, true
+		refusal.Notice, refusal.Passing =
+			events.Notice{Reason: record.ReasonDeleting, Message: fmt.Sprintf(format, args...)}, true
 	}
 	switch step := step.(type) {
 	case balancer.DeleteBalancer:
-		blocked("The load balancer %s cannot be deleted while %s uses it, and keeps serving. Delete that, or the API Gateway VPC link behind it; "+
-			`or set nlbsync.dev/deletion-policy: Retain to keep the load balancer.`, step.Balancer.Name, s.endpointServices(ctx, step.Balancer.ID))
+		blocked("The load balancer %s cannot be deleted while %s uses it, and keeps serving. "+
+			"Delete that, or the API Gateway VPC link behind it; "+
+			`or set nlbsync.dev/deletion-policy: Retain to keep the load balancer.`, step.Balancer.Name, s.endpointServices(ctx,
+			step.Balancer.ID))
 	case balancer.DeleteGroup:
 		if user := s.userOfGroup(ctx, step.Group); user != "" {
-			blocked("The target group %s cannot be deleted while a listener of %s forwards to it. Change or delete that listener.", step.Group.Name, user)
+			blocked("The target group %s cannot be deleted while a listener of %s forwards to it. "+
+				"Change or delete that listener.", step.Group.Name, user)
 		} else {
 			passing("The target group %s goes once AWS no longer counts it as in use.", step.Group.Name)
 		}
 	case balancer.DeleteSecurityGroup:
 		if users := s.usersOfSecurityGroup(ctx, step.Group); users != "" {
-			blocked("The security group %s (%s) cannot be deleted while it is used by %s. Remove it there.", step.Group.Name, step.Group.ID, users)
+			blocked("The security group %s (%s) cannot be deleted while it is used by %s. Remove it there.", step.Group.Name,
+				step.Group.ID, users)
 		} else {
-			passing("The security group %s goes once AWS has removed the load balancer's network interfaces, which takes a few minutes.", step.Group.Name)
+			passing("The security group %s goes once AWS has removed the load balancer's network interfaces, which takes a "+
+				"few minutes.", step.Group.Name)
 		}
 	}
 	return refusal
@@ -107,7 +114,8 @@ func (s *session) usersOfSecurityGroup(ctx context.Context, group *balancer.Secu
 	var users, balancers []string
 	interfaces, _ := s.Cloud.Interfaces(ctx, cloud.Filter("group-id", group.ID))
 	for _, found := range interfaces {
-		if description := aws.ToString(found.Description); strings.HasPrefix(description, "ELB ") && balancerIn(description) != "" {
+		if description := aws.ToString(found.Description); strings.HasPrefix(description, "ELB ") &&
+			balancerIn(description) != "" {
 			balancers = append(balancers, balancerIn(description))
 		} else {
 			users = append(users, "the network interface "+aws.ToString(found.NetworkInterfaceId))

@@ -28,13 +28,15 @@ func (s *session) readHealth(ctx context.Context, group *balancer.Group) error {
 	registered, zones := map[targets.Target]targets.Health{}, map[string]string{}
 	for _, entry := range described {
 		target := targets.NewTarget(aws.ToString(entry.Target.Id), aws.ToInt32(entry.Target.Port))
-		registered[target], zones[target.ID] = targets.Health(entry.TargetHealth.State), aws.ToString(entry.Target.AvailabilityZone)
+		registered[target], zones[target.ID] =
+			targets.Health(entry.TargetHealth.State), aws.ToString(entry.Target.AvailabilityZone)
 	}
 	subject := record.Subject(group.ID)
 	targets.Correct(registered, s.RecentOf(s.record, topology.Targets).History(subject))
 	checks := s.recent.History(subjectChecks)[subject]
 	voided := slices.Contains(checks, checksVoided) || s.Now().Before(group.VerdictsFrom)
-	justAdmitted := len(s.RecentOf(s.record, topology.SecurityGroups).History(record.SubjectClaim)) > 0 || s.awaitsRules(group)
+	justAdmitted := len(s.RecentOf(s.record, topology.SecurityGroups).History(record.SubjectClaim)) > 0 ||
+		s.awaitsRules(group)
 	health := &balancer.Health{}
 	for target, state := range registered {
 		if state == targets.Draining {

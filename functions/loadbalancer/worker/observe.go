@@ -84,7 +84,8 @@ func (s *session) observe(ctx context.Context) error {
 func (s *session) recover(ctx context.Context) error {
 	for _, group := range s.state.Groups {
 		// Its health check may have changed just before the table was lost.
-		if group.Exists && len(group.HealthPorts) == 0 && slices.Contains(s.record.Found, record.Found{Kind: record.KindGroup, Name: group.Name}) {
+		if group.Exists && len(group.HealthPorts) == 0 &&
+			slices.Contains(s.record.Found, record.Found{Kind: record.KindGroup, Name: group.Name}) {
 			group.VerdictsFrom = s.verdictsFrom(group.HealthCheck, s.now)
 		}
 	}
@@ -133,7 +134,9 @@ func (s *session) lookUp(ctx context.Context, name record.Found) error {
 }
 
 // recordLookup takes in what a lookup saw, which is nothing if id is empty, and reports whether that is ours.
-func (s *session) recordLookup(name record.Found, named *record.Named, observed *balancer.Observed, id string, tags map[string]string) bool {
+func (s *session) recordLookup(
+	name record.Found, named *record.Named, observed *balancer.Observed, id string, tags map[string]string,
+) bool {
 	named.Disowned = false
 	switch {
 	case id == "" || s.wasDeleted(id):
@@ -258,7 +261,8 @@ func (s *session) readListeners(ctx context.Context, b *balancer.Balancer) error
 func listenerConfig(listener types.Listener) balancer.ListenerConfig {
 	config := balancer.ListenerConfig{Protocol: string(listener.Protocol)}
 	if config.Protocol == spec.TLS {
-		config.TLSPolicy, config.ALPN = aws.ToString(listener.SslPolicy), cmp.Or(strings.Join(listener.AlpnPolicy, ","), spec.NoALPN)
+		config.TLSPolicy, config.ALPN =
+			aws.ToString(listener.SslPolicy), cmp.Or(strings.Join(listener.AlpnPolicy, ","), spec.NoALPN)
 		if len(listener.Certificates) > 0 {
 			config.Certificate = aws.ToString(listener.Certificates[0].CertificateArn)
 		}
@@ -309,8 +313,10 @@ func describeGroup(group *balancer.Group, described *types.TargetGroup) {
 	port, _ := strconv.ParseInt(aws.ToString(described.HealthCheckPort), 10, 32) // "traffic-port" is 0
 	check := spec.HealthCheck{
 		Protocol: string(described.HealthCheckProtocol), Port: int32(port),
-		Interval: aws.ToInt32(described.HealthCheckIntervalSeconds), Timeout: aws.ToInt32(described.HealthCheckTimeoutSeconds),
-		HealthyThreshold: aws.ToInt32(described.HealthyThresholdCount), UnhealthyThreshold: aws.ToInt32(described.UnhealthyThresholdCount),
+		Interval:           aws.ToInt32(described.HealthCheckIntervalSeconds),
+		Timeout:            aws.ToInt32(described.HealthCheckTimeoutSeconds),
+		HealthyThreshold:   aws.ToInt32(described.HealthyThresholdCount),
+		UnhealthyThreshold: aws.ToInt32(described.UnhealthyThresholdCount),
 	}
 	if check.Protocol != spec.TCP {
 		if check.Path = aws.ToString(described.HealthCheckPath); described.Matcher != nil {

@@ -52,7 +52,9 @@ func Plan(ctx context.Context, stack runner.Stack, r *record.Record) (Preview, e
 		}
 	}
 	req = run.request
-	preview := Preview{Before: before.state, After: run.state, Resources: r.Resources, Blocker: req.refusal, Warnings: req.warnings}
+	preview := Preview{
+		Before: before.state, After: run.state, Resources: r.Resources, Blocker: req.refusal, Warnings: req.warnings,
+	}
 	if req.refusal != nil {
 		return preview, nil
 	}
@@ -67,7 +69,8 @@ func Plan(ctx context.Context, stack runner.Stack, r *record.Record) (Preview, e
 	if next.Resources.Tagging != nil {
 		preview.Tags = run.tagDrift(*next.Resources.Tagging)
 	}
-	preview.Writes, preview.Resources, preview.Replaces, preview.Retained = run.done, next.Resources, run.replaces, plan.Retained
+	preview.Writes, preview.Resources, preview.Replaces, preview.Retained =
+		run.done, next.Resources, run.replaces, plan.Retained
 	preview.Conflict = run.conflict
 	preview.Blocker, preview.Warnings = plan.Blocker, append(preview.Warnings, plan.Warnings...)
 	return preview, nil
@@ -131,7 +134,9 @@ func (s *session) tagDrift(want record.Tagging) (differences []string) {
 
 // Check compares a settled Service with AWS, and returns what differs by the worker that can mend it.
 // The stack's settings can change with no event, so it also notices a verdict that would now differ.
-func Check(ctx context.Context, stack runner.Stack, reader *cloud.Reader, r *record.Record) (map[topology.Name][]string, error) {
+func Check(
+	ctx context.Context, stack runner.Stack, reader *cloud.Reader, r *record.Record,
+) (map[topology.Name][]string, error) {
 	req, drift := understand(stack, r), map[topology.Name][]string{}
 	if req.refusal != nil {
 		if work := r.Work[topology.LoadBalancer]; work == nil || !reflect.DeepEqual(work.Blocker, req.refusal) {
@@ -153,7 +158,8 @@ func Check(ctx context.Context, stack runner.Stack, reader *cloud.Reader, r *rec
 	switch {
 	case len(run.done) > 0:
 		drift[topology.LoadBalancer] = append(run.did, "bring its notes up to date")[:max(len(run.did), 1)]
-	case events.Digest(next.Resources) != events.Digest(r.Resources) || !reflect.DeepEqual(plan.Blocker, r.Work[topology.LoadBalancer].Blocker):
+	case events.Digest(next.Resources) != events.Digest(r.Resources) ||
+		!reflect.DeepEqual(plan.Blocker, r.Work[topology.LoadBalancer].Blocker):
 		drift[topology.LoadBalancer] = []string{"the record is out of date"}
 	case r.Resources.Tagging != nil:
 		if differences := run.tagDrift(*r.Resources.Tagging); len(differences) > 0 {

@@ -99,7 +99,8 @@ func (s *session) verify(ctx context.Context) error {
 		if found := tags[made.named.ID]; found == nil {
 			err = errUnseen{"the new " + string(made.kind)}
 		} else {
-			s.recordLookup(record.Found{Kind: made.kind, Name: made.named.Name}, made.named, made.observed, made.named.ID, *found)
+			s.recordLookup(record.Found{Kind: made.kind, Name: made.named.Name}, made.named, made.observed,
+				made.named.ID, *found)
 		}
 	}
 	return err
@@ -131,12 +132,14 @@ func (s *session) readSubnets(ctx context.Context) error {
 	s.state.Subnets = []balancer.Subnet{}
 	for _, found := range described {
 		subnet := balancer.Subnet{
-			ID: *found.SubnetId, Zone: aws.ToString(found.AvailabilityZone), Free: int(aws.ToInt32(found.AvailableIpAddressCount)),
+			ID: *found.SubnetId, Zone: aws.ToString(found.AvailabilityZone),
+			Free:    int(aws.ToInt32(found.AvailableIpAddressCount)),
 			Outpost: aws.ToString(found.OutpostArn) != "", Tags: cloud.TagMap(found.Tags),
 		}
 		subnet.IPv4, _ = netip.ParsePrefix(aws.ToString(found.CidrBlock))
 		for _, association := range found.Ipv6CidrBlockAssociationSet {
-			if state := association.Ipv6CidrBlockState; state != nil && state.State == ec2types.SubnetCidrBlockStateCodeAssociated {
+			if state := association.Ipv6CidrBlockState; state != nil &&
+				state.State == ec2types.SubnetCidrBlockStateCodeAssociated {
 				subnet.IPv6, _ = netip.ParsePrefix(aws.ToString(association.Ipv6CidrBlock))
 			}
 		}
@@ -156,7 +159,9 @@ func (s *session) readRoutes(ctx context.Context) error {
 	}
 	public, byDefault := map[string]bool{}, false
 	for _, table := range tables {
-		gateway := slices.ContainsFunc(table.Routes, func(route ec2types.Route) bool { return strings.HasPrefix(aws.ToString(route.GatewayId), "igw-") })
+		gateway := slices.ContainsFunc(table.Routes, func(route ec2types.Route) bool {
+			return strings.HasPrefix(aws.ToString(route.GatewayId), "igw-")
+		})
 		for _, association := range table.Associations {
 			if aws.ToBool(association.Main) {
 				byDefault = gateway
@@ -187,7 +192,8 @@ func (s *session) readUserGroups(ctx context.Context, references []string) error
 		}
 		for _, group := range groups {
 			// Comparing again keeps a wildcard in the user's text from matching.
-			value := map[string]string{"group-id": *group.GroupId, "tag:Name": cloud.TagMap(group.Tags)["Name"], "group-name": *group.GroupName}[filter]
+			value := map[string]string{"group-id": *group.GroupId, "tag:Name": cloud.TagMap(group.Tags)["Name"],
+				"group-name": *group.GroupName}[filter]
 			if slices.Contains(unresolved, value) {
 				matches[value] = append(matches[value], *group.GroupId)
 				s.state.Taken[record.Found{Kind: record.KindSecurityGroup, Name: *group.GroupId}] = cloud.TagMap(group.Tags)
@@ -207,7 +213,9 @@ func (s *session) readSettings(ctx context.Context, step balancer.ReadSettings) 
 			err = s.readAttributes(ctx, step.Subject, settings)
 		case balancer.Capacity:
 			var out *elb.DescribeCapacityReservationOutput
-			out, err = cloud.Do(ctx, s.Cloud.ELB.DescribeCapacityReservation, &elb.DescribeCapacityReservationInput{LoadBalancerArn: arn})
+			out, err = cloud.Do(ctx, s.Cloud.ELB.DescribeCapacityReservation, &elb.DescribeCapacityReservationInput{
+				LoadBalancerArn: arn,
+			})
 			if settings[balancer.KeyCapacity] = "0"; err == nil && out.MinimumLoadBalancerCapacity != nil {
 				settings[balancer.KeyCapacity] = strconv.Itoa(int(aws.ToInt32(out.MinimumLoadBalancerCapacity.CapacityUnits)))
 			}
@@ -229,7 +237,9 @@ func (s *session) readAttributes(ctx context.Context, subject balancer.Subject, 
 	put := func(key, value *string) { into[aws.ToString(key)] = aws.ToString(value) }
 	switch subject.Kind {
 	case spec.LoadBalancerAttribute:
-		out, err := cloud.Do(ctx, s.Cloud.ELB.DescribeLoadBalancerAttributes, &elb.DescribeLoadBalancerAttributesInput{LoadBalancerArn: &subject.ARN})
+		out, err := cloud.Do(ctx, s.Cloud.ELB.DescribeLoadBalancerAttributes, &elb.DescribeLoadBalancerAttributesInput{
+			LoadBalancerArn: &subject.ARN,
+		})
 		if err != nil {
 			return err
 		}
@@ -237,7 +247,9 @@ func (s *session) readAttributes(ctx context.Context, subject balancer.Subject, 
 			put(attribute.Key, attribute.Value)
 		}
 	case spec.TargetGroupAttribute:
-		out, err := cloud.Do(ctx, s.Cloud.ELB.DescribeTargetGroupAttributes, &elb.DescribeTargetGroupAttributesInput{TargetGroupArn: &subject.ARN})
+		out, err := cloud.Do(ctx, s.Cloud.ELB.DescribeTargetGroupAttributes, &elb.DescribeTargetGroupAttributesInput{
+			TargetGroupArn: &subject.ARN,
+		})
 		if err != nil {
 			return err
 		}
@@ -245,7 +257,9 @@ func (s *session) readAttributes(ctx context.Context, subject balancer.Subject, 
 			put(attribute.Key, attribute.Value)
 		}
 	default:
-		out, err := cloud.Do(ctx, s.Cloud.ELB.DescribeListenerAttributes, &elb.DescribeListenerAttributesInput{ListenerArn: &subject.ARN})
+		out, err := cloud.Do(ctx, s.Cloud.ELB.DescribeListenerAttributes, &elb.DescribeListenerAttributesInput{
+			ListenerArn: &subject.ARN,
+		})
 		if err != nil {
 			return err
 		}
@@ -283,7 +297,8 @@ func (s *session) countBalancers(ctx context.Context, coming *balancer.Balancer)
 	count := 0
 	for _, item := range items {
 		for _, b := range item.Value.Resources.Balancers {
-			if (item.Value.Key != s.record.Key || b.Name != coming.Name) && (b.ID != "" || balancer.InDoubt(b.Named, s.now, max(s.lag(), time.Minute))) {
+			if (item.Value.Key != s.record.Key || b.Name != coming.Name) &&
+				(b.ID != "" || balancer.InDoubt(b.Named, s.now, max(s.lag(), time.Minute))) {
 				count++
 			}
 		}

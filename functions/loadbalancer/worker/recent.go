@@ -136,7 +136,9 @@ func portKey(listener *balancer.Listener) string { return strconv.Itoa(int(liste
 // fingerprint leaves out what ListenerConfig.Equal ignores.
 func fingerprint(listener *balancer.Listener) string {
 	config := listener.Config
-	config.Forwards = slices.SortedFunc(slices.Values(config.Forwards), func(a, b balancer.Forward) int { return cmp.Compare(a.ARN, b.ARN) })
+	config.Forwards = slices.SortedFunc(slices.Values(config.Forwards), func(a, b balancer.Forward) int {
+		return cmp.Compare(a.ARN, b.ARN)
+	})
 	if len(config.Forwards) == 1 {
 		config.Forwards[0].Weight = 1
 	}

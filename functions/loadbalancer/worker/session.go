@@ -156,13 +156,17 @@ func (s *session) saveReserved(next *record.Record) {
 	s.state.Export(&present, s.now, s.lag())
 	into := &next.Resources
 	into.Applied = ""
-	into.Balancers = withNames(into.Balancers, present.Balancers, func(b *record.Balancer) *record.Named { return &b.Named })
+	into.Balancers = withNames(into.Balancers, present.Balancers, func(b *record.Balancer) *record.Named {
+		return &b.Named
+	})
 	into.Groups = withNames(into.Groups, present.Groups, func(g *record.Group) *record.Named { return &g.Named })
-	into.SecurityGroups = withNames(into.SecurityGroups, present.SecurityGroups, func(g *record.SecurityGroup) *record.Named { return &g.Named })
+	into.SecurityGroups = withNames(into.SecurityGroups, present.SecurityGroups,
+		func(g *record.SecurityGroup) *record.Named { return &g.Named })
 	for i, recorded := range into.Groups {
 		if group := s.state.GroupByARN(recorded.ID); recorded.ID != "" && group != nil {
 			saved := &into.Groups[i]
-			saved.VerdictsFrom, saved.FormerCheck, saved.CheckFailedFor = group.VerdictsFrom, group.FormerCheck, group.CheckFailedFor
+			saved.VerdictsFrom, saved.FormerCheck, saved.CheckFailedFor =
+				group.VerdictsFrom, group.FormerCheck, group.CheckFailedFor
 		}
 	}
 }
@@ -228,8 +232,9 @@ func (s *session) attempt(ctx context.Context, step balancer.Write) (refused boo
 	}
 	if change, ok := step.(balancer.ModifyListener); ok && change.Abrupt != "" {
 		s.oneOffEvents = append(s.oneOffEvents, events.OneOffEvent{Warning: true, Notice: events.Notice{
-			Reason:  "SwitchedWithoutWaiting",
-			Message: fmt.Sprintf("Port %d moved to its new targets before they had passed health checks, because %s.", change.Listener.Port, change.Abrupt),
+			Reason: "SwitchedWithoutWaiting",
+			Message: fmt.Sprintf("Port %d moved to its new targets before they had passed health checks, because %s.",
+				change.Listener.Port, change.Abrupt),
 		}})
 	}
 	return false, nil

@@ -81,7 +81,9 @@ func (Worker) Demand(stack runner.Stack, r *record.Record) pace.Cost {
 			return pace.Cost{}
 		}
 		return pace.Cost{pace.Any: 1}
-	case req.spec != nil && len(r.Found) == 0 && !slices.ContainsFunc(r.Resources.Balancers, func(b record.Balancer) bool { return b.ID != "" }):
+	case req.spec != nil && len(r.Found) == 0 && !slices.ContainsFunc(r.Resources.Balancers, func(b record.Balancer) bool {
+		return b.ID != ""
+	}):
 		justMade := func(g record.SecurityGroup) bool {
 			return g.ID != "" && balancer.InDoubt(g.Named, stack.Now(), time.Minute)
 		}
@@ -101,7 +103,9 @@ func (Worker) Run(ctx context.Context, pass *runner.Pass) runner.Outcome {
 	run := newSession(pass.Stack, pass.NewReader(), r, req)
 	run.pass, run.recent = pass, &pass.Recent
 	if req.refusal != nil && len(r.Found) == 0 {
-		return runner.Outcome{Blocker: req.refusal, Warnings: req.warnings, Commit: func(next *record.Record) { next.Resources.Seen = r.InputHash() }}
+		return runner.Outcome{Blocker: req.refusal, Warnings: req.warnings, Commit: func(next *record.Record) {
+			next.Resources.Seen = r.InputHash()
+		}}
 	}
 	if r.AwaitsPods() {
 		waiting := record.Waiting(record.ReasonReconciling, "The Service's endpoints have not arrived from the cluster yet.")
@@ -156,7 +160,8 @@ func (s *session) shortcut(ctx context.Context) (outcome runner.Outcome, enough 
 
 func (s *session) awaitProvisioning(outcome *runner.Outcome) {
 	if outcome.Blocker == nil {
-		outcome.Blocker = record.Waiting(record.ReasonProvisioning, "AWS is provisioning the load balancer, which takes a few minutes.")
+		outcome.Blocker = record.Waiting(record.ReasonProvisioning, "AWS is provisioning the load balancer, which takes a "+
+			"few minutes.")
 	}
 	outcome.Within(s.Config.Timing.Poll.Std())
 }
@@ -205,7 +210,9 @@ func (s *session) outcome(plan balancer.Plan, err error) runner.Outcome {
 func (s *session) save(next *record.Record) {
 	s.state.Export(&next.Resources, s.now, s.Config.Timing.ReadLag.Std())
 	next.Resources.Applied, next.Resources.Caveats, next.Resources.Kept = "", nil, s.kept()
-	next.Found = slices.DeleteFunc(slices.Clone(next.Found), func(f record.Found) bool { return slices.Contains(s.record.Found, f) })
+	next.Found = slices.DeleteFunc(slices.Clone(next.Found), func(f record.Found) bool {
+		return slices.Contains(s.record.Found, f)
+	})
 	if s.accepted {
 		next.Resources.Selection, next.Resources.Retained = selectionOf(s.request.spec), false
 		next.Resources.Borrowed = borrowedOf(s.request.spec)
@@ -232,7 +239,8 @@ func (s *session) conclude(next *record.Record, plan balancer.Plan) {
 }
 
 func (s *session) describeRetained() string {
-	message := fmt.Sprintf("The load balancer %s is kept, without targets. A Service of the same namespace and name gets it back.", s.state.Serving)
+	message := fmt.Sprintf("The load balancer %s is kept, without targets. A Service of the same namespace and name "+
+		"gets it back.", s.state.Serving)
 	for _, b := range s.state.Balancers {
 		if b.Exists && b.Name != s.state.Serving {
 			message += fmt.Sprintf(" The Service's other load balancer, %s, is kept too.", b.Name)

@@ -39,7 +39,9 @@ func (s *session) perform(ctx context.Context, step balancer.Write) (string, err
 	case balancer.SetSubnets:
 		return "", s.setSubnets(ctx, step)
 	case balancer.SetAddressType:
-		return "", cloud.Send(ctx, api.SetIpAddressType, &elb.SetIpAddressTypeInput{LoadBalancerArn: &step.Balancer.ID, IpAddressType: addressType(step.DualStack)})
+		return "", cloud.Send(ctx, api.SetIpAddressType, &elb.SetIpAddressTypeInput{
+			LoadBalancerArn: &step.Balancer.ID, IpAddressType: addressType(step.DualStack),
+		})
 	case balancer.SetSecurityGroups:
 		return "", s.setSecurityGroups(ctx, step.Balancer, step.Groups, step.Balancer.PrivateLink)
 	case balancer.Mark:
@@ -55,7 +57,9 @@ func (s *session) perform(ctx context.Context, step balancer.Write) (string, err
 	case balancer.DeleteListener:
 		return "", gone(cloud.Send(ctx, api.DeleteListener, &elb.DeleteListenerInput{ListenerArn: &step.Listener.ARN}))
 	case balancer.DeleteBalancer:
-		return "", gone(cloud.Send(ctx, api.DeleteLoadBalancer, &elb.DeleteLoadBalancerInput{LoadBalancerArn: &step.Balancer.ID}))
+		return "", gone(cloud.Send(ctx, api.DeleteLoadBalancer, &elb.DeleteLoadBalancerInput{
+			LoadBalancerArn: &step.Balancer.ID,
+		}))
 	case balancer.DeleteGroup:
 		return "", gone(cloud.Send(ctx, api.DeleteTargetGroup, &elb.DeleteTargetGroupInput{TargetGroupArn: &step.Group.ID}))
 	case balancer.DeleteSecurityGroup:
@@ -105,7 +109,10 @@ func subnetMappings(mappings []balancer.Mapping) []types.SubnetMapping {
 }
 
 func (s *session) setSubnets(ctx context.Context, step balancer.SetSubnets) error {
-	input := &elb.SetSubnetsInput{LoadBalancerArn: &step.Balancer.ID, SubnetMappings: subnetMappings(step.Mappings), IpAddressType: addressType(step.DualStack)}
+	input := &elb.SetSubnetsInput{
+		LoadBalancerArn: &step.Balancer.ID, SubnetMappings: subnetMappings(step.Mappings),
+		IpAddressType: addressType(step.DualStack),
+	}
 	if step.SourceNAT || step.Balancer.SourceNAT {
 		input.EnablePrefixForIpv6SourceNat = sourceNAT(step.SourceNAT)
 	}
@@ -122,7 +129,8 @@ func (s *session) setSubnets(ctx context.Context, step balancer.SetSubnets) erro
 
 func (s *session) createSecurityGroup(ctx context.Context, step balancer.CreateSecurityGroup) (string, error) {
 	out, err := cloud.Do(ctx, s.Cloud.EC2.CreateSecurityGroup, &ec2.CreateSecurityGroupInput{
-		GroupName: &step.Group.Name, VpcId: &s.Config.VPC, Description: aws.String("nlbsync: clients of " + string(s.record.Key)),
+		GroupName: &step.Group.Name, VpcId: &s.Config.VPC, Description: aws.String(
+			"nlbsync: clients of " + string(s.record.Key)),
 		TagSpecifications: cloud.EC2TagSpecs(ec2types.ResourceTypeSecurityGroup, step.Tags),
 	})
 	if err != nil {
@@ -150,9 +158,11 @@ func (s *session) createBalancer(ctx context.Context, step balancer.CreateBalanc
 
 func healthCheckInput(arn string, check spec.HealthCheck) *elb.ModifyTargetGroupInput {
 	input := &elb.ModifyTargetGroupInput{
-		TargetGroupArn: &arn, HealthCheckProtocol: types.ProtocolEnum(check.Protocol), HealthCheckPort: aws.String("traffic-port"),
-		HealthCheckPath: optional(check.Path), HealthCheckIntervalSeconds: &check.Interval, HealthCheckTimeoutSeconds: &check.Timeout,
-		HealthyThresholdCount: &check.HealthyThreshold, UnhealthyThresholdCount: &check.UnhealthyThreshold,
+		TargetGroupArn: &arn, HealthCheckProtocol: types.ProtocolEnum(check.Protocol),
+		HealthCheckPort: aws.String("traffic-port"),
+		HealthCheckPath: optional(check.Path), HealthCheckIntervalSeconds: &check.Interval,
+		HealthCheckTimeoutSeconds: &check.Timeout,
+		HealthyThresholdCount:     &check.HealthyThreshold, UnhealthyThresholdCount: &check.UnhealthyThreshold,
 	}
 	if check.Port != 0 {
 		input.HealthCheckPort = aws.String(strconv.Itoa(int(check.Port)))
@@ -168,9 +178,11 @@ func (s *session) createGroup(ctx context.Context, step balancer.CreateGroup) (s
 	out, err := cloud.Do(ctx, s.Cloud.ELB.CreateTargetGroup, &elb.CreateTargetGroupInput{
 		Name: &step.Group.Name, VpcId: &s.Config.VPC, Protocol: types.ProtocolEnum(id.Protocol), Port: &id.Port,
 		TargetType: types.TargetTypeEnum(id.TargetType), IpAddressType: types.TargetGroupIpAddressTypeEnum(id.Family),
-		HealthCheckProtocol: check.HealthCheckProtocol, HealthCheckPort: check.HealthCheckPort, HealthCheckPath: check.HealthCheckPath,
-		HealthCheckIntervalSeconds: check.HealthCheckIntervalSeconds, HealthCheckTimeoutSeconds: check.HealthCheckTimeoutSeconds,
-		HealthyThresholdCount: check.HealthyThresholdCount, UnhealthyThresholdCount: check.UnhealthyThresholdCount,
+		HealthCheckProtocol: check.HealthCheckProtocol, HealthCheckPort: check.HealthCheckPort,
+		HealthCheckPath:            check.HealthCheckPath,
+		HealthCheckIntervalSeconds: check.HealthCheckIntervalSeconds,
+		HealthCheckTimeoutSeconds:  check.HealthCheckTimeoutSeconds,
+		HealthyThresholdCount:      check.HealthyThresholdCount, UnhealthyThresholdCount: check.UnhealthyThresholdCount,
 		Matcher: check.Matcher, Tags: cloud.ELBTags(step.Tags),
 	})
 	if err != nil {
@@ -184,12 +196,18 @@ func listenerInput(arn string, config balancer.ListenerConfig) *elb.ModifyListen
 	if len(config.Forwards) == 1 && !config.Sticky {
 		action.TargetGroupArn = &config.Forwards[0].ARN
 	} else {
-		action.ForwardConfig = &types.ForwardActionConfig{TargetGroupStickinessConfig: &types.TargetGroupStickinessConfig{Enabled: &config.Sticky}}
+		action.ForwardConfig = &types.ForwardActionConfig{
+			TargetGroupStickinessConfig: &types.TargetGroupStickinessConfig{Enabled: &config.Sticky},
+		}
 		for _, forward := range config.Forwards {
-			action.ForwardConfig.TargetGroups = append(action.ForwardConfig.TargetGroups, types.TargetGroupTuple{TargetGroupArn: &forward.ARN, Weight: &forward.Weight})
+			action.ForwardConfig.TargetGroups = append(action.ForwardConfig.TargetGroups, types.TargetGroupTuple{
+				TargetGroupArn: &forward.ARN, Weight: &forward.Weight,
+			})
 		}
 	}
-	input := &elb.ModifyListenerInput{ListenerArn: &arn, Protocol: types.ProtocolEnum(config.Protocol), DefaultActions: []types.Action{action}}
+	input := &elb.ModifyListenerInput{
+		ListenerArn: &arn, Protocol: types.ProtocolEnum(config.Protocol), DefaultActions: []types.Action{action},
+	}
 	if config.Protocol == spec.TLS {
 		input.Certificates = []types.Certificate{{CertificateArn: &config.Certificate}}
 		input.SslPolicy, input.AlpnPolicy = &config.TLSPolicy, []string{config.ALPN}
@@ -200,8 +218,10 @@ func listenerInput(arn string, config balancer.ListenerConfig) *elb.ModifyListen
 func (s *session) createListener(ctx context.Context, step balancer.CreateListener) (string, error) {
 	settings := listenerInput("", step.Config)
 	out, err := cloud.Do(ctx, s.Cloud.ELB.CreateListener, &elb.CreateListenerInput{
-		LoadBalancerArn: &step.Balancer.ID, Port: &step.Port, Protocol: settings.Protocol, DefaultActions: settings.DefaultActions,
-		Certificates: settings.Certificates, SslPolicy: settings.SslPolicy, AlpnPolicy: settings.AlpnPolicy, Tags: cloud.ELBTags(step.Tags),
+		LoadBalancerArn: &step.Balancer.ID, Port: &step.Port, Protocol: settings.Protocol,
+		DefaultActions: settings.DefaultActions,
+		Certificates:   settings.Certificates, SslPolicy: settings.SslPolicy, AlpnPolicy: settings.AlpnPolicy,
+		Tags: cloud.ELBTags(step.Tags),
 	})
 	if err != nil {
 		return "", err
@@ -209,10 +229,13 @@ func (s *session) createListener(ctx context.Context, step balancer.CreateListen
 	return *out.Listeners[0].ListenerArn, nil
 }
 
-func (s *session) setSecurityGroups(ctx context.Context, b *balancer.Balancer, groups []string, privateLink string) error {
+func (s *session) setSecurityGroups(
+	ctx context.Context, b *balancer.Balancer, groups []string, privateLink string,
+) error {
 	return cloud.Send(ctx, s.Cloud.ELB.SetSecurityGroups, &elb.SetSecurityGroupsInput{
 		LoadBalancerArn: &b.ID, SecurityGroups: groups,
-		EnforceSecurityGroupInboundRulesOnPrivateLinkTraffic: types.EnforceSecurityGroupInboundRulesOnPrivateLinkTrafficEnum(privateLink),
+		EnforceSecurityGroupInboundRulesOnPrivateLinkTraffic: types.EnforceSecurityGroupInboundRulesOnPrivateLinkTrafficEnum(
+			privateLink),
 	})
 }
 
@@ -228,15 +251,20 @@ func (s *session) configure(ctx context.Context, step balancer.Configure) (err e
 		case balancer.Capacity:
 			input := &elb.ModifyCapacityReservationInput{LoadBalancerArn: arn, ResetCapacityReservation: aws.Bool(true)}
 			if units, _ := strconv.ParseInt(step.Values[key], 10, 32); units > 0 {
-				input.ResetCapacityReservation, input.MinimumLoadBalancerCapacity = nil, &types.MinimumLoadBalancerCapacity{CapacityUnits: aws.Int32(int32(units))}
+				input.ResetCapacityReservation, input.MinimumLoadBalancerCapacity =
+					nil, &types.MinimumLoadBalancerCapacity{CapacityUnits: aws.Int32(int32(units))}
 			}
 			err = cloud.Send(ctx, api.ModifyCapacityReservation, input)
 		case balancer.PrivateLink:
 			err = s.setSecurityGroups(ctx, step.Subject.Balancer, step.Subject.Balancer.SecurityGroups, step.Values[key])
 		case balancer.Certificates:
-			err = cloud.Send(ctx, api.AddListenerCertificates, &elb.AddListenerCertificatesInput{ListenerArn: arn, Certificates: certificate})
+			err = cloud.Send(ctx, api.AddListenerCertificates, &elb.AddListenerCertificatesInput{
+				ListenerArn: arn, Certificates: certificate,
+			})
 		default:
-			err = cloud.Send(ctx, api.RemoveListenerCertificates, &elb.RemoveListenerCertificatesInput{ListenerArn: arn, Certificates: certificate})
+			err = cloud.Send(ctx, api.RemoveListenerCertificates, &elb.RemoveListenerCertificatesInput{
+				ListenerArn: arn, Certificates: certificate,
+			})
 		}
 		if err != nil {
 			return err
@@ -250,11 +278,17 @@ func (s *session) setAttributes(ctx context.Context, step balancer.Configure) er
 	switch step.Subject.Kind {
 	case spec.LoadBalancerAttribute:
 		return cloud.Send(ctx, api.ModifyLoadBalancerAttributes, &elb.ModifyLoadBalancerAttributesInput{LoadBalancerArn: arn,
-			Attributes: cloud.Pairs(step.Values, func(k, v *string) types.LoadBalancerAttribute { return types.LoadBalancerAttribute{Key: k, Value: v} })})
+			Attributes: cloud.Pairs(step.Values, func(k, v *string) types.LoadBalancerAttribute {
+				return types.LoadBalancerAttribute{Key: k, Value: v}
+			})})
 	case spec.TargetGroupAttribute:
 		return cloud.Send(ctx, api.ModifyTargetGroupAttributes, &elb.ModifyTargetGroupAttributesInput{TargetGroupArn: arn,
-			Attributes: cloud.Pairs(step.Values, func(k, v *string) types.TargetGroupAttribute { return types.TargetGroupAttribute{Key: k, Value: v} })})
+			Attributes: cloud.Pairs(step.Values, func(k, v *string) types.TargetGroupAttribute {
+				return types.TargetGroupAttribute{Key: k, Value: v}
+			})})
 	}
 	return cloud.Send(ctx, api.ModifyListenerAttributes, &elb.ModifyListenerAttributesInput{ListenerArn: arn,
-		Attributes: cloud.Pairs(step.Values, func(k, v *string) types.ListenerAttribute { return types.ListenerAttribute{Key: k, Value: v} })})
+		Attributes: cloud.Pairs(step.Values, func(k, v *string) types.ListenerAttribute {
+			return types.ListenerAttribute{Key: k, Value: v}
+		})})
 }

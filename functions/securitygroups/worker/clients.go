@@ -182,7 +182,8 @@ func (k *ingressKeeper) conclude(set []record.SecurityGroup, work *edit) (done b
 	if i < 0 {
 		return true
 	}
-	blocker := record.Waiting(record.ReasonSwitching, "The rules for the Service's clients are moving between security groups.")
+	blocker := record.Waiting(record.ReasonSwitching, "The rules for the Service's clients are moving between "+
+		"security groups.")
 	switch refusal := cmp.Or(work.refusal, work.full); {
 	case work.refusal == nil && work.Crowded():
 		if len(k.coming(set)) == 0 && !work.MayCut {

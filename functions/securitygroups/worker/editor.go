@@ -84,7 +84,9 @@ func (e *editor) owns(rule record.Rule, tags map[string]string) bool {
 
 // RuleOf returns the identity of a described rule.
 func RuleOf(found types.SecurityGroupRule) record.Rule {
-	rule := record.Rule{Protocol: aws.ToString(found.IpProtocol), From: aws.ToInt32(found.FromPort), To: aws.ToInt32(found.ToPort)}
+	rule := record.Rule{
+		Protocol: aws.ToString(found.IpProtocol), From: aws.ToInt32(found.FromPort), To: aws.ToInt32(found.ToPort),
+	}
 	if rule.Protocol == "58" {
 		rule.Protocol = "icmpv6"
 	}

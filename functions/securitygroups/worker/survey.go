@@ -41,7 +41,9 @@ func valuesOf(items []*runner.RecordItem) (records []*record.Record) {
 }
 
 // claimsOf adds the claims up, and reads the VPC's blocks once one needs them.
-func (s *survey) claimsOf(ctx context.Context, editor *editor, records []*record.Record) (claims record.RuleSet, err error) {
+func (s *survey) claimsOf(
+	ctx context.Context, editor *editor, records []*record.Record,
+) (claims record.RuleSet, err error) {
 	claims = record.RuleSet{}
 	for _, r := range records {
 		for group, claimed := range r.RulesInUse() {
@@ -73,7 +75,8 @@ func takeSurvey(ctx context.Context, editor *editor, known []string, thorough bo
 		groups = append(groups, write.Subject)
 	}
 	if thorough {
-		ours, err := editor.read(ctx, cloud.Filter("tag:"+names.TagCluster, editor.Config.Cluster), cloud.Filter("tag:"+names.TagRole, names.RoleNodeRule))
+		ours, err := editor.read(ctx, cloud.Filter("tag:"+names.TagCluster, editor.Config.Cluster),
+			cloud.Filter("tag:"+names.TagRole, names.RoleNodeRule))
 		if err != nil {
 			return found, err
 		}

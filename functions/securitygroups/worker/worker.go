@@ -69,7 +69,8 @@ func keepClaim(ctx context.Context, pass *runner.Pass, report *record.Rules, out
 		return err
 	}
 	digest, ruleState := events.Digest(claim), item.Value
-	covered := ruleState.Started == ruleState.Finished && ruleState.Granted.Covers(rules.Expand(claim, ruleState.VPCBlocks)) &&
+	covered := ruleState.Started == ruleState.Finished &&
+		ruleState.Granted.Covers(rules.Expand(claim, ruleState.VPCBlocks)) &&
 		(!rules.NeedsVPC(claim) || ruleState.VPCBlocks != nil)
 	// A pass that died, or a claim that came and went, may have left rules behind, so a recheck always gets a new pass.
 	if report.Awaited != digest || pass.Recheck {
@@ -86,11 +87,14 @@ func keepClaim(ctx context.Context, pass *runner.Pass, report *record.Rules, out
 		}
 		if wait > 0 {
 			outcome.Within(wait)
-			if !report.Granted.Covers(claim) && pass.Record.Status.ReadyFor != pass.Record.InputHash() || pass.Record.Deletion != nil {
-				outcome.Blocker = record.Waiting(record.ReasonReconciling, "The rules on the nodes' security groups are being updated.")
+			if !report.Granted.Covers(claim) && pass.Record.Status.ReadyFor != pass.Record.InputHash() ||
+				pass.Record.Deletion != nil {
+				outcome.Blocker = record.Waiting(record.ReasonReconciling, "The rules on the nodes' security groups are "+
+					"being updated.")
 			}
 			// A refusal stands until the writer has tried again.
-			if last := pass.Record.Work[topology.SecurityGroups].Blocker; last != nil && last.Stalled && !report.Granted.Covers(claim) &&
+			if last := pass.Record.Work[topology.SecurityGroups].Blocker; last != nil && last.Stalled &&
+				!report.Granted.Covers(claim) &&
 				slices.ContainsFunc(slices.Collect(maps.Values(ruleState.Refusals)), func(refusal events.Notice) bool {
 					return strings.HasPrefix(last.Message, refusal.Message)
 				}) {
@@ -100,9 +104,10 @@ func keepClaim(ctx context.Context, pass *runner.Pass, report *record.Rules, out
 		}
 	}
 	if holder := item.Value.HeldFor; holder != "" && (narrows || pass.Recheck) && len(claim) > 0 {
-		outcome.Retry, outcome.Warnings = true, append(outcome.Warnings, events.Notice{Reason: "NodeRulesKept", Message: fmt.Sprintf(
-			"Rules that are no longer needed stay open on the nodes, because the table was rebuilt and the needs of %s are not known yet. "+
-				"They close once that Service is valid and not paused.", holder)})
+		outcome.Retry, outcome.Warnings =
+			true, append(outcome.Warnings, events.Notice{Reason: "NodeRulesKept", Message: fmt.Sprintf(
+				"Rules that are no longer needed stay open on the nodes, because the table was rebuilt and the needs of %s are "+
+					"not known yet. They close once that Service is valid and not paused.", holder)})
 	}
 	acknowledge(pass.Record, *item.Value, report, outcome)
 	return nil
@@ -124,10 +129,13 @@ func acknowledge(r *record.Record, ruleState record.NodeRuleState, report *recor
 		}
 		notice, explained := ruleState.Refusals[group]
 		if !explained {
-			notice = events.Notice{Reason: "RefusedByAWS", Message: fmt.Sprintf("The security group %s lacks rules that the targets need.", group)}
+			notice = events.Notice{
+				Reason: "RefusedByAWS", Message: fmt.Sprintf("The security group %s lacks rules that the targets need.", group),
+			}
 		}
 		notice.Message += fmt.Sprintf(" This Service needs %d rules, and on its ports the group still admits %s.",
-			len(record.Distinct(append(needs.Rules(), needs.Expected...))), rules.Sources(needs.OnItsPorts(ruleState.Granted[group])))
+			len(record.Distinct(append(needs.Rules(), needs.Expected...))),
+			rules.Sources(needs.OnItsPorts(ruleState.Granted[group])))
 		outcome.Blocker, outcome.Retry = &record.Blocker{Notice: notice, Stalled: true}, true
 	}
 }
@@ -149,7 +157,8 @@ func granted(claim record.RuleSet, ruleState record.NodeRuleState) record.RuleSe
 	return part
 }
 
-// runJob is the writer's pass when no one Service asks for it. What it repairs shows on the Services that need the rule.
+// runJob is the writer's pass when no one Service asks for it. What it repairs shows on the Services that need the
+// rule.
 func runJob(ctx context.Context, pass *runner.Pass) (outcome runner.Outcome) {
 	item, err := pass.Table.NodeRuleState(ctx)
 	var wait time.Duration

@@ -19,7 +19,9 @@ import (
 const servicesPerSecond = 100
 
 // write makes one pass of the single writer, or returns how long to wait for one.
-func write(ctx context.Context, pass *runner.Pass, item *store.Item[record.NodeRuleState], repair bool) (wait time.Duration, err error) {
+func write(
+	ctx context.Context, pass *runner.Pass, item *store.Item[record.NodeRuleState], repair bool,
+) (wait time.Duration, err error) {
 	lease, thorough := pass.Lease(), repair
 	err = item.Update(ctx, func(ruleState *record.NodeRuleState) error {
 		if wait = ruleState.NextAt.Sub(pass.Now()); ruleState.Lease.Held(pass.Now()) {
@@ -37,7 +39,8 @@ func write(ctx context.Context, pass *runner.Pass, item *store.Item[record.NodeR
 	if err != nil || item.Value.Lease.Owner != lease.Owner {
 		return wait, err
 	}
-	editor, staleFor := nodeEditor(pass.Stack, item.Value.Recent.Since(pass.FreshUntil())), pass.Config.Timing.StaleFor.Std()
+	editor, staleFor :=
+		nodeEditor(pass.Stack, item.Value.Recent.Since(pass.FreshUntil())), pass.Config.Timing.StaleFor.Std()
 	result, err := reconcile(ctx, pass, editor, item, thorough)
 	unseen, lags := errors.AsType[record.Unseen](err)
 	if lags {
@@ -64,7 +67,9 @@ func write(ctx context.Context, pass *runner.Pass, item *store.Item[record.NodeR
 	return 0, cmp.Or(err, releaseErr)
 }
 
-func reconcile(ctx context.Context, pass *runner.Pass, editor *editor, item *store.Item[record.NodeRuleState], thorough bool) (record.NodeRuleState, error) {
+func reconcile(
+	ctx context.Context, pass *runner.Pass, editor *editor, item *store.Item[record.NodeRuleState], thorough bool,
+) (record.NodeRuleState, error) {
 	before := item.Value.Granted
 	// These writes are for all Services, so they are no part of what this pass did for its own.
 	defer func() { pass.Log.InfoContext(ctx, "node rules checked", "did", editor.did) }()
@@ -84,7 +89,9 @@ func reconcile(ctx context.Context, pass *runner.Pass, editor *editor, item *sto
 	if item.Value.Lease.Owner != pass.Lease().Owner {
 		return record.NodeRuleState{}, runner.ErrSuperseded
 	}
-	ruleState := record.NodeRuleState{Granted: record.RuleSet{}, VPCBlocks: found.vpcBlocks, Refusals: map[string]events.Notice{}}
+	ruleState := record.NodeRuleState{
+		Granted: record.RuleSet{}, VPCBlocks: found.vpcBlocks, Refusals: map[string]events.Notice{},
+	}
 	if spacing := len(found.records) / servicesPerSecond; spacing > 1 {
 		ruleState.NextAt = pass.Now().Add(time.Duration(spacing) * time.Second)
 	}
@@ -109,7 +116,9 @@ func reconcile(ctx context.Context, pass *runner.Pass, editor *editor, item *sto
 }
 
 // tellRepairs gives an Event to each Service whose acknowledged rules had gone.
-func tellRepairs(ctx context.Context, pass *runner.Pass, found *survey, before record.RuleSet, after record.NodeRuleState) error {
+func tellRepairs(
+	ctx context.Context, pass *runner.Pass, found *survey, before record.RuleSet, after record.NodeRuleState,
+) error {
 	existed := record.RuleSet{}
 	for group, have := range found.have {
 		for _, existing := range have {

@@ -84,7 +84,9 @@ func read(ctx context.Context, pass *runner.Pass, arns, groupIDs []string) (map[
 }
 
 // apply reports a refusal on one resource and lets the others go ahead.
-func apply(ctx context.Context, pass *runner.Pass, id string, have map[string]string, steps []tags.Step, outcome *runner.Outcome) error {
+func apply(
+	ctx context.Context, pass *runner.Pass, id string, have map[string]string, steps []tags.Step, outcome *runner.Outcome,
+) error {
 	if err := pass.Recent.Compare(record.Subject(id), fingerprint(have)); err != nil {
 		return err
 	}
@@ -92,7 +94,8 @@ func apply(ctx context.Context, pass *runner.Pass, id string, have map[string]st
 	for _, step := range steps {
 		err := errors.Join(pass.Cloud.RemoveTags(ctx, id, step.Remove), pass.Cloud.SetTags(ctx, id, step.Set))
 		if cloud.KindOf(err) == cloud.Refused {
-			outcome.Blocker, outcome.Retry = &record.Blocker{Notice: cloud.Explain("change the tags of "+label, err), Stalled: true}, true
+			outcome.Blocker, outcome.Retry =
+				&record.Blocker{Notice: cloud.Explain("change the tags of "+label, err), Stalled: true}, true
 			return nil
 		} else if err != nil {
 			return err

@@ -16,7 +16,8 @@ import (
 // hasWork reports whether the group may differ from its roster, or has pods that wait for their health.
 func (s *session) hasWork(g group) bool {
 	before, known := s.report.Groups[g.Name]
-	gated := slices.ContainsFunc(g.roster.Wanted, func(c targets.Candidate) bool { return c.Endpoint.GatedPod != "" }) || len(g.roster.Stranded) > 0
+	gated := slices.ContainsFunc(g.roster.Wanted, func(c targets.Candidate) bool { return c.Endpoint.GatedPod != "" }) ||
+		len(g.roster.Stranded) > 0
 	return !known || before.Digest != s.digest(g) || s.recheck || gated
 }
 
@@ -53,7 +54,8 @@ func (s *session) keep(ctx context.Context, g group, registered registry) error 
 	}
 	// Until the writes are through, the report must cover the old targets as well as the new.
 	interim := merge(report, before)
-	interim.Refused, interim.HeldSince, interim.Added = before.Refused, before.HeldSince, s.added(before.Added, g.roster.Wanted, nil)
+	interim.Refused, interim.HeldSince, interim.Added =
+		before.Refused, before.HeldSince, s.added(before.Added, g.roster.Wanted, nil)
 	interim.Filling, interim.Queued, interim.Reissued = !known || before.Filling, before.Queued, before.Reissued
 	s.report.Groups[g.Name] = interim
 	if err := s.noteAhead(ctx, g, before, interim); err != nil {
@@ -103,7 +105,8 @@ func (s *session) keep(ctx context.Context, g group, registered registry) error 
 	return nil
 }
 
-// healthMayBeStale reports whether targets that read as unhealthy or unused may have begun to serve, by a new listener or rule.
+// healthMayBeStale reports whether targets that read as unhealthy or unused may have begun to serve, by a new
+// listener or rule.
 func (s *session) healthMayBeStale(g group, before record.TargetReport) bool {
 	r := s.record
 	wrote := len(s.RecentOf(r, topology.LoadBalancer))+len(s.RecentOf(r, topology.SecurityGroups)) > 0
@@ -142,7 +145,8 @@ func (s *session) shared() bool {
 func (s *session) removable(g group, before record.TargetReport) func(targets.Target) bool {
 	return func(target targets.Target) bool {
 		// An address that the forwarder calls gone was one of this cluster's pods.
-		ownPod := s.endpoints != nil && strings.ContainsAny(target.ID, ".:") && g.roster.Fate(target.ID) != targets.Unknown && !s.record.Resources.Retained
+		ownPod := s.endpoints != nil && strings.ContainsAny(target.ID, ".:") && g.roster.Fate(target.ID) != targets.Unknown &&
+			!s.record.Resources.Retained
 		return !s.shared() || ownPod || slices.Contains(before.Added, target.String())
 	}
 }
@@ -228,7 +232,8 @@ func (s *session) awaitGates(g group, registered registry) {
 	}
 }
 
-// isRetired reports whether the Service shows another NLB's hostname. This one may stay for long, as with deletion protection.
+// isRetired reports whether the Service shows another NLB's hostname. This one may stay for long, as with deletion
+// protection.
 func (g group) isRetired() bool { return !g.balancer.RetiredAt.IsZero() }
 
 func (g group) lacksZoneOf(candidate targets.Candidate) bool {

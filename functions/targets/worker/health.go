@@ -216,7 +216,8 @@ func reasonOf(seen map[targets.Health]bool) string {
 // pollHealth slows down while nothing changes. It leaves targets that keep failing to the sweep.
 func (s *session) pollHealth(checking bool) {
 	work, timing := s.record.Work[topology.Targets], s.Config.Timing
-	if s.report.UnhealthySince = s.record.Targets.UnhealthySince; s.report.UnhealthySince.IsZero() || work != nil && work.Tried < work.Wanted {
+	if s.report.UnhealthySince = s.record.Targets.UnhealthySince; s.report.UnhealthySince.IsZero() ||
+		work != nil && work.Tried < work.Wanted {
 		s.report.UnhealthySince = s.Now()
 	}
 	waited := s.Now().Sub(s.report.UnhealthySince)

@@ -41,7 +41,8 @@ func (s *session) skipNodesWithoutIPv6(ctx context.Context, g group, change *tar
 	if slices.Sort(nodes); len(nodes) > maxNamedNodes {
 		nodes = append(nodes[:maxNamedNodes], fmt.Sprintf("and %d more", len(nodes)-maxNamedNodes))
 	}
-	s.block(record.Stalled("NoPrimaryIPv6", "These nodes cannot be IPv6 targets, because they have no primary IPv6 address: "+
+	s.block(record.Stalled("NoPrimaryIPv6", "These nodes cannot be IPv6 targets, because they have no primary "+
+		"IPv6 address: "+
 		strings.Join(nodes, ", ")+". Run `aws ec2 modify-network-interface-attribute --enable-primary-ipv6` on the first "+
 		"interface of each, and set PrimaryIpv6 in their launch template. Or set the nlb-target-type annotation to ip."))
 	return true, nil

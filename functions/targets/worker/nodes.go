@@ -68,7 +68,9 @@ func refreshView(ctx context.Context, pass *runner.Pass) (_ *record.NodeView, co
 		if old := view.From(pass.Link.UID); old != nil && old.Hash == nodes.Hash && maps.Equal(view.Placements, placements) {
 			return store.ErrUnchanged
 		}
-		*view = record.NodeView{Input: *input.Value, Placements: placements, Revision: max(view.Revision+1, pass.Now().UnixMicro())}
+		*view = record.NodeView{
+			Input: *input.Value, Placements: placements, Revision: max(view.Revision+1, pass.Now().UnixMicro()),
+		}
 		return nil
 	})
 	return item.Value, complete, err

@@ -15,13 +15,16 @@ import (
 
 // reportHold tells of targets that are held for the sake of traffic, and of a hold that ends without successors.
 func (s *session) reportHold(g group, change targets.Change, before record.TargetReport, report *record.TargetReport) {
-	port, advice := g.Identity.ListenerPort, "Check the selector, and that the pods are ready and listen on the target port."
+	port, advice := g.Identity.ListenerPort, "Check the selector, and that the pods are ready and listen on "+
+		"the target port."
 	if g.Identity.TargetType == spec.TargetInstance {
-		advice = "Check the target-node-labels annotation and, with externalTrafficPolicy: Local, that those nodes have ready pods."
+		advice = "Check the target-node-labels annotation and, with externalTrafficPolicy: Local, that those nodes " +
+			"have ready pods."
 	}
 	if change.GivesUp && g.HasTraffic() {
 		s.oneOffEvents = append(s.oneOffEvents, events.Notice{Reason: "OldTargetsRemoved", Message: fmt.Sprintf(
-			"Port %d lost its old targets, although no new one turned healthy in %s. %s", port, s.Config.Timing.Hold.Std(), advice)})
+			"Port %d lost its old targets, although no new one turned healthy in %s. %s", port,
+			s.Config.Timing.Hold.Std(), advice)})
 	}
 	if len(change.Held) == 0 {
 		return
@@ -31,7 +34,8 @@ func (s *session) reportHold(g group, change targets.Change, before record.Targe
 	}
 	until := report.HeldSince.Add(s.Config.Timing.Hold.Std())
 	s.outcome.Within(min(s.Config.Timing.Poll.Std()/3, until.Sub(s.Now())))
-	s.outcome.Note = fmt.Sprintf("Port %d keeps its old targets until a new one is healthy, or %s at the latest.", port, until.UTC().Format(time.RFC3339))
+	s.outcome.Note = fmt.Sprintf("Port %d keeps its old targets until a new one is healthy, or %s at the latest.", port,
+		until.UTC().Format(time.RFC3339))
 	if !change.Trying {
 		cause := "No new target passes its health check."
 		if len(g.roster.Wanted) == 0 {
@@ -66,11 +70,12 @@ func (s *session) explainEmpty(g group) {
 		for _, key := range slices.Sorted(maps.Keys(s.record.Resources.Selection.NodeLabels)) {
 			labels = append(labels, strings.TrimSuffix(key+"="+s.record.Resources.Selection.NodeLabels[key], "="))
 		}
-		s.warn("NoTargets", "No node can be a target: none is Ready, free of exclusion labels and taints, and matched by the "+
-			"target-node-labels annotation (%.200q).", strings.Join(labels, ","))
+		s.warn("NoTargets", "No node can be a target: none is Ready, free of exclusion labels and taints, and matched by "+
+			"the target-node-labels annotation (%.200q).", strings.Join(labels, ","))
 	case g.roster.Frozen:
 	case g.roster.HasPods() && id.PortName != "":
-		s.warn("NoTargets", "No pod of %s has a container port named %.64q, so port %d has no target there. Check the targetPort.", id.Backend, id.PortName, id.ListenerPort)
+		s.warn("NoTargets", "No pod of %s has a container port named %.64q, so port %d has no target there. "+
+			"Check the targetPort.", id.Backend, id.PortName, id.ListenerPort)
 	case g.HasTraffic() && !s.shared() && s.outcome.Note == "":
 		s.outcome.Note = fmt.Sprintf("Port %d has no targets, because %s has no ready pod.", id.ListenerPort, id.Backend)
 	}

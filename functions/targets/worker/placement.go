@@ -21,7 +21,9 @@ import (
 )
 
 // needs finds the security groups and ports of the wanted targets. It reports false if some target has no group.
-func (s *session) needs(ctx context.Context, g group, before record.TargetReport, registered registry) (report record.TargetReport, placed bool, err error) {
+func (s *session) needs(
+	ctx context.Context, g group, before record.TargetReport, registered registry,
+) (report record.TargetReport, placed bool, err error) {
 	report, placed = record.TargetReport{ARN: g.ID}, true
 	if !g.balancer.ManagesRules() {
 		return report, true, nil
@@ -34,7 +36,9 @@ func (s *session) needs(ctx context.Context, g group, before record.TargetReport
 	for _, candidate := range staying {
 		health, present := registered.Health[candidate.Target]
 		if reuse && present && health != targets.Draining && !g.isHandWritten(candidate.Endpoint) {
-			found[targetID(candidate.Endpoint)] = addressPlacement{Placement: record.Placement{SecurityGroup: before.SecurityGroups[0]}}
+			found[targetID(candidate.Endpoint)] = addressPlacement{
+				Placement: record.Placement{SecurityGroup: before.SecurityGroups[0]},
+			}
 		} else {
 			unplaced = append(unplaced, candidate.Endpoint)
 		}
@@ -71,7 +75,9 @@ func (s *session) needs(ctx context.Context, g group, before record.TargetReport
 }
 
 // locate adds the targets that EC2 shows to found, and those outside the VPC with no group.
-func (s *session) locate(ctx context.Context, g group, endpoints []events.Endpoint, found map[string]addressPlacement) error {
+func (s *session) locate(
+	ctx context.Context, g group, endpoints []events.Endpoint, found map[string]addressPlacement,
+) error {
 	var known []events.Endpoint
 	var handWritten []string
 	for _, endpoint := range endpoints {
@@ -185,7 +191,8 @@ func (p *placer) readInterfaces(ctx context.Context, endpoints []events.Endpoint
 		}
 		for _, eni := range found {
 			for _, value := range unread[filter] {
-				if value == aws.ToString(eni.NetworkInterfaceId) || eni.Attachment != nil && value == aws.ToString(eni.Attachment.InstanceId) || holds(eni, value) {
+				if value == aws.ToString(eni.NetworkInterfaceId) ||
+					eni.Attachment != nil && value == aws.ToString(eni.Attachment.InstanceId) || holds(eni, value) {
 					p.interfaces[value] = append(p.interfaces[value], eni)
 				}
 			}
@@ -195,12 +202,19 @@ func (p *placer) readInterfaces(ctx context.Context, endpoints []events.Endpoint
 }
 
 func holds(eni types.NetworkInterface, address string) bool {
-	return strings.ContainsAny(address, ".:") && (slices.ContainsFunc(eni.PrivateIpAddresses, func(a types.NetworkInterfacePrivateIpAddress) bool {
-		return aws.ToString(a.PrivateIpAddress) == address
-	}) ||
-		slices.ContainsFunc(eni.Ipv6Addresses, func(a types.NetworkInterfaceIpv6Address) bool { return aws.ToString(a.Ipv6Address) == address }) ||
-		slices.ContainsFunc(eni.Ipv4Prefixes, func(p types.Ipv4PrefixSpecification) bool { return contains(aws.ToString(p.Ipv4Prefix), address) }) ||
-		slices.ContainsFunc(eni.Ipv6Prefixes, func(p types.Ipv6PrefixSpecification) bool { return contains(aws.ToString(p.Ipv6Prefix), address) }))
+	return strings.ContainsAny(address, ".:") &&
+		(slices.ContainsFunc(eni.PrivateIpAddresses, func(a types.NetworkInterfacePrivateIpAddress) bool {
+			return aws.ToString(a.PrivateIpAddress) == address
+		}) ||
+			slices.ContainsFunc(eni.Ipv6Addresses, func(a types.NetworkInterfaceIpv6Address) bool {
+				return aws.ToString(a.Ipv6Address) == address
+			}) ||
+			slices.ContainsFunc(eni.Ipv4Prefixes, func(p types.Ipv4PrefixSpecification) bool {
+				return contains(aws.ToString(p.Ipv4Prefix), address)
+			}) ||
+			slices.ContainsFunc(eni.Ipv6Prefixes, func(p types.Ipv6PrefixSpecification) bool {
+				return contains(aws.ToString(p.Ipv6Prefix), address)
+			}))
 }
 
 func groupsOf(eni types.NetworkInterface) (ids []string) {
@@ -243,6 +257,9 @@ func (p *placer) choose(ctx context.Context, eni types.NetworkInterface) (record
 	if len(tagged) == 1 {
 		return record.Placement{SecurityGroup: tagged[0]}, nil
 	}
-	return record.Placement{Problem: fmt.Sprintf("A target has the security groups %s, of which %d bear the tag %s, so it is unclear which should admit "+
-		"the load balancer. Tag exactly one, or name it in the stack's nodeSecurityGroups setting.", strings.Join(ids, ", "), len(tagged), p.clusterTag())}, nil
+	return record.Placement{
+		Problem: fmt.Sprintf("A target has the security groups %s, of which %d bear the tag %s, so it is unclear which "+
+			"should admit the load balancer. Tag exactly one, or name it in the stack's nodeSecurityGroups setting.",
+			strings.Join(ids, ", "), len(tagged), p.clusterTag()),
+	}, nil
 }

@@ -60,8 +60,9 @@ func (s *session) shareQuota(balancer *record.Balancer, limit record.Limit, grou
 		}
 	}
 	if s.fit(quota, sharing...) > 0 {
-		s.warn("TargetQuota", "The Service has more targets than AWS's quotas allow a load balancer, where each counts once per port, "+
-			"so a stable subset is registered. Use fewer ports or pods, select nodes with target-node-labels, or raise the quotas and tell the stack.")
+		s.warn("TargetQuota", "The Service has more targets than AWS's quotas allow a load balancer, where each counts "+
+			"once per port, so a stable subset is registered. Use fewer ports or pods, select nodes with target-node-labels, "+
+			"or raise the quotas and tell the stack.")
 	}
 	s.outcome.Retry = s.outcome.Retry || limit.Zones != nil
 	shared := &pool{quota: quota, drainingCounts: limit.DrainingCounts}
@@ -246,7 +247,8 @@ func (s *session) learnLimit(ctx context.Context, in *sender, candidates []targe
 		}
 		g.pool.drainingCounts = false
 	}
-	// Others' targets take up room, or the quota is below the stack's setting. Batches that double find most of what is left.
+	// Others' targets take up room, or the quota is below the stack's setting. Batches that double find most of what
+	// is left.
 	byZone := map[string][]targets.Candidate{}
 	for _, candidate := range candidates {
 		byZone[candidate.Endpoint.Zone] = append(byZone[candidate.Endpoint.Zone], candidate)

@@ -68,7 +68,9 @@ func (s *session) registryOf(g group, found []types.TargetHealthDescription) reg
 	for _, entry := range found {
 		target := targets.NewTarget(aws.ToString(entry.Target.Id), aws.ToInt32(entry.Target.Port))
 		known.Health[target] = targets.Health(entry.TargetHealth.State)
-		description := types.TargetDescription{Id: entry.Target.Id, Port: entry.Target.Port, QuicServerId: entry.Target.QuicServerId}
+		description := types.TargetDescription{
+			Id: entry.Target.Id, Port: entry.Target.Port, QuicServerId: entry.Target.QuicServerId,
+		}
 		if zone := aws.ToString(entry.Target.AvailabilityZone); zone == anyZone {
 			description.AvailabilityZone = entry.Target.AvailabilityZone
 		} else if zone != "" {
@@ -126,7 +128,9 @@ type result struct {
 }
 
 // apply registers, then deregisters, unless the new targets need the old ones' place.
-func (s *session) apply(ctx context.Context, g group, change targets.Change, leaveFirst bool, suspects []string) (result, error) {
+func (s *session) apply(
+	ctx context.Context, g group, change targets.Change, leaveFirst bool, suspects []string,
+) (result, error) {
 	in := &sender{session: s, group: g, verb: "register", effect: targets.Joined}
 	out := &sender{session: s, group: g, verb: "deregister", effect: targets.Left}
 	var done result
@@ -177,7 +181,9 @@ func (s *sender) deregister(ctx context.Context, leaving []targets.Target) error
 }
 
 // register returns how many targets found no room, and those that AWS refuses, as it did the suspects before.
-func (s *sender) register(ctx context.Context, candidates []targets.Candidate, suspects []string) (crowded int, refused []string, err error) {
+func (s *sender) register(
+	ctx context.Context, candidates []targets.Candidate, suspects []string,
+) (crowded int, refused []string, err error) {
 	admitted := s.admit(s.group, candidates)
 	var joining []targets.Candidate
 	doubtful := map[string]targets.Candidate{}
@@ -230,9 +236,13 @@ func (s *sender) send(ctx context.Context, candidates []targets.Candidate) (err 
 
 func (s *sender) call(ctx context.Context, batch []types.TargetDescription) error {
 	if s.effect == targets.Left {
-		return cloud.Send(ctx, s.Cloud.ELB.DeregisterTargets, &elb.DeregisterTargetsInput{TargetGroupArn: &s.group.ID, Targets: batch})
+		return cloud.Send(ctx, s.Cloud.ELB.DeregisterTargets, &elb.DeregisterTargetsInput{
+			TargetGroupArn: &s.group.ID, Targets: batch,
+		})
 	}
-	return cloud.Send(ctx, s.Cloud.ELB.RegisterTargets, &elb.RegisterTargetsInput{TargetGroupArn: &s.group.ID, Targets: batch})
+	return cloud.Send(ctx, s.Cloud.ELB.RegisterTargets, &elb.RegisterTargetsInput{
+		TargetGroupArn: &s.group.ID, Targets: batch,
+	})
 }
 
 func (s *sender) attempt(ctx context.Context, batch []types.TargetDescription) (err error) {
@@ -310,7 +320,9 @@ func summarize(batch []types.TargetDescription) string {
 	return strings.Join(names, ", ")
 }
 
-func (s *session) describe(ctx context.Context, g group, candidate targets.Candidate) (_ types.TargetDescription, err error) {
+func (s *session) describe(
+	ctx context.Context, g group, candidate targets.Candidate,
+) (_ types.TargetDescription, err error) {
 	description := types.TargetDescription{Id: &candidate.ID, Port: &candidate.Port}
 	if strings.Contains(g.Identity.Protocol, spec.QUIC) && candidate.Endpoint.QUICServerID != "" {
 		description.QuicServerId = &candidate.Endpoint.QUICServerID

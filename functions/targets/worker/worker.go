@@ -45,7 +45,8 @@ func (Worker) Run(ctx context.Context, pass *runner.Pass) runner.Outcome {
 	s := newSession(pass.Stack, pass.Record)
 	s.pass, s.recheck, s.outcome.Repeatable = pass, pass.Recheck, true
 	// A deleted Service's groups are expected to vanish.
-	if err := s.run(ctx); cloud.KindOf(err) != cloud.Missing || pass.Record.Deletion == nil || pass.Record.Resources.Retained {
+	if err := s.run(ctx); cloud.KindOf(err) != cloud.Missing || pass.Record.Deletion == nil ||
+		pass.Record.Resources.Retained {
 		s.outcome.Err = err
 	}
 	s.outcome.Commit = func(r *record.Record) {
@@ -62,7 +63,9 @@ func (Worker) Run(ctx context.Context, pass *runner.Pass) runner.Outcome {
 
 // Check compares a Service's targets with AWS, and describes what differs. It also
 // reports whether their health has changed in a way that the status must show.
-func Check(ctx context.Context, stack runner.Stack, r *record.Record) (differences []string, healthChanged bool, err error) {
+func Check(
+	ctx context.Context, stack runner.Stack, r *record.Record,
+) (differences []string, healthChanged bool, err error) {
 	s := newSession(stack, r)
 	s.recheck = true
 	if err := s.run(ctx); cloud.KindOf(err) == cloud.Missing {
@@ -70,14 +73,17 @@ func Check(ctx context.Context, stack runner.Stack, r *record.Record) (differenc
 	} else if err != nil {
 		return nil, false, err
 	}
-	healthChanged = !maps.EqualFunc(s.report.Health, r.Targets.Health, func(a, b record.Health) bool { return a.Reason == b.Reason })
+	healthChanged = !maps.EqualFunc(s.report.Health, r.Targets.Health, func(a, b record.Health) bool {
+		return a.Reason == b.Reason
+	})
 	differences, err = s.drift(ctx)
 	return differences, healthChanged, err
 }
 
 func (s *session) drift(ctx context.Context) ([]string, error) {
 	r, differences := s.record, s.outcome.Did
-	if len(differences) == 0 && len(s.report.Groups) > 0 && events.Digest(s.report.Groups) != events.Digest(r.Targets.Groups) {
+	if len(differences) == 0 && len(s.report.Groups) > 0 &&
+		events.Digest(s.report.Groups) != events.Digest(r.Targets.Groups) {
 		differences = []string{"the targets' security groups have changed"}
 	}
 	if len(differences) == 0 && !slices.Equal(s.report.MissingZones, r.Targets.MissingZones) {
@@ -249,7 +255,8 @@ func (s *session) rosters(existing []record.Group) (groups []group) {
 		roster, known := s.roster(g)
 		if !known {
 			if s.record.Service != nil && s.record.Resources.Selection != nil && !s.record.Resources.Retained {
-				s.block(record.Waiting(record.ReasonReconciling, "The Service's "+g.Identity.TargetType+" targets have not arrived from the cluster yet."))
+				s.block(record.Waiting(record.ReasonReconciling, "The Service's "+g.Identity.TargetType+" targets have not "+
+					"arrived from the cluster yet."))
 				s.outcome.Within(s.Config.Timing.SlowRetry.Std())
 			}
 			continue
@@ -310,7 +317,8 @@ func (s *session) clearGates(allKnown bool) {
 	}
 	// A Service that is still being built will have groups that do not show yet.
 	work := s.record.Work[topology.LoadBalancer]
-	decided := allKnown && s.record.GroupsDecided() && (len(s.report.Groups) > 0 || work.Blocker == nil || work.Blocker.Stalled)
+	decided := allKnown && s.record.GroupsDecided() &&
+		(len(s.report.Groups) > 0 || work.Blocker == nil || work.Blocker.Stalled)
 	for _, backend := range s.endpoints.Backends {
 		for _, set := range backend.Sets {
 			for _, endpoint := range set.Endpoints {
@@ -328,7 +336,8 @@ func (s *session) clearGates(allKnown bool) {
 
 // pollGates slows down while nothing changes, since a pod may never turn healthy.
 func (s *session) pollGates() {
-	if s.report.GatedSince = s.record.Targets.GatedSince; s.report.GatedSince.IsZero() || s.record.Work[topology.Targets].Tried < s.record.Work[topology.Targets].Wanted {
+	if s.report.GatedSince = s.record.Targets.GatedSince; s.report.GatedSince.IsZero() ||
+		s.record.Work[topology.Targets].Tried < s.record.Work[topology.Targets].Wanted {
 		s.report.GatedSince = s.Now()
 	}
 	poll := s.Config.Timing.Poll.Std()

@@ -35,7 +35,10 @@ type Binary struct {
 
 // Function is a Lambda function's binary, at dir/NAME/bootstrap.
 func Function(name topology.Name, platform Platform, dir string) Binary {
-	return Binary{Package: Module + "/functions/" + string(name), Platform: platform, Output: filepath.Join(dir, string(name), "bootstrap")}
+	return Binary{
+		Package: Module + "/functions/" + string(name), Platform: platform, Output: filepath.Join(dir, string(name),
+			"bootstrap"),
+	}
 }
 
 // Build writes a static binary that depends on nothing but the source, so that
@@ -49,7 +52,8 @@ func Build(ctx context.Context, binary Binary) error {
 		"-ldflags="+ldflags, "-o", binary.Output, binary.Package)
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+binary.Platform.OS, "GOARCH="+binary.Platform.Arch)
 	if output, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("building %s for %s: %w\n%s", binary.Package, binary.Platform, err, strings.TrimSpace(string(output)))
+		return fmt.Errorf("building %s for %s: %w\n%s", binary.Package, binary.Platform, err,
+			strings.TrimSpace(string(output)))
 	}
 	return nil
 }

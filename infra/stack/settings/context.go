@@ -37,7 +37,9 @@ func FromContext(context map[string]any) (Settings, error) {
 func Keys() []string {
 	all := fields{}
 	all.collect("", reflect.ValueOf(&Settings{}).Elem())
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(key string) bool { return all[key].Kind() == reflect.Struct })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(key string) bool {
+		return all[key].Kind() == reflect.Struct
+	})
 }
 
 // belongsToCDK recognises feature flags, the CLI's own keys and cached lookups.

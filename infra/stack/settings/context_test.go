@@ -21,7 +21,9 @@ func read(t *testing.T, contextJSON string) (Settings, error) {
 	if err := json.Unmarshal([]byte(contextJSON), &given); err != nil {
 		t.Fatal(err)
 	}
-	context := map[string]any{"cluster": "prod", "vpc": vpc, "@aws-cdk/core:flag": true, "aws:cdk:version-reporting": true, "cli-telemetry": false}
+	context := map[string]any{
+		"cluster": "prod", "vpc": vpc, "@aws-cdk/core:flag": true, "aws:cdk:version-reporting": true, "cli-telemetry": false,
+	}
 	maps.Copy(context, given)
 	return FromContext(context)
 }
@@ -40,9 +42,12 @@ func TestTextAndJSONMeanTheSame(t *testing.T) {
 			"guardrails.internetFacingNamespaces": "edge, web", "guardrails.subnets": "[]",
 			"guardrails.defaultTags": "team=a=b,env=prod", "guardrails.paused": "true"}`,
 		"cdk.json": `{"rateShare": 0.5, "cloudTrail": true, "cleanup": {"grace": "1h"}, "quotas": {"targetsPerZone": 800},
-			"guardrails": {"internetFacingNamespaces": ["edge", "web"], "subnets": [], "defaultTags": {"team": "a=b", "env": "prod"}, "paused": true}}`,
-		"command line over cdk.json": `{"rateShare": 0.5, "cloudTrail": true, "cleanup": "{\"grace\": \"1h\"}", "quotas.targetsPerZone": 800,
-			"guardrails": {"internetFacingNamespaces": ["edge", "web"], "subnets": [], "defaultTags": {"old": "x"}, "paused": false},
+			"guardrails": {"internetFacingNamespaces": ["edge", "web"], "subnets": [], "defaultTags": {"team": "a=b",
+			"env": "prod"}, "paused": true}}`,
+		"command line over cdk.json": `{"rateShare": 0.5, "cloudTrail": true, "cleanup": "{\"grace\": \"1h\"}",
+		"quotas.targetsPerZone": 800,
+			"guardrails": {"internetFacingNamespaces": ["edge", "web"], "subnets": [], "defaultTags": {"old": "x"},
+			"paused": false},
 			"guardrails.paused": "true", "guardrails.defaultTags": "{\"team\": \"a=b\", \"env\": \"prod\"}"}`,
 	} {
 		got, err := read(t, context)
@@ -82,7 +87,8 @@ func TestBadSettingsNameTheFix(t *testing.T) {
 		`{"imageRepository": "example.com/a; echo"}`:     "image repository",
 		`{"operators": "arn:aws:sts::111122223333:a/b"}`: "not a session's",
 		`{"alarmTopic": "alerts"}`:                       "SNS topic's ARN",
-		`{"guardrails.subnets": "` + strings.Repeat("subnet-0123456789abcdef0,", 130) + `subnet-01234567"}`: "shorten the lists",
+		`{"guardrails.subnets": "` + strings.Repeat("subnet-0123456789abcdef0,",
+			130) + `subnet-01234567"}`: "shorten the lists",
 	} {
 		if _, err := read(t, context); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.60s: got %v, want %q", context, err, want)

@@ -71,7 +71,8 @@ type Generated struct {
 func (s Settings) FunctionConfig(g Generated) config.Config {
 	c := s.Config
 	c.SharedSecurityGroup, c.Table, c.Bus = g.SharedSecurityGroup, g.Table, topology.Stack(s.Cluster)
-	c.QueueURLPrefix = "https://sqs." + g.Region + "." + g.URLSuffix + "/" + g.Account + "/" + topology.Queue(s.Cluster, "")
+	c.QueueURLPrefix = "https://sqs." + g.Region + "." + g.URLSuffix + "/" + g.Account + "/" + topology.Queue(s.Cluster,
+		"")
 	return c
 }
 

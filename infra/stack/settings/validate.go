@@ -22,7 +22,9 @@ var longest = Generated{
 	Region: strings.Repeat("r", 20), Account: "123456789012", URLSuffix: strings.Repeat("s", 20),
 }
 
-var retentionDays = []int{1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653}
+var retentionDays = []int{
+	1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653,
+}
 
 type format struct {
 	pattern     *regexp.Regexp
@@ -43,13 +45,17 @@ var (
 	vpcID, subnetID, groupID, prefixListID = idFormat("vpc"), idFormat("subnet"), idFormat("sg"), idFormat("pl")
 
 	namespace      = newFormat(`[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?`, "a Kubernetes namespace's name")
-	targetGroupARN = newFormat(`arn:[a-z-]+:elasticloadbalancing:[a-z0-9-]+:\d{12}:targetgroup/[A-Za-z0-9-]+/[0-9a-f]+`, "a target group's ARN")
-	topicARN       = newFormat(`arn:[a-z-]+:sns:[a-z0-9-]+:\d{12}:[\w-]+`, "a standard SNS topic's ARN")
-	principalARN   = newFormat(`arn:[a-z-]+:iam::\d{12}:(role|user)/[\w+=,.@/*-]+`, "an IAM role's or user's ARN, not a session's")
-	issuerURL      = newFormat(`https://[A-Za-z0-9.-]+(/[\w.-]+)*`, "the cluster's OIDC issuer URL, from https:// on, without a final slash")
-	repository     = newFormat(`[a-z0-9][a-z0-9.-]*(:\d+)?(/[a-z0-9][a-z0-9._-]*)+`, "an image repository without a tag, such as registry.example.com/nlbsync-forwarder")
-	tagKey         = newFormat(tagCharacters+`{1,128}`, "a tag key: 1 to 128 letters, digits, spaces or _.:/=+-@")
-	tagValue       = newFormat(tagCharacters+`{0,256}`, "a tag value: up to 256 letters, digits, spaces or _.:/=+-@")
+	targetGroupARN = newFormat(`arn:[a-z-]+:elasticloadbalancing:[a-z0-9-]+:\d{12}:targetgroup/[A-Za-z0-9-]+/[0-9a-f]+`,
+		"a target group's ARN")
+	topicARN     = newFormat(`arn:[a-z-]+:sns:[a-z0-9-]+:\d{12}:[\w-]+`, "a standard SNS topic's ARN")
+	principalARN = newFormat(`arn:[a-z-]+:iam::\d{12}:(role|user)/[\w+=,.@/*-]+`,
+		"an IAM role's or user's ARN, not a session's")
+	issuerURL = newFormat(`https://[A-Za-z0-9.-]+(/[\w.-]+)*`, "the cluster's OIDC issuer URL, from https:// on, "+
+		"without a final slash")
+	repository = newFormat(`[a-z0-9][a-z0-9.-]*(:\d+)?(/[a-z0-9][a-z0-9._-]*)+`,
+		"an image repository without a tag, such as registry.example.com/nlbsync-forwarder")
+	tagKey   = newFormat(tagCharacters+`{1,128}`, "a tag key: 1 to 128 letters, digits, spaces or _.:/=+-@")
+	tagValue = newFormat(tagCharacters+`{0,256}`, "a tag value: up to 256 letters, digits, spaces or _.:/=+-@")
 )
 
 type problems []error
@@ -93,14 +99,17 @@ func (s Settings) Validate() error {
 	p.matchIfSet("imageRepository", repository, s.ImageRepository)
 	p.matchIfSet("oidcIssuer", issuerURL, s.OIDCIssuer)
 	p.require(!isToken(s.OIDCIssuer), "oidcIssuer must be a literal, because it becomes part of a policy's keys")
-	p.require(s.Architecture.GOARCH() != "", "architecture: %q must be arm64, x86_64, or host on a machine of either kind", s.Architecture)
-	p.require(slices.Contains(retentionDays, s.LogRetentionDays), "logRetentionDays: %d must be one of %v", s.LogRetentionDays, retentionDays)
+	p.require(s.Architecture.GOARCH() != "", "architecture: %q must be arm64, x86_64, or host on a machine of either kind",
+		s.Architecture)
+	p.require(slices.Contains(retentionDays, s.LogRetentionDays), "logRetentionDays: %d must be one of %v",
+		s.LogRetentionDays, retentionDays)
 	p.guardrails(s.Guardrails)
 
 	encoded, err := s.FunctionJSON(longest)
 	// Lambda measures the variables as a JSON object, in which our quotes are escaped.
 	size := len(`{"":""}`+config.EnvVar+encoded) + strings.Count(encoded, `"`) + strings.Count(encoded, `\`)
-	p.require(size <= maxEnvironmentBytes, "the settings need up to %d bytes and a Lambda environment holds %d: shorten the lists under guardrails",
+	p.require(size <= maxEnvironmentBytes, "the settings need up to %d bytes and a Lambda environment holds %d: shorten "+
+		"the lists under guardrails",
 		size, maxEnvironmentBytes)
 	return errors.Join(append(p, err)...)
 }
@@ -122,7 +131,8 @@ func (p *problems) guardrails(g config.Guardrails) {
 
 func (p *problems) tagKeys(setting string, keys []string) {
 	p.match(setting, tagKey, keys...)
-	p.require(len(keys) <= names.MaxUserTags, "%s has %d tags, and a resource has room for %d", setting, len(keys), names.MaxUserTags)
+	p.require(len(keys) <= names.MaxUserTags, "%s has %d tags, and a resource has room for %d", setting, len(keys),
+		names.MaxUserTags)
 	for _, key := range keys {
 		lower := strings.ToLower(key)
 		p.require(!strings.HasPrefix(lower, "aws:") && !strings.HasPrefix(lower, names.TagPrefix),

@@ -104,7 +104,8 @@ func WriteStandIns(dir, goarch string) error {
 	err := binary.Write(&content, binary.LittleEndian, header)
 	for _, function := range topology.Functions {
 		folder := filepath.Join(dir, string(function.Name))
-		err = errors.Join(err, os.MkdirAll(folder, 0o755), os.WriteFile(filepath.Join(folder, "bootstrap"), content.Bytes(), 0o755))
+		err = errors.Join(err, os.MkdirAll(folder, 0o755),
+			os.WriteFile(filepath.Join(folder, "bootstrap"), content.Bytes(), 0o755))
 	}
 	return err
 }

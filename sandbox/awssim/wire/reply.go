@@ -39,10 +39,12 @@ func (d Dialect) Version() string {
 func (d Dialect) EncodeReply(action string, output smithy.Serializable) []byte {
 	w := &xmlWriter{}
 	if d == EC2 {
-		fmt.Fprintf(&w.body, `%s<%sResponse xmlns="http://ec2.amazonaws.com/doc/%s/"><requestId>%s</requestId>`, xml.Header, action, d.Version(), RequestID)
+		fmt.Fprintf(&w.body, `%s<%sResponse xmlns="http://ec2.amazonaws.com/doc/%s/"><requestId>%s</requestId>`, xml.Header,
+			action, d.Version(), RequestID)
 		output.Serialize(w)
 	} else {
-		fmt.Fprintf(&w.body, `<%sResponse xmlns="http://elasticloadbalancing.amazonaws.com/doc/%s/"><%[1]sResult>`, action, d.Version())
+		fmt.Fprintf(&w.body, `<%sResponse xmlns="http://elasticloadbalancing.amazonaws.com/doc/%s/"><%[1]sResult>`,
+			action, d.Version())
 		output.Serialize(w)
 		fmt.Fprintf(&w.body, `</%sResult><ResponseMetadata><RequestId>%s</RequestId></ResponseMetadata>`, action, RequestID)
 	}
@@ -56,13 +58,15 @@ func (d Dialect) EncodeError(code, message string, serverFault bool) []byte {
 	w.element("Code", code)
 	w.element("Message", message)
 	if d == EC2 {
-		return fmt.Appendf(nil, `%s<Response><Errors><Error>%s</Error></Errors><RequestID>%s</RequestID></Response>`, xml.Header, &w.body, RequestID)
+		return fmt.Appendf(nil, `%s<Response><Errors><Error>%s</Error></Errors><RequestID>%s</RequestID></Response>`,
+			xml.Header, &w.body, RequestID)
 	}
 	fault := "Sender"
 	if serverFault {
 		fault = "Receiver"
 	}
-	return fmt.Appendf(nil, `<ErrorResponse><Error><Type>%s</Type>%s</Error><RequestId>%s</RequestId></ErrorResponse>`, fault, &w.body, RequestID)
+	return fmt.Appendf(nil, `<ErrorResponse><Error><Type>%s</Type>%s</Error><RequestId>%s</RequestId></ErrorResponse>`,
+		fault, &w.body, RequestID)
 }
 
 // xmlWriter writes the members of a struct, leaving the outermost element to the envelope.

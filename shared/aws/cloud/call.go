@@ -71,7 +71,9 @@ func TimeLeft(ctx context.Context) (left time.Duration, bounded bool) {
 }
 
 // Do makes one call, counts it, and puts the action's name in its error. It gives up when the time left is over.
-func Do[In, Out, Options any](ctx context.Context, call func(context.Context, *In, ...func(*Options)) (*Out, error), input *In) (*Out, error) {
+func Do[In, Out, Options any](
+	ctx context.Context, call func(context.Context, *In, ...func(*Options)) (*Out, error), input *In,
+) (*Out, error) {
 	if OutOfTime(ctx) {
 		return nil, ErrOutOfTime
 	}
@@ -92,7 +94,9 @@ func Do[In, Out, Options any](ctx context.Context, call func(context.Context, *I
 }
 
 // Send is Do for a call whose reply says nothing.
-func Send[In, Out, Options any](ctx context.Context, call func(context.Context, *In, ...func(*Options)) (*Out, error), input *In) error {
+func Send[In, Out, Options any](
+	ctx context.Context, call func(context.Context, *In, ...func(*Options)) (*Out, error), input *In,
+) error {
 	_, err := Do(ctx, call, input)
 	return err
 }

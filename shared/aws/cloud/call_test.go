@@ -20,7 +20,8 @@ func TestAWriteThatHangsIsGivenUpWhenThePassEnds(t *testing.T) {
 		var meter Meter
 		start := time.Now()
 		err := Send(WithMeter(EndingEarly(invocation, 20*time.Second), &meter), hang, &elb.AddTagsInput{})
-		if took := time.Since(start); took != 40*time.Second || !IsUnanswered(err) || !meter.Unanswered || invocation.Err() != nil {
+		if took := time.Since(start); took != 40*time.Second || !IsUnanswered(err) || !meter.Unanswered ||
+			invocation.Err() != nil {
 			t.Errorf("after %s: %v, with %+v; the invocation has %v", took, err, meter, invocation.Err())
 		}
 	})

@@ -18,7 +18,9 @@ func Filter(name string, values ...string) types.Filter {
 }
 
 // collect reads every page, for each chunk of the first filter's values.
-func collect[T any](filters []types.Filter, page func(filters []types.Filter, token *string) ([]T, *string, error)) ([]T, error) {
+func collect[T any](
+	filters []types.Filter, page func(filters []types.Filter, token *string) ([]T, *string, error),
+) ([]T, error) {
 	var all []T
 	for values := range slices.Chunk(filters[0].Values, maxFilterValues) {
 		chunk := append([]types.Filter{Filter(*filters[0].Name, values...)}, filters[1:]...)
@@ -36,7 +38,9 @@ func collect[T any](filters []types.Filter, page func(filters []types.Filter, to
 // SecurityGroups lists the groups that match.
 func (c Clients) SecurityGroups(ctx context.Context, filters ...types.Filter) ([]types.SecurityGroup, error) {
 	return collect(filters, func(filters []types.Filter, token *string) ([]types.SecurityGroup, *string, error) {
-		out, err := Do(ctx, c.EC2.DescribeSecurityGroups, &ec2.DescribeSecurityGroupsInput{Filters: filters, NextToken: token})
+		out, err := Do(ctx, c.EC2.DescribeSecurityGroups, &ec2.DescribeSecurityGroupsInput{
+			Filters: filters, NextToken: token,
+		})
 		if err != nil {
 			return nil, nil, err
 		}
@@ -47,7 +51,9 @@ func (c Clients) SecurityGroups(ctx context.Context, filters ...types.Filter) ([
 // Rules lists the security group rules that match.
 func (c Clients) Rules(ctx context.Context, filters ...types.Filter) ([]types.SecurityGroupRule, error) {
 	return collect(filters, func(filters []types.Filter, token *string) ([]types.SecurityGroupRule, *string, error) {
-		out, err := Do(ctx, c.EC2.DescribeSecurityGroupRules, &ec2.DescribeSecurityGroupRulesInput{Filters: filters, NextToken: token})
+		out, err := Do(ctx, c.EC2.DescribeSecurityGroupRules, &ec2.DescribeSecurityGroupRulesInput{
+			Filters: filters, NextToken: token,
+		})
 		if err != nil {
 			return nil, nil, err
 		}
@@ -70,24 +76,26 @@ func (c Clients) Interfaces(ctx context.Context, filters ...types.Filter) ([]typ
 
 // Subnets lists a VPC's subnets.
 func (c Clients) Subnets(ctx context.Context, vpc string) ([]types.Subnet, error) {
-	return collect([]types.Filter{Filter("vpc-id", vpc)}, func(filters []types.Filter, token *string) ([]types.Subnet, *string, error) {
-		out, err := Do(ctx, c.EC2.DescribeSubnets, &ec2.DescribeSubnetsInput{Filters: filters, NextToken: token})
-		if err != nil {
-			return nil, nil, err
-		}
-		return out.Subnets, out.NextToken, nil
-	})
+	return collect([]types.Filter{Filter("vpc-id", vpc)},
+		func(filters []types.Filter, token *string) ([]types.Subnet, *string, error) {
+			out, err := Do(ctx, c.EC2.DescribeSubnets, &ec2.DescribeSubnetsInput{Filters: filters, NextToken: token})
+			if err != nil {
+				return nil, nil, err
+			}
+			return out.Subnets, out.NextToken, nil
+		})
 }
 
 // RouteTables lists a VPC's route tables.
 func (c Clients) RouteTables(ctx context.Context, vpc string) ([]types.RouteTable, error) {
-	return collect([]types.Filter{Filter("vpc-id", vpc)}, func(filters []types.Filter, token *string) ([]types.RouteTable, *string, error) {
-		out, err := Do(ctx, c.EC2.DescribeRouteTables, &ec2.DescribeRouteTablesInput{Filters: filters, NextToken: token})
-		if err != nil {
-			return nil, nil, err
-		}
-		return out.RouteTables, out.NextToken, nil
-	})
+	return collect([]types.Filter{Filter("vpc-id", vpc)},
+		func(filters []types.Filter, token *string) ([]types.RouteTable, *string, error) {
+			out, err := Do(ctx, c.EC2.DescribeRouteTables, &ec2.DescribeRouteTablesInput{Filters: filters, NextToken: token})
+			if err != nil {
+				return nil, nil, err
+			}
+			return out.RouteTables, out.NextToken, nil
+		})
 }
 
 // VPCBlocks returns each of the VPC's CIDR blocks once. EC2 also lists

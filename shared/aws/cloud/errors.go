@@ -34,27 +34,43 @@ type advice struct{ reason, fix string }
 const raiseQuota = "Raise the quota in Service Quotas, or free some of what it counts."
 
 var refusals = map[string]advice{
-	"TooManyLoadBalancers":                     {"QuotaExceeded", "The account has reached its quota of Network Load Balancers. " + raiseQuota},
-	"TooManyTargetGroups":                      {"QuotaExceeded", "The account has reached its quota of target groups. " + raiseQuota},
-	"TooManyTargets":                           {"QuotaExceeded", "The load balancer has reached its quota of targets. " + raiseQuota},
-	"CapacityDecreaseRequestLimitExceeded":     {"QuotaExceeded", "AWS allows only a few decreases of reserved capacity a day. nlbsync keeps trying."},
-	"TooManyTags":                              {"QuotaExceeded", "A resource holds 50 tags at most. Remove some of the Service's tags, or some that others added."},
-	"RulesPerSecurityGroupLimitExceeded":       {"QuotaExceeded", "The security group has reached its quota of rules, where each port counts once per source range. " + raiseQuota},
-	"CertificateNotFound":                      {"CertificateNotFound", "Check that each ARN in the ssl-cert annotation is an issued certificate in this account and Region."},
-	"SSLPolicyNotFound":                        {"InvalidSpec", "Name one of AWS's TLS policies in the ssl-negotiation-policy annotation."},
-	"AllocationIdNotFound":                     {"AddressUnavailable", "Check that each ID in the eip-allocations annotation is an Elastic IP in this account and Region."},
-	"InvalidPrefixListID.NotFound":             {"InvalidSpec", "Check the IDs in the security-group-prefix-lists annotation."},
-	"InvalidPrefixListId.NotFound":             {"InvalidSpec", "Check the IDs in the security-group-prefix-lists annotation."},
-	"TargetGroupAssociationLimit":              {"TargetGroupInUse", "A target group serves one load balancer only. Name a free one in the actions annotation."},
-	"InvalidSubnet":                            {"InvalidSubnets", "Choose subnets with free addresses in the subnets annotation."},
-	"AvailabilityZoneNotSupported":             {"InvalidSubnets", "Choose subnets in other zones in the subnets annotation."},
-	"AccessDenied":                             {"AccessDenied", denied},
-	"AccessDeniedException":                    {"AccessDenied", denied},
-	"UnauthorizedOperation":                    {"AccessDenied", denied},
-	"TooManyUniqueTargetGroupsPerLoadBalancer": {"QuotaExceeded", "The load balancer has too many target groups. Split the Service."},
+	"TooManyLoadBalancers": {"QuotaExceeded",
+		"The account has reached its quota of Network Load Balancers. " + raiseQuota},
+	"TooManyTargetGroups": {"QuotaExceeded",
+		"The account has reached its quota of target groups. " + raiseQuota},
+	"TooManyTargets": {"QuotaExceeded",
+		"The load balancer has reached its quota of targets. " + raiseQuota},
+	"CapacityDecreaseRequestLimitExceeded": {"QuotaExceeded",
+		"AWS allows only a few decreases of reserved capacity a day. nlbsync keeps trying."},
+	"TooManyTags": {"QuotaExceeded",
+		"A resource holds 50 tags at most. Remove some of the Service's tags, or some that others added."},
+	"RulesPerSecurityGroupLimitExceeded": {"QuotaExceeded",
+		"The security group has reached its quota of rules, where each port counts once per source range. " + raiseQuota},
+	"CertificateNotFound": {"CertificateNotFound",
+		"Check that each ARN in the ssl-cert annotation is an issued certificate in this account and Region."},
+	"SSLPolicyNotFound": {"InvalidSpec",
+		"Name one of AWS's TLS policies in the ssl-negotiation-policy annotation."},
+	"AllocationIdNotFound": {"AddressUnavailable",
+		"Check that each ID in the eip-allocations annotation is an Elastic IP in this account and Region."},
+	"InvalidPrefixListID.NotFound": {"InvalidSpec",
+		"Check the IDs in the security-group-prefix-lists annotation."},
+	"InvalidPrefixListId.NotFound": {"InvalidSpec",
+		"Check the IDs in the security-group-prefix-lists annotation."},
+	"TargetGroupAssociationLimit": {"TargetGroupInUse", "A target group serves one load balancer only. " +
+		"Name a free one in the actions annotation."},
+	"InvalidSubnet": {"InvalidSubnets",
+		"Choose subnets with free addresses in the subnets annotation."},
+	"AvailabilityZoneNotSupported": {"InvalidSubnets",
+		"Choose subnets in other zones in the subnets annotation."},
+	"AccessDenied":          {"AccessDenied", denied},
+	"AccessDeniedException": {"AccessDenied", denied},
+	"UnauthorizedOperation": {"AccessDenied", denied},
+	"TooManyUniqueTargetGroupsPerLoadBalancer": {"QuotaExceeded", "The load balancer has too many target groups. " +
+		"Split the Service."},
 }
 
-const denied = "Check that no service control policy or permissions boundary restricts the function's role, and that the resource still has its nlbsync.dev tags."
+const denied = "Check that no service control policy or permissions boundary restricts the function's role, and that " +
+	"the resource still has its nlbsync.dev tags."
 
 // Code returns AWS's error code, or "" if AWS did not answer.
 func Code(err error) string {
@@ -88,7 +104,8 @@ func KindOf(err error) Kind {
 		return Duplicate
 	case has("ResourceInUse", "DependencyViolation"):
 		return InUse
-	case has("Invalid", "Validation", "TooMany", "LimitExceeded", "NotPermitted", "Incompatible", "Unsupported", "NotSupported", "Capacity"):
+	case has("Invalid", "Validation", "TooMany", "LimitExceeded", "NotPermitted", "Incompatible", "Unsupported",
+		"NotSupported", "Capacity"):
 		return Refused
 	}
 	return Transient
@@ -120,5 +137,7 @@ func Explain(doing string, err error) events.Notice {
 	default:
 		known = advice{"RefusedByAWS", "Change the Service or the account to suit; nlbsync keeps trying."}
 	}
-	return events.Notice{Reason: known.reason, Message: fmt.Sprintf("AWS refused to %s (%s). %s", doing, Message(err), known.fix)}
+	return events.Notice{
+		Reason: known.reason, Message: fmt.Sprintf("AWS refused to %s (%s). %s", doing, Message(err), known.fix),
+	}
 }

@@ -43,7 +43,10 @@ type storedItem struct {
 }
 
 func (item *storedItem) fields() map[string]any {
-	return map[string]any{"pk": &item.PK, "sk": &item.SK, "format": &item.Format, "rev": &item.Revision, "ttl": &item.TTL, "json": &item.JSON, "gzip": &item.Gzip}
+	return map[string]any{
+		"pk": &item.PK, "sk": &item.SK, "format": &item.Format, "rev": &item.Revision, "ttl": &item.TTL, "json": &item.JSON,
+		"gzip": &item.Gzip,
+	}
 }
 
 func (r *rig) lastWritten() (item storedItem) {
@@ -100,7 +103,8 @@ func (r *rig) value(item storedItem) (value any) {
 	return value
 }
 
-// fill gives every field a value of its own that follows from its name, so that no field can be left out of the goldens.
+// fill gives every field a value of its own that follows from its name, so that no field can be left out of the
+// goldens.
 func fill(t *testing.T, v reflect.Value, name string) {
 	number := int64(crc32.ChecksumIEEE([]byte(name))%100 + 1)
 	if moment, ok := v.Addr().Interface().(*time.Time); ok {
@@ -163,7 +167,9 @@ func kindOf[T any](open func(store.Table, context.Context) (*store.Item[T], erro
 	}
 }
 
-func at[T, K any](open func(store.Table, context.Context, K) (*store.Item[T], error), key K) func(store.Table, context.Context) (*store.Item[T], error) {
+func at[T, K any](
+	open func(store.Table, context.Context, K) (*store.Item[T], error), key K,
+) func(store.Table, context.Context) (*store.Item[T], error) {
 	return func(table store.Table, ctx context.Context) (*store.Item[T], error) { return open(table, ctx, key) }
 }
 
@@ -173,12 +179,15 @@ var kinds = map[string]kind{
 		Key: "shop/gone", Deletion: &events.Deletion{Hash: "h"}, Resources: record.Resources{Seen: "h"},
 	}),
 	// Nil means unknown in these fields, and empty means none.
-	"unknown-and-empty": kindOf(at(store.Table.Record, "shop/api"), &record.Record{Key: "shop/api", Resources: record.Resources{
-		Tagging:        &record.Tagging{User: map[string]string{}},
-		Balancers:      []record.Balancer{{}, {NodeAccess: &record.NodeAccess{}}},
-		SecurityGroups: []record.SecurityGroup{{}, {Ingress: []record.Rule{}}},
-	}}),
-	"compressed": kindOf(at(store.Table.Record, "shop/large"), &record.Record{Key: "shop/large", ChangeID: strings.Repeat("x", 20<<10)}),
+	"unknown-and-empty": kindOf(at(store.Table.Record, "shop/api"),
+		&record.Record{Key: "shop/api", Resources: record.Resources{
+			Tagging:        &record.Tagging{User: map[string]string{}},
+			Balancers:      []record.Balancer{{}, {NodeAccess: &record.NodeAccess{}}},
+			SecurityGroups: []record.SecurityGroup{{}, {Ingress: []record.Rule{}}},
+		}}),
+	"compressed": kindOf(at(store.Table.Record, "shop/large"), &record.Record{
+		Key: "shop/large", ChangeID: strings.Repeat("x", 20<<10),
+	}),
 	"job": kindOf(at(store.Table.Job, record.JobSweep), &record.Record{
 		Job: record.JobSweep, Work: map[topology.Name]*record.Work{topology.Cleanup: {Wanted: 2, Done: 1, Lane: pace.Pods}},
 	}),
@@ -212,9 +221,11 @@ func TestItemsAreWrittenAsTheGoldensAre(t *testing.T) {
 				r.must(os.WriteFile(path, append(text, '\n'), 0o644))
 			}
 			want := r.golden(path)
-			diff := cmp.Diff(want, got, cmpopts.IgnoreFields(storedItem{}, "JSON", "Gzip")) + cmp.Diff(r.value(want), r.value(got))
+			diff := cmp.Diff(want, got, cmpopts.IgnoreFields(storedItem{}, "JSON", "Gzip")) + cmp.Diff(r.value(want),
+				r.value(got))
 			if diff != "" || (want.Gzip == nil) != (got.Gzip == nil) {
-				t.Errorf("the stored form has changed; if that is meant, run this package's tests with -update (-golden +got):\n%s", diff)
+				t.Errorf("the stored form has changed; if that is meant, run this package's tests with -update (-golden +got):\n%s",
+					diff)
 			}
 			r.plant(want)
 			if read, _ := write(r, false); !cmp.Equal(sample, read) {

@@ -59,7 +59,8 @@ func (t Table) Endpoints(ctx context.Context, key events.Key) (*Item[record.Inpu
 	return single[record.Input[events.Endpoints]](ctx, t, topology.EndpointsPrefix+string(key))
 }
 
-// EndpointsKeys lists the Services that have stored endpoints. It reads the whole table, and may miss the latest writes.
+// EndpointsKeys lists the Services that have stored endpoints. It reads the whole table, and may miss the latest
+// writes.
 func (t Table) EndpointsKeys(ctx context.Context) (keys []events.Key, err error) {
 	scan := &dynamodb.ScanInput{TableName: &t.Name, ProjectionExpression: aws.String(topology.PartitionKey)}
 	for pages := dynamodb.NewScanPaginator(t.API, scan); pages.HasMorePages(); {

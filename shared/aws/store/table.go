@@ -75,7 +75,9 @@ func (i *Item[T]) Exists() bool { return i.revision != 0 }
 
 // Reload reads the item again into a new Value.
 func (i *Item[T]) Reload(ctx context.Context) error {
-	out, err := i.table.API.GetItem(ctx, &dynamodb.GetItemInput{TableName: &i.table.Name, Key: i.address.key(), ConsistentRead: aws.Bool(true)})
+	out, err := i.table.API.GetItem(ctx, &dynamodb.GetItemInput{
+		TableName: &i.table.Name, Key: i.address.key(), ConsistentRead: aws.Bool(true),
+	})
 	if err != nil {
 		return fmt.Errorf("reading %s: %w", i.address.sort, err)
 	}
@@ -177,7 +179,8 @@ func (i *Item[T]) decode(attributes map[string]types.AttributeValue) (err error)
 		return nil
 	}
 	if stored := numberOf(attributes[attrFormat]); stored != format {
-		return fmt.Errorf("item %s has format %d, and this release reads %d: deploy the release that wrote it, or a later one", i.address.sort, stored, format)
+		return fmt.Errorf("item %s has format %d, and this release reads %d: deploy the release that wrote it, or a "+
+			"later one", i.address.sort, stored, format)
 	}
 	body := []byte(textOf(attributes[attrJSON]))
 	if packed, ok := attributes[attrGzip].(*types.AttributeValueMemberB); ok {

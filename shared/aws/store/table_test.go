@@ -128,7 +128,9 @@ func TestWriterThatAlwaysLosesGivesUp(t *testing.T) {
 func TestLostReplyWritesOnce(t *testing.T) {
 	for name, lose := range map[string]func(perform func() error) error{
 		"the SDK repeats the call": func(perform func() error) error { return errors.Join(perform(), perform()) },
-		"the caller repeats it":    func(perform func() error) error { return errors.Join(perform(), errors.New("connection reset")) },
+		"the caller repeats it": func(perform func() error) error {
+			return errors.Join(perform(), errors.New("connection reset"))
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
@@ -230,7 +232,9 @@ func TestValueBeyondDynamoDBsItemSizeIsCompressed(t *testing.T) {
 func TestValueThatCouldNotBeReadBackIsNotWritten(t *testing.T) {
 	noise := make([]byte, 500<<10)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
-	for name, large := range map[string]string{"too large compressed": fmt.Sprintf("%x", noise), "too large expanded": strings.Repeat("x", 17<<20)} {
+	for name, large := range map[string]string{
+		"too large compressed": fmt.Sprintf("%x", noise), "too large expanded": strings.Repeat("x", 17<<20),
+	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
 			r.must(r.read(web).Update(ctx, note("a")))
@@ -247,12 +251,13 @@ func TestUnreadableItemIsAnErrorAndNeverABlank(t *testing.T) {
 		spoil  func(*storedItem)
 		phrase string
 	}{
-		"later format":    {func(item *storedItem) { item.Format = 2 }, "has format 2"},
-		"no format":       {func(item *storedItem) { item.Format = 0 }, "has format 0"},
-		"no value":        {func(item *storedItem) { item.JSON = nil }, "unreadable"},
-		"cut short":       {func(item *storedItem) { item.JSON = item.JSON[:10] }, "unreadable"},
-		"not gzip":        {func(item *storedItem) { item.JSON, item.Gzip = nil, []byte("{}") }, "unreadable"},
-		"expands too far": {func(item *storedItem) { item.JSON, item.Gzip = nil, pack.Compress(make([]byte, 17<<20)) }, "past the limit"},
+		"later format": {func(item *storedItem) { item.Format = 2 }, "has format 2"},
+		"no format":    {func(item *storedItem) { item.Format = 0 }, "has format 0"},
+		"no value":     {func(item *storedItem) { item.JSON = nil }, "unreadable"},
+		"cut short":    {func(item *storedItem) { item.JSON = item.JSON[:10] }, "unreadable"},
+		"not gzip":     {func(item *storedItem) { item.JSON, item.Gzip = nil, []byte("{}") }, "unreadable"},
+		"expands too far": {func(item *storedItem) { item.JSON, item.Gzip = nil, pack.Compress(make([]byte, 17<<20)) },
+			"past the limit"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)

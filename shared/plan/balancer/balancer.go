@@ -97,7 +97,8 @@ func (p *planner) configureBalancer(want *chosenBalancer) {
 func (p *planner) nodesAdmit(b *Balancer) bool {
 	// The targets' security groups are looked up only while rules are managed, so an older report proves nothing.
 	recorded := p.Record.Resources.Balancer(b.Name)
-	reported := recorded != nil && events.Digest(recorded.NodeAccess) == events.Digest(b.NodeAccess) && p.Record.Work[topology.Targets].Current()
+	reported := recorded != nil && events.Digest(recorded.NodeAccess) == events.Digest(b.NodeAccess) &&
+		p.Record.Work[topology.Targets].Current()
 	return find(p.state.Groups, func(g *Group) bool {
 		return g.Balancer == b.Name && g.Carrying && (!reported && !p.SkipWaits || !p.rulesOpen(g))
 	}) == nil
@@ -118,7 +119,8 @@ func (p *planner) awaitActive(b *Balancer) {
 			p.read(Poll{b})
 		}
 	case b.Failure != "":
-		p.stall("ProvisioningFailed", "AWS could not set up the load balancer %s (%s). Mend the cause and delete it; nlbsync then makes a new one.", b.Name, b.Failure)
+		p.stall("ProvisioningFailed", "AWS could not set up the load balancer %s (%s). Mend the cause and delete it; "+
+			"nlbsync then makes a new one.", b.Name, b.Failure)
 		p.Retry = true
 	default:
 		p.Provisioning = true

@@ -83,19 +83,22 @@ func (p *planner) clearsCheck(b *Balancer, group *wantedGroup, want spec.HealthC
 			return true
 		}
 		p.stall(reasonCheckFails, "No target of port %d passed the new health check (%s), so it was taken back. "+
-			"Correct the healthcheck annotations or, once the targets answer it, edit any of the Service's load balancer annotations to try again.",
+			"Correct the healthcheck annotations or, once the targets answer it, edit any of the Service's load balancer "+
+			"annotations to try again.",
 			port, describeCheck(want))
 		p.within(p.Config.Timing.SlowRetry.Std())
 		return false
 	}
 	// A UDP group starts with a check on its traffic port, until its pods are known. That verdict is not worth a wait.
-	if group.Health.Healthy == 0 && group.HealthCheck.Port == 0 && !takesTCP(group.Identity) && group.VerdictsFrom.IsZero() {
+	if group.Health.Healthy == 0 && group.HealthCheck.Port == 0 && !takesTCP(group.Identity) &&
+		group.VerdictsFrom.IsZero() {
 		return true
 	}
 	// With a twin, the port was served when the trial began, and this may be a gap between pods.
 	if group.Health.Healthy == 0 && p.findGroup(b, group.Identity, true) == nil && !p.checksClosedPort(group.Group) {
 		if !down {
-			p.wait(record.ReasonSwitching, "The health check of port %d changes once its targets have a verdict under the old one.", port)
+			p.wait(record.ReasonSwitching, "The health check of port %d changes once its targets have a verdict under the "+
+				"old one.", port)
 		}
 		return down
 	}
@@ -161,7 +164,8 @@ func (p *planner) tryOnTwin(b *Balancer, group *wantedGroup, want spec.HealthChe
 func (p *planner) awaitTwin(twin *Group, want spec.HealthCheck, mostFail bool) {
 	health, port := twin.Health, twin.Identity.ListenerPort
 	if health.JustAttached || health.Initial > 0 || health.Healthy > 0 && !mostFail {
-		p.wait(record.ReasonSwitching, "The new health check of port %d (%s) is being tried beside the old one.", port, describeCheck(want))
+		p.wait(record.ReasonSwitching, "The new health check of port %d (%s) is being tried beside the old one.", port,
+			describeCheck(want))
 		return
 	}
 	cause := "no target passes it"
@@ -170,8 +174,8 @@ func (p *planner) awaitTwin(twin *Group, want spec.HealthCheck, mostFail bool) {
 	} else if health.Healthy > 0 {
 		cause = "most of the serving targets fail it"
 	}
-	p.stall(reasonCheckFails, "Port %d keeps its old health check. The new one (%s) is tried beside it, but %s. "+
-		"Check that the targets answer it, with the proxy protocol header if that is on, or correct the healthcheck annotations.",
+	p.stall(reasonCheckFails, "Port %d keeps its old health check. The new one (%s) is tried beside it, but %s. Check "+
+		"that the targets answer it, with the proxy protocol header if that is on, or correct the healthcheck annotations.",
 		port, describeCheck(want), cause)
 	p.within(2 * p.Config.Timing.Poll.Std())
 }
@@ -203,7 +207,9 @@ func compareVerdicts(group, twin *Group) (kept, gained, lost int) {
 func (p *planner) checksClosedPort(group *Group) bool {
 	port, service := group.HealthCheck.Port, p.Record.Service
 	open := port == service.HealthCheckNodePort || slices.Contains(p.Spec.NodePorts[group.Identity.Backend], port) ||
-		slices.ContainsFunc(service.Backends, func(backend events.Backend) bool { return backend.HealthCheckNodePort == port })
+		slices.ContainsFunc(service.Backends, func(backend events.Backend) bool {
+			return backend.HealthCheckNodePort == port
+		})
 	return group.Identity.TargetType == spec.TargetInstance && port >= firstNodePort && !open
 }
 
@@ -237,7 +243,8 @@ func (p *planner) watchCheck(group *wantedGroup) {
 	if group.CheckFailedFor != p.Record.InputHash() {
 		group.CheckFailedFor = ""
 	}
-	if group.FormerCheck == nil || group.HealthCheck != group.want.HealthCheck || p.SkipWaits || !p.readHealth([]*Group{group.Group}) {
+	if group.FormerCheck == nil || group.HealthCheck != group.want.HealthCheck || p.SkipWaits ||
+		!p.readHealth([]*Group{group.Group}) {
 		return
 	}
 	switch former, health := spec.HealthCheck(*group.FormerCheck), group.Health; {

@@ -110,7 +110,9 @@ func (p *planner) serving() *Balancer {
 	}
 	serving := cmp.Or(
 		find(p.state.Balancers, func(b *Balancer) bool { return present(b) && b.Name == p.state.Serving }),
-		find(p.state.Balancers, func(b *Balancer) bool { return present(b) && strings.EqualFold(b.DNSName, p.Record.Service.Hostname) }),
+		find(p.state.Balancers, func(b *Balancer) bool {
+			return present(b) && strings.EqualFold(b.DNSName, p.Record.Service.Hostname)
+		}),
 		find(p.state.Balancers, present))
 	p.state.Serving = ""
 	if serving != nil {
@@ -122,10 +124,13 @@ func (p *planner) serving() *Balancer {
 // inherit keeps what the Service does not state, since changing it would cost the DNS name.
 func (p *planner) inherit(want *chosenBalancer, live *Balancer) {
 	adopted := live.Tags[names.TagAdoption] != "" && live.Tags[names.TagAdoption] != names.AdoptionInherited
-	if adopted && want.hasGroups && len(live.SecurityGroups) == 0 && len(p.Spec.Access.SecurityGroups) == 0 && !p.Controls.AllowReplacement {
+	if adopted && want.hasGroups && len(live.SecurityGroups) == 0 && len(p.Spec.Access.SecurityGroups) == 0 &&
+		!p.Controls.AllowReplacement {
 		want.hasGroups = false
-		p.warn("NoSecurityGroups", "The load balancer was made without security groups and can never have one, so source ranges are "+
-			`enforced only by the nodes' rules, which Services share. To get a new one that has, set nlbsync.dev/allow-replacement: "true".`)
+		p.warn("NoSecurityGroups", "The load balancer was made without security groups and can never have one, so "+
+			"source ranges are "+
+			`enforced only by the nodes' rules, which Services share. To get a new one that has, set `+
+			`nlbsync.dev/allow-replacement: "true".`)
 	}
 }
 
@@ -168,14 +173,18 @@ func (b *Balancer) hasUDP() bool {
 	return find(b.Listeners, func(l *Listener) bool { return carriesUDP(l.Config.Protocol) }) != nil
 }
 
-// refuseReplacement says what a new NLB waits for, and returns the live one if the rest of the edit may be applied to it.
-func (p *planner) refuseReplacement(want *chosenBalancer, live *Balancer, obstacle Conflict, advice string) *chosenBalancer {
+// refuseReplacement says what a new NLB waits for, and returns the live one if the rest of the edit may be applied
+// to it.
+func (p *planner) refuseReplacement(
+	want *chosenBalancer, live *Balancer, obstacle Conflict, advice string,
+) *chosenBalancer {
 	const message = "%s, and %s. %s"
 	if obstacle.freezes || want.hasGroups != (len(live.SecurityGroups) > 0) || p.forbiddenAmong(live.Mappings) != "" {
 		p.stall("ReplacementRequired", message, obstacle, advice, "The load balancer keeps serving as it was.")
 		return nil
 	}
-	p.stall("ReplacementRequired", message, obstacle, advice, "The present load balancer keeps its subnets and addresses, and gets the rest of the edit.")
+	p.stall("ReplacementRequired", message, obstacle, advice, "The present load balancer keeps its subnets and "+
+		"addresses, and gets the rest of the edit.")
 	want.Balancer, want.scheme, want.mappings = live, live.Scheme, live.Mappings
 	return want
 }
@@ -195,7 +204,8 @@ func (p *planner) replacement(want *chosenBalancer, serving *Balancer, obstacle 
 	if key, shared := p.heldBy(serving); key != "" {
 		p.Replaces = ""
 		return p.refuseReplacement(want, serving, obstacle, fmt.Sprintf(
-			"the new load balancer cannot share %q with the old one while both run. Change or remove the annotation %s as well", shared, key))
+			"the new load balancer cannot share %q with the old one while both run. Change or remove the annotation %s as well",
+			shared, key))
 	}
 	return p.fresh(want)
 }
@@ -235,7 +245,8 @@ func (p *planner) fresh(want *chosenBalancer) *chosenBalancer {
 		}
 		return nil
 	})
-	if want.Balancer = p.state.Balancer(name); name == "" || p.invisible(record.KindBalancer, want.Named, want.Observed) || !p.underCap(want.Balancer) {
+	if want.Balancer = p.state.Balancer(name); name == "" || p.invisible(record.KindBalancer, want.Named, want.Observed) ||
+		!p.underCap(want.Balancer) {
 		return nil
 	}
 	return want
@@ -251,7 +262,8 @@ func (p *planner) underCap(coming *Balancer) bool {
 	case *p.state.OtherBalancers < limit:
 		return true
 	default:
-		p.stall("GuardrailRefused", "The stack allows this cluster %d load balancers, and it has that many. Delete one, or raise maxLoadBalancers in the stack.", limit)
+		p.stall("GuardrailRefused", "The stack allows this cluster %d load balancers, and it has that many. "+
+			"Delete one, or raise maxLoadBalancers in the stack.", limit)
 		p.Retry = true
 	}
 	return false
@@ -269,15 +281,18 @@ func (p *planner) resolveUserGroups(want *chosenBalancer) bool {
 	for _, reference := range references {
 		switch ids := p.state.UserGroups[reference]; {
 		case len(ids) != 1:
-			p.reject("InvalidSpec", "%s: %q matches %d security groups in %s. Give the ID, name or Name tag of exactly one.", annotationGroups, reference, len(ids), p.Config.VPC)
+			p.reject("InvalidSpec", "%s: %q matches %d security groups in %s. Give the ID, name or Name tag of exactly one.",
+				annotationGroups, reference, len(ids), p.Config.VPC)
 		case p.managerOf(ids[0]) != "":
-			p.reject("InvalidSpec", "%s: %q is the group that nlbsync manages for %.320q, and goes when that needs it no more. Name a group of your own.",
+			p.reject("InvalidSpec", "%s: %q is the group that nlbsync manages for %.320q, and goes when that needs it no "+
+				"more. Name a group of your own.",
 				annotationGroups, reference, p.managerOf(ids[0]))
 		case p.isSharedGroupOfAnother(ids[0]):
 			p.reject("InvalidSpec", "%s: %q is the group by which another cluster's nodes admit its load balancers. "+
 				"Name a group of your own.", annotationGroups, reference)
 		case allowed != nil && !slices.Contains(allowed, ids[0]):
-			p.reject("GuardrailRefused", "%s: the stack does not allow %q. Use one of %q, or have it added to the stack's guardrails.", annotationGroups, reference, allowed)
+			p.reject("GuardrailRefused", "%s: the stack does not allow %q. Use one of %q, or have it added to the stack's "+
+				"guardrails.", annotationGroups, reference, allowed)
 		default:
 			want.userGroups = append(want.userGroups, ids[0])
 		}
@@ -307,9 +322,11 @@ func (p *planner) resolveExternal() bool {
 			case !known:
 				p.read(ReadExternal{forward.ARN})
 			case group == nil:
-				p.reject("InvalidSpec", "The action on port %d names the target group %q, which does not exist. Correct its targetGroupARN.", listener.Port, forward.ARN)
+				p.reject("InvalidSpec", "The action on port %d names the target group %q, which does not exist. "+
+					"Correct its targetGroupARN.", listener.Port, forward.ARN)
 			case group.Tags[names.TagService] != "":
-				p.reject("InvalidSpec", "The action on port %d names the target group %q, which nlbsync manages for %.320q. Name its backend with serviceName instead.",
+				p.reject("InvalidSpec", "The action on port %d names the target group %q, which nlbsync manages for %.320q. "+
+					"Name its backend with serviceName instead.",
 					listener.Port, forward.ARN, group.Tags[names.TagService])
 			default:
 				continue

@@ -112,7 +112,8 @@ func (p *planner) gain(want *chosenBalancer, listener spec.Listener, forward spe
 // liftsBarrier reports whether a setting would stop keeping out PrivateLink clients, or the internet gateway's.
 func (p *planner) liftsBarrier(want *chosenBalancer) bool {
 	changes := want.subject().changes(p.balancerSettings(want), names.ReadMarker(names.TagSettings, want.Tags))
-	return changes[keyPrivateLink] == "off" || changes[keyDenyGateway] == "false" && want.Settings[keyDenyGateway] == "true"
+	return changes[keyPrivateLink] == "off" || changes[keyDenyGateway] == "false" &&
+		want.Settings[keyDenyGateway] == "true"
 }
 
 // admitsMore compares whom the spec admits to a port with whom the NLB admits now.

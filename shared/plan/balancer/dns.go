@@ -51,7 +51,8 @@ func (p *planner) hasSuccessor(b *Balancer, group *wantedGroup) bool {
 
 // isOutOfDNS reports whether we, and not the Service, have turned the group's DNS failover off.
 func (g *wantedGroup) isOutOfDNS() bool {
-	return g.Settings[keyDNSCount] == thresholdOff && g.want.Attributes[keyDNSCount] != thresholdOff && g.isMarked(keyDNSCount)
+	return g.Settings[keyDNSCount] == thresholdOff && g.want.Attributes[keyDNSCount] != thresholdOff &&
+		g.isMarked(keyDNSCount)
 }
 
 func (p *planner) hasClients(b *Balancer) bool {

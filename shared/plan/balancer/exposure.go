@@ -16,7 +16,8 @@ var privateBlocks = []netip.Prefix{
 // security groups, source ranges become rules on the targets' own groups, and a target may have a public address.
 func (p *planner) opensNodesToTheInternet() bool {
 	access := p.Spec.Access
-	if !access.ManageNodeRules || !access.Restricted || spec.CheckScheme(p.namespace(), spec.InternetFacing, p.Config.Guardrails) == nil {
+	if !access.ManageNodeRules || !access.Restricted ||
+		spec.CheckScheme(p.namespace(), spec.InternetFacing, p.Config.Guardrails) == nil {
 		return false
 	}
 	for _, peer := range slices.Concat(access.SourceRanges, access.PrefixLists) {
@@ -24,8 +25,9 @@ func (p *planner) opensNodesToTheInternet() bool {
 		if err != nil || !slices.ContainsFunc(privateBlocks, func(private netip.Prefix) bool {
 			return private.Bits() <= block.Bits() && private.Contains(block.Addr())
 		}) {
-			p.stall("GuardrailRefused", "The stack keeps the namespace %s off the internet, and a load balancer without security groups would open the nodes "+
-				"themselves to %s. List only private source ranges, or use a load balancer with security groups.", p.namespace(), peer)
+			p.stall("GuardrailRefused", "The stack keeps the namespace %s off the internet, and a load balancer without "+
+				"security groups would open the nodes themselves to %s. List only private source ranges, or use a load balancer "+
+				"with security groups.", p.namespace(), peer)
 			return true
 		}
 	}

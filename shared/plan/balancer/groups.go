@@ -48,7 +48,9 @@ func (p *planner) ensureGroups(b *Balancer) (groups wantedGroups, complete bool)
 				continue
 			}
 			group := &wantedGroup{want: forward.Group, listener: listener, weight: forward.Weight}
-			atFirst := spec.Group{Identity: group.want.Identity, HealthCheck: p.checkFor(group), Attributes: p.attributesFor(b, group)}
+			atFirst := spec.Group{
+				Identity: group.want.Identity, HealthCheck: p.checkFor(group), Attributes: p.attributesFor(b, group),
+			}
 			if group.Group = p.ensureGroup(b, &atFirst, false); group.Group != nil {
 				group.Uncheckable, group.HostsOnly = group.want.Uncheckable, group.want.HostsOnly
 				groups = append(groups, group)
@@ -61,7 +63,8 @@ func (p *planner) ensureGroups(b *Balancer) (groups wantedGroups, complete bool)
 
 func (p *planner) findGroup(b *Balancer, id spec.Identity, twin bool) (match *Group) {
 	for _, group := range p.state.Groups {
-		if group.Balancer == b.Name && group.Identity == id && group.Twin == twin && group.ID != "" && (match == nil || b.attaches(group)) {
+		if group.Balancer == b.Name && group.Identity == id && group.Twin == twin && group.ID != "" &&
+			(match == nil || b.attaches(group)) {
 			match = group
 		}
 	}
@@ -79,7 +82,8 @@ func (p *planner) ensureGroup(b *Balancer, want *spec.Group, twin bool) *Group {
 	planned := record.Group{Balancer: b.Name, Identity: want.Identity, Wanted: true, Twin: twin}
 	byName := func(name string) *Group { return find(p.state.Groups, func(g *Group) bool { return g.Name == name }) }
 	name := p.freeName(record.KindGroup, func(attempt int) string {
-		return p.Owner.TargetGroup(planned.Role(), want.Identity.Protocol, want.Identity.TargetType, want.Identity.Family, attempt)
+		return p.Owner.TargetGroup(planned.Role(), want.Identity.Protocol, want.Identity.TargetType,
+			want.Identity.Family, attempt)
 	}, func(name string) *Observed {
 		if known := byName(name); known != nil {
 			return &known.Observed
@@ -90,7 +94,9 @@ func (p *planner) ensureGroup(b *Balancer, want *spec.Group, twin bool) *Group {
 		group := byName(name)
 		planned.Named = group.Named
 		group.Group = planned
-		p.write(CreateGroup{Group: group, HealthCheck: want.HealthCheck, Tags: p.creationTags(planned.Role(), want.Attributes)})
+		p.write(CreateGroup{
+			Group: group, HealthCheck: want.HealthCheck, Tags: p.creationTags(planned.Role(), want.Attributes),
+		})
 	}
 	return nil
 }

@@ -13,7 +13,8 @@ const maxListeners = 50
 // ensureListeners reports whether every wanted port has its final action.
 func (p *planner) ensureListeners(b *Balancer, groups wantedGroups) (inPlace bool) {
 	inPlace = true
-	missing, quic := 0, find(b.Listeners, func(l *Listener) bool { return strings.Contains(l.Config.Protocol, spec.QUIC) }) != nil
+	missing, quic :=
+		0, find(b.Listeners, func(l *Listener) bool { return strings.Contains(l.Config.Protocol, spec.QUIC) }) != nil
 	for _, want := range p.Spec.Listeners {
 		if b.Listener(want.Port) == nil {
 			missing++
@@ -24,7 +25,8 @@ func (p *planner) ensureListeners(b *Balancer, groups wantedGroups) (inPlace boo
 	for _, listener := range b.Listeners {
 		// An old port keeps serving until the new ones are open, unless it stands in their way. QUIC tolerates no other UDP.
 		obstructs := len(b.Listeners)+missing > maxListeners || quic && carriesUDP(listener.Config.Protocol)
-		if (missing == 0 || obstructs) && !listener.Foreign && !slices.ContainsFunc(p.Spec.Listeners, func(l spec.Listener) bool { return l.Port == listener.Port }) {
+		if (missing == 0 || obstructs) && !listener.Foreign &&
+			!slices.ContainsFunc(p.Spec.Listeners, func(l spec.Listener) bool { return l.Port == listener.Port }) {
 			p.write(DeleteListener{Balancer: b, Listener: listener})
 		}
 	}
@@ -46,7 +48,8 @@ func (p *planner) ensureListener(b *Balancer, want spec.Listener, groups wantedG
 		p.write(CreateListener{Balancer: b, Port: want.Port, Config: final, Tags: p.creationTags("", settings)})
 		return false
 	case have.Foreign:
-		p.stall("PortTaken", "Someone else's listener holds port %d of the load balancer %s. Delete that listener, or choose another port.", want.Port, b.Name)
+		p.stall("PortTaken", "Someone else's listener holds port %d of the load balancer %s. "+
+			"Delete that listener, or choose another port.", want.Port, b.Name)
 		p.Retry = true
 		return false
 	case !have.Config.Equal(final):
@@ -74,7 +77,9 @@ func (l *Listener) subject(b *Balancer) Subject {
 // finalConfig is what a fresh create would give the listener. It reports false
 // while a group is missing, or is new and lacks its attributes.
 func finalConfig(b *Balancer, want spec.Listener, groups wantedGroups) (ListenerConfig, bool) {
-	config := ListenerConfig{Protocol: want.Protocol, TLSPolicy: tlsPolicy(b.Listener(want.Port), want), ALPN: want.ALPN, Sticky: want.Sticky}
+	config := ListenerConfig{
+		Protocol: want.Protocol, TLSPolicy: tlsPolicy(b.Listener(want.Port), want), ALPN: want.ALPN, Sticky: want.Sticky,
+	}
 	if len(want.Certificates) > 0 {
 		config.Certificate = want.Certificates[0]
 	}

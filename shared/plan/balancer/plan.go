@@ -78,7 +78,8 @@ func Next(input Input, state *State) Plan {
 		p.release()
 	case len(state.Disowned) > 0:
 		lost := state.Disowned[0]
-		p.stall("OwnershipLost", "The %s %s no longer has the tags that make it this Service's, so nlbsync leaves it alone. Restore %s.",
+		p.stall("OwnershipLost", "The %s %s no longer has the tags that make it this Service's, so nlbsync leaves it "+
+			"alone. Restore %s.",
 			lost.Kind, lost.Name, describeTags(input.Owner.Tags()))
 		p.Retry = true
 	default:
@@ -221,13 +222,16 @@ const maxAttempts = 10
 
 // freeName returns the first name that is neither another's nor in use by us, after
 // looking it up. It returns "" while that takes a read, or if it fails.
-func (p *planner) freeName(kind record.Kind, nameOf func(attempt int) string, entry func(name string) *Observed) string {
+func (p *planner) freeName(
+	kind record.Kind, nameOf func(attempt int) string, entry func(name string) *Observed,
+) string {
 	for attempt := range maxAttempts {
 		found := record.Found{Kind: kind, Name: nameOf(attempt)}
 		if holder, taken := p.state.Taken[found]; taken {
 			if p.Owner.IsNamed(holder) {
-				p.stall("ClusterMismatch", "The %s %s belongs to this Service in another cluster of the same name. If that cluster is gone, "+
-					"run `nlbsync rebind --former-uid %.100q` to take its resources over.", kind, found.Name, holder[names.TagClusterUID])
+				p.stall("ClusterMismatch", "The %s %s belongs to this Service in another cluster of the same name. "+
+					"If that cluster is gone, run `nlbsync rebind --former-uid %.100q` to take its resources over.", kind, found.Name,
+					holder[names.TagClusterUID])
 				p.Retry = true
 				return ""
 			}

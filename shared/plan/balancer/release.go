@@ -43,7 +43,8 @@ func (p *planner) retains() bool {
 		}
 		// For an orphan, the tag is the only word left of the Service's policy.
 		policy := b.Tags[names.TagDeletion]
-		if p.Controls.Retain || p.Record.Resources.Retained || policy == names.StateRetained || policy == names.PolicyRetain && p.Record.Evidence.Orphaned {
+		if p.Controls.Retain || p.Record.Resources.Retained || policy == names.StateRetained ||
+			policy == names.PolicyRetain && p.Record.Evidence.Orphaned {
 			return true
 		}
 		if protected, _ := p.isProtected(b); protected {
@@ -57,6 +58,7 @@ func (p *planner) mayAppear(kind record.Kind, named record.Named, seen Observed)
 	if !p.inDoubt(named, seen) || p.SkipWaits {
 		return false
 	}
-	p.wait(record.ReasonDeleting, "The %s %s was created moments ago, so its absence is being confirmed.", kind, named.Name)
+	p.wait(record.ReasonDeleting, "The %s %s was created moments ago, so its absence is being confirmed.",
+		kind, named.Name)
 	return true
 }

@@ -27,7 +27,8 @@ func (p *planner) handOver(next *chosenBalancer, groups wantedGroups, inPlace bo
 		return
 	}
 	if !next.Active && !p.SkipWaits {
-		p.wait(record.ReasonProvisioning, "The new load balancer %s is being provisioned, and %s serves until it is ready.", next.Name, old.Name)
+		p.wait(record.ReasonProvisioning, "The new load balancer %s is being provisioned, and %s serves until it is ready.",
+			next.Name, old.Name)
 		return
 	}
 	if !p.ingressOpen(next.own) || find(groups, func(g *wantedGroup) bool { return !p.rulesOpen(g.Group) }) != nil {
@@ -39,7 +40,8 @@ func (p *planner) handOver(next *chosenBalancer, groups wantedGroups, inPlace bo
 	}
 }
 
-// takesOver waits for each port that the old NLB serves. One that is down there too holds up no port that the new NLB would mend.
+// takesOver waits for each port that the old NLB serves. One that is down there too holds up no port that the new
+// NLB would mend.
 func (p *planner) takesOver(next, old *Balancer) bool {
 	var moves []shift
 	var future []*Group
@@ -62,7 +64,8 @@ func (p *planner) takesOver(next, old *Balancer) bool {
 		}
 		move.oldTargets = countOldTargets(move.carrying)
 		if unproven := move.unproven(wasServed(move) && !mends); unproven != nil {
-			p.awaitHealth(unproven, fmt.Sprintf("The hostname moves to the new load balancer %s, with its %s,", next.Name, unproven.Label()), move.describeOld(old.Name))
+			p.awaitHealth(unproven, fmt.Sprintf("The hostname moves to the new load balancer %s, with its %s,", next.Name,
+				unproven.Label()), move.describeOld(old.Name))
 			return false
 		}
 	}
@@ -152,8 +155,11 @@ func (p *planner) after(since *time.Time, delay time.Duration, note string) bool
 
 func (p *planner) retireBalancer(old *Balancer) {
 	status := p.Record.Status
-	if !p.SkipWaits && (status.Ingress == nil || status.Ingress.Hostname != p.state.Balancer(p.state.Serving).DNSName || !status.HostnameShown) {
-		p.Notes = append(p.Notes, fmt.Sprintf("The other load balancer, %s, stays until the Service is seen to show this hostname, and then for the overlap.", old.Name))
+	if !p.SkipWaits && (status.Ingress == nil || status.Ingress.Hostname != p.state.Balancer(p.state.Serving).DNSName ||
+		!status.HostnameShown) {
+		p.Notes = append(p.Notes,
+			fmt.Sprintf("The other load balancer, %s, stays until the Service is seen to show this hostname, and then for the "+
+				"overlap.", old.Name))
 		p.Awaits, old.RetiredAt = true, zeroTime
 		p.within(p.Config.Timing.SlowRetry.Std())
 		return
@@ -166,10 +172,12 @@ func (p *planner) retireBalancer(old *Balancer) {
 		return
 	}
 	if theirs := find(old.Listeners, func(l *Listener) bool { return l.Foreign }); theirs != nil {
-		p.warn("DeletionBlocked", "The replaced load balancer %s stays while it has someone else's listener on port %d. Move or delete that listener.", old.Name, theirs.Port)
+		p.warn("DeletionBlocked", "The replaced load balancer %s stays while it has someone else's listener on port %d. "+
+			"Move or delete that listener.", old.Name, theirs.Port)
 		p.Retry = true
 	} else if protected, known := p.isProtected(old); protected {
-		p.warn("DeletionProtected", "The replaced load balancer %s has deletion protection, which nlbsync never turns off. Turn it off in AWS to have it deleted.", old.Name)
+		p.warn("DeletionProtected", "The replaced load balancer %s has deletion protection, which nlbsync never turns off. "+
+			"Turn it off in AWS to have it deleted.", old.Name)
 		p.Retry = true
 	} else if known {
 		p.tidy(DeleteBalancer{old})
@@ -198,5 +206,6 @@ func (p *planner) drained(group *Group, b *Balancer) bool {
 			delay = time.Duration(seconds) * time.Second
 		}
 	}
-	return p.after(&group.RetiredAt, min(delay, p.Config.Timing.MaxDrain.Std()), "The replaced target group "+group.Name+" drains")
+	return p.after(&group.RetiredAt, min(delay, p.Config.Timing.MaxDrain.Std()),
+		"The replaced target group "+group.Name+" drains")
 }

@@ -53,11 +53,16 @@ type Subject struct {
 }
 
 func (b *Balancer) subject() Subject {
-	return Subject{Observed: &b.Observed, Kind: spec.LoadBalancerAttribute, ARN: b.ID, Label: "load balancer " + b.Name, Balancer: b}
+	return Subject{
+		Observed: &b.Observed, Kind: spec.LoadBalancerAttribute, ARN: b.ID, Label: "load balancer " + b.Name, Balancer: b,
+	}
 }
 
 func (g *Group) subject() Subject {
-	return Subject{Observed: &g.Observed, Kind: spec.TargetGroupAttribute, ARN: g.ID, Label: "target group " + g.Name, identity: g.Identity}
+	return Subject{
+		Observed: &g.Observed, Kind: spec.TargetGroupAttribute, ARN: g.ID, Label: "target group " + g.Name,
+		identity: g.Identity,
+	}
 }
 
 func classOf(key, value string) SettingClass {
@@ -133,7 +138,8 @@ func (p *planner) configure(s Subject, want map[string]string, allow func(change
 			refusal, _ := p.refusal(step)
 			switch {
 			case refusal.Code == "CapacityReservationPending":
-				p.block(record.Waiting(record.ReasonProvisioning, "The reserved capacity changes once AWS has provided what was asked for before."))
+				p.block(record.Waiting(record.ReasonProvisioning, "The reserved capacity changes once AWS has provided what was "+
+					"asked for before."))
 				p.Retry = true
 			case class != DroppedCertificates || mayDrop:
 				p.write(step)
@@ -155,7 +161,9 @@ func (p *planner) divide(whole Configure) (steps []Configure) {
 	for _, key := range slices.Sorted(maps.Keys(whole.Values)) {
 		family, _, _ := strings.Cut(key, ".")
 		if whole.Class != Attributes || len(steps) == 0 || family != previous {
-			steps = append(steps, Configure{Subject: whole.Subject, Class: whole.Class, Values: map[string]string{}, Before: whole.Before})
+			steps = append(steps, Configure{
+				Subject: whole.Subject, Class: whole.Class, Values: map[string]string{}, Before: whole.Before,
+			})
 		}
 		steps[len(steps)-1].Values[key], previous = whole.Values[key], family
 	}
@@ -165,7 +173,9 @@ func (p *planner) divide(whole Configure) (steps []Configure) {
 // readSettings reports whether the settings that are wanted or marked have been read.
 func (p *planner) readSettings(s Subject, want map[string]string) bool {
 	if s.Settings == nil {
-		p.read(ReadSettings{Subject: s, Classes: classesToRead(s, want, names.ReadMarker(names.TagSettings, s.Tags), names.MarkerOf(want))})
+		p.read(ReadSettings{
+			Subject: s, Classes: classesToRead(s, want, names.ReadMarker(names.TagSettings, s.Tags), names.MarkerOf(want)),
+		})
 	}
 	return s.Settings != nil
 }
@@ -178,7 +188,8 @@ func (p *planner) keepSecondaryIPs(s Subject, want map[string]string, marker nam
 		return want
 	}
 	if !stated {
-		p.warn("SettingKept", "%s stays at %s, because AWS cannot lower it. State that value in %sattributes, or a lower one to ask for a new load balancer.",
+		p.warn("SettingKept", "%s stays at %s, because AWS cannot lower it. State that value in %sattributes, or a lower "+
+			"one to ask for a new load balancer.",
 			keySecondaryIPs, have, annotation)
 	}
 	want = copyOf(want)

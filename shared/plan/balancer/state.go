@@ -141,7 +141,8 @@ type Health struct {
 // Member is a target that is not draining.
 type Member struct {
 	ID string
-	// Zone is "all" for an address outside the VPC. It is empty for a node that has left the cluster, and is about to leave the group.
+	// Zone is "all" for an address outside the VPC. It is empty for a node that has left the cluster, and is about to
+	// leave the group.
 	Zone string
 	// Initial means that it has no verdict yet.
 	Healthy, Initial bool

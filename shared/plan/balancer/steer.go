@@ -80,7 +80,8 @@ func (p *planner) steer(b *Balancer, listener *Listener, final ListenerConfig) {
 	} else if !trial.Config.Equal(listener.Config) {
 		p.write(trial)
 	} else {
-		p.awaitHealth(unproven, fmt.Sprintf("Port %d moves to %s", listener.Port, unproven.Label()), move.describeOld("Its old target group"))
+		p.awaitHealth(unproven, fmt.Sprintf("Port %d moves to %s", listener.Port, unproven.Label()),
+			move.describeOld("Its old target group"))
 	}
 }
 
@@ -119,8 +120,9 @@ func (p *planner) switchWithoutTrial(b *Balancer, move shift, direct ModifyListe
 	case slices.ContainsFunc(empty.Health.Members, func(member Member) bool { return member.Unseen }):
 		p.wait(record.ReasonSwitching, "Port %d moves to %s once AWS shows them.", move.listener.Port, empty.Label())
 	default:
-		p.stall("NewTargetsUnhealthy", "Port %d moves to %s, but there are none in the load balancer's zones. Its old target group serves until there are. "+
-			"Check the selector and the node labels, or undo the edit.", move.listener.Port, empty.Label())
+		p.stall("NewTargetsUnhealthy", "Port %d moves to %s, but there are none in the load balancer's zones. "+
+			"Its old target group serves until there are. Check the selector and the node labels, or undo the edit.",
+			move.listener.Port, empty.Label())
 		p.within(2 * p.Config.Timing.Poll.Std())
 	}
 }
@@ -160,7 +162,8 @@ func (p *planner) isDead(group *Group) bool {
 	ports, known := p.Spec.NodePorts[group.Identity.Backend]
 	_, service := p.Owner.Service.Split()
 	known = known || service == group.Identity.Backend
-	return !group.External && group.Identity.TargetType == spec.TargetInstance && known && !slices.Contains(ports, group.Identity.Port)
+	return !group.External && group.Identity.TargetType == spec.TargetInstance && known &&
+		!slices.Contains(ports, group.Identity.Port)
 }
 
 func (p *planner) readHealth(groups []*Group) (known bool) {
@@ -234,7 +237,8 @@ func (p *planner) awaitHealth(group *Group, move, meanwhile string) {
 	} else if wanted != nil && p.triesTrafficPort(wanted) {
 		cause = "none takes a connection from the load balancer on that port"
 	}
-	p.stall("NewTargetsUnhealthy", "%s once they are healthy, but %s. %s Check that the pods are ready and listen on that port, or undo the edit.", move, cause, meanwhile)
+	p.stall("NewTargetsUnhealthy", "%s once they are healthy, but %s. %s Check that the pods are ready and listen on "+
+		"that port, or undo the edit.", move, cause, meanwhile)
 	p.within(2 * p.Config.Timing.Poll.Std())
 }
 
@@ -288,7 +292,8 @@ func (p *planner) trialWeight(group *Group, weight int32, attached, down bool) i
 	case weight > 0 && health.Unhealthy > 0 && !down:
 		group.FailedAt = p.Now
 		return 0
-	case weight == 0 && health.Unused > 0 && health.Unhealthy == 0 && (down || !p.Now.Before(group.FailedAt.Add(p.Config.Timing.SlowRetry.Std()))):
+	case weight == 0 && health.Unused > 0 && health.Unhealthy == 0 &&
+		(down || !p.Now.Before(group.FailedAt.Add(p.Config.Timing.SlowRetry.Std()))):
 		return 1
 	}
 	return weight
@@ -323,7 +328,8 @@ func trialConfig(have, final ListenerConfig, members []*Group) (ListenerConfig, 
 	}
 	for _, config := range options {
 		misfit := find(members, func(g *Group) bool {
-			return !spec.Compatible(config.Protocol, g.Identity.Protocol) || config.Protocol == spec.TLS && (sticky || g.Identity.Protocol != members[0].Identity.Protocol)
+			return !spec.Compatible(config.Protocol, g.Identity.Protocol) || config.Protocol == spec.TLS &&
+				(sticky || g.Identity.Protocol != members[0].Identity.Protocol)
 		})
 		if misfit == nil {
 			config.Sticky = config.Protocol != spec.TLS && (sticky || have.Sticky)

@@ -77,7 +77,8 @@ func (s CreateBalancer) Reserves() *record.Named { return &s.Balancer.Named }
 func (s CreateBalancer) Done(id string) {
 	b := s.Balancer
 	created(&b.Named, &b.Observed, id, s.Tags)
-	b.Scheme, b.DualStack, b.SourceNAT, b.Mappings, b.SecurityGroups = s.Scheme, s.DualStack, s.SourceNAT, s.Mappings, s.SecurityGroups
+	b.Scheme, b.DualStack, b.SourceNAT, b.Mappings, b.SecurityGroups =
+		s.Scheme, s.DualStack, s.SourceNAT, s.Mappings, s.SecurityGroups
 	b.PrivateLink, b.Listeners, b.Unpolled = "on", nil, true
 }
 
@@ -129,7 +130,9 @@ func (s CreateListener) String() string {
 // Done implements Write.
 func (s CreateListener) Done(id string) {
 	observed := Observed{Exists: true, Tags: s.Tags, Settings: map[string]string{}}
-	s.Balancer.Listeners = append(s.Balancer.Listeners, &Listener{Observed: observed, ARN: id, Port: s.Port, Config: s.Config})
+	s.Balancer.Listeners = append(s.Balancer.Listeners, &Listener{
+		Observed: observed, ARN: id, Port: s.Port, Config: s.Config,
+	})
 }
 
 // ModifyListener changes a port's protocol, certificate or action.
@@ -180,7 +183,8 @@ type ModifyHealthCheck struct {
 }
 
 func (s ModifyHealthCheck) String() string {
-	return fmt.Sprintf("check target group %s by %s every %d s", s.Group.Name, describeCheck(s.HealthCheck), s.HealthCheck.Interval)
+	return fmt.Sprintf("check target group %s by %s every %d s", s.Group.Name, describeCheck(s.HealthCheck),
+		s.HealthCheck.Interval)
 }
 
 // Done implements Write.
@@ -215,7 +219,9 @@ func (s SetSubnets) Done(string) {
 func subnetList(mappings []Mapping) string {
 	var parts []string
 	for _, m := range mappings {
-		parts = append(parts, strings.Join(strings.Fields(strings.Join([]string{m.Subnet, m.ElasticIP, m.PrivateIPv4, m.IPv6, m.SourceNATPrefix}, " ")), " "))
+		parts = append(parts,
+			strings.Join(
+				strings.Fields(strings.Join([]string{m.Subnet, m.ElasticIP, m.PrivateIPv4, m.IPv6, m.SourceNATPrefix}, " ")), " "))
 	}
 	return strings.Join(parts, ", ")
 }

@@ -51,7 +51,9 @@ func (p *planner) chooseSubnets(scheme string, live *Balancer) ([]Subnet, error)
 	if live != nil {
 		kept = p.subnetsOf(live.Mappings)
 		if id := p.forbiddenAmong(live.Mappings); id != "" {
-			return nil, forbiddenSubnet{fmt.Errorf("The load balancer is in %s, which the stack does not allow. List some of %q in %ssubnets, "+ //nolint:staticcheck // a sentence for the user
+			//nolint:staticcheck // a sentence for the user
+			return nil, forbiddenSubnet{fmt.Errorf("The load balancer is in %s, which the stack does not allow. "+
+				"List some of %q in %ssubnets, "+
 				"or have it added to the stack's guardrails", id, p.Config.Guardrails.Subnets, annotation)}
 		}
 		if len(kept) > 0 && !slices.ContainsFunc(p.state.Subnets, func(s Subnet) bool { return p.mayAdd(s, kept) }) {
@@ -66,13 +68,15 @@ func (p *planner) chooseSubnets(scheme string, live *Balancer) ([]Subnet, error)
 		return len(kept) > 0 && !p.mayAdd(found, kept)
 	})
 	if key := p.listFor(len(kept)); key != "" && len(discovered) > 0 {
-		p.warn("ZoneNotAdded", "The load balancer could also be in %s (%s), but %s%s has no entry for it. Add one for each new zone.",
+		p.warn("ZoneNotAdded", "The load balancer could also be in %s (%s), but %s%s has no entry for it. "+
+			"Add one for each new zone.",
 			discovered[0].Zone, discovered[0].ID, annotation, key)
 		discovered = nil
 	}
 	if kept = append(kept, discovered...); len(kept) == 0 {
-		return nil, fmt.Errorf("%s has no usable subnet for an %s load balancer. Tag one in each zone %s=1, or list subnets in %ssubnets. Discovery leaves out "+
-			"those with fewer than %d free addresses, tagged only for another cluster, outside the stack's guardrails or, for dual stack, without IPv6",
+		return nil, fmt.Errorf("%s has no usable subnet for an %s load balancer. Tag one in each zone %s=1, or list "+
+			"subnets in %ssubnets. Discovery leaves out those with fewer than %d free addresses, tagged only for another "+
+			"cluster, outside the stack's guardrails or, for dual stack, without IPv6",
 			p.Config.VPC, scheme, roleTag(scheme), annotation, minFreeAddresses)
 	}
 	slices.SortFunc(kept, func(a, b Subnet) int { return cmp.Compare(a.ID, b.ID) })
@@ -101,7 +105,9 @@ func (p *planner) statedSubnets() ([]Subnet, error) {
 	for _, reference := range p.Spec.Placement.Subnets {
 		matches := slices.DeleteFunc(slices.Clone(p.state.Subnets), func(s Subnet) bool { return s.ID != reference })
 		if len(matches) == 0 {
-			matches = slices.DeleteFunc(slices.Clone(p.state.Subnets), func(s Subnet) bool { return s.Tags["Name"] != reference })
+			matches = slices.DeleteFunc(slices.Clone(p.state.Subnets), func(s Subnet) bool {
+				return s.Tags["Name"] != reference
+			})
 		}
 		switch {
 		case len(matches) != 1:
@@ -113,10 +119,12 @@ func (p *planner) statedSubnets() ([]Subnet, error) {
 		}
 	}
 	if len(unmatched) > 0 {
-		return nil, fmt.Errorf("%ssubnets: %s subnets of %s. Give the ID or the Name tag of exactly one", annotation, strings.Join(unmatched, " and "), p.Config.VPC)
+		return nil, fmt.Errorf("%ssubnets: %s subnets of %s. Give the ID or the Name tag of exactly one", annotation,
+			strings.Join(unmatched, " and "), p.Config.VPC)
 	}
 	if len(forbidden) > 0 {
-		return nil, forbiddenSubnet{fmt.Errorf("%ssubnets: the stack does not allow %s. Use some of %q, or have the stack's guardrails changed",
+		return nil, forbiddenSubnet{fmt.Errorf("%ssubnets: the stack does not allow %s. "+
+			"Use some of %q, or have the stack's guardrails changed",
 			annotation, strings.Join(forbidden, " or "), p.Config.Guardrails.Subnets)}
 	}
 	return subnets, p.checkSubnets(subnets)
@@ -136,14 +144,17 @@ func (p *planner) forbiddenAmong(mappings []Mapping) (subnet string) {
 func (p *planner) checkSubnets(subnets []Subnet) error {
 	for i, subnet := range subnets {
 		if p.Spec.DualStack && !subnet.IPv6.IsValid() {
-			return fmt.Errorf("%sip-address-type: subnet %s has no IPv6 block. Give it one, or choose others in %ssubnets", annotation, subnet.ID, annotation)
+			return fmt.Errorf("%sip-address-type: subnet %s has no IPv6 block. Give it one, or choose others in %ssubnets",
+				annotation, subnet.ID, annotation)
 		}
 		for _, other := range subnets[:i] {
 			if other.Zone == subnet.Zone {
-				return fmt.Errorf("%ssubnets: %s and %s are both in %s. Give one subnet per zone", annotation, other.ID, subnet.ID, subnet.Zone)
+				return fmt.Errorf("%ssubnets: %s and %s are both in %s. Give one subnet per zone", annotation, other.ID,
+					subnet.ID, subnet.Zone)
 			}
 			if other.location() != subnet.location() {
-				return fmt.Errorf("%ssubnets: %s is in %s and %s in %s. Give subnets of one kind", annotation, other.ID, other.location(), subnet.ID, subnet.location())
+				return fmt.Errorf("%ssubnets: %s is in %s and %s in %s. Give subnets of one kind", annotation, other.ID,
+					other.location(), subnet.ID, subnet.location())
 			}
 		}
 	}
@@ -196,7 +207,9 @@ func (p *planner) discover(scheme string) (chosen []Subnet, known bool) {
 	})
 	for _, preferred := range []bool{true, false} {
 		for _, subnet := range candidates {
-			if p.hasClusterTag(subnet) == preferred && !slices.ContainsFunc(chosen, func(s Subnet) bool { return s.Zone == subnet.Zone }) {
+			if p.hasClusterTag(subnet) == preferred && !slices.ContainsFunc(chosen, func(s Subnet) bool {
+				return s.Zone == subnet.Zone
+			}) {
 				chosen = append(chosen, subnet)
 			}
 		}
@@ -229,9 +242,14 @@ type addressList struct {
 func addressLists(placement spec.Placement) []addressList {
 	return []addressList{
 		{"eip-allocations", placement.ElasticIPs, nil, func(m *Mapping) *string { return &m.ElasticIP }},
-		{"source-nat-ipv6-prefixes", placement.SourceNATPrefixes, nil, func(m *Mapping) *string { return &m.SourceNATPrefix }},
-		{"private-ipv4-addresses", placement.PrivateIPv4, func(s Subnet) netip.Prefix { return s.IPv4 }, func(m *Mapping) *string { return &m.PrivateIPv4 }},
-		{"ipv6-addresses", placement.IPv6, func(s Subnet) netip.Prefix { return s.IPv6 }, func(m *Mapping) *string { return &m.IPv6 }},
+		{"source-nat-ipv6-prefixes", placement.SourceNATPrefixes, nil, func(m *Mapping) *string {
+			return &m.SourceNATPrefix
+		}},
+		{"private-ipv4-addresses", placement.PrivateIPv4, func(s Subnet) netip.Prefix { return s.IPv4 },
+			func(m *Mapping) *string { return &m.PrivateIPv4 }},
+		{"ipv6-addresses", placement.IPv6, func(s Subnet) netip.Prefix { return s.IPv6 }, func(m *Mapping) *string {
+			return &m.IPv6
+		}},
 	}
 }
 
@@ -249,7 +267,9 @@ func (p *planner) listFor(subnets int) string {
 func (p *planner) addressHeldBy(live *Balancer) (key, address string) {
 	for _, list := range addressLists(p.Spec.Placement) {
 		for _, value := range list.values {
-			if value != autoAssigned && slices.ContainsFunc(live.Mappings, func(m Mapping) bool { return *list.field(&m) == value }) {
+			if value != autoAssigned && slices.ContainsFunc(live.Mappings, func(m Mapping) bool {
+				return *list.field(&m) == value
+			}) {
 				return list.key, value
 			}
 		}
@@ -259,9 +279,10 @@ func (p *planner) addressHeldBy(live *Balancer) (key, address string) {
 
 func (p *planner) assignAddresses(subnets []Subnet, scheme string, live *Balancer) ([]Mapping, error) {
 	placement := p.Spec.Placement
-	if len(placement.ElasticIPs) > 0 && scheme == spec.Internal || len(placement.PrivateIPv4) > 0 && scheme != spec.Internal {
-		return nil, fmt.Errorf("%[1]seip-allocations is for internet-facing load balancers and %[1]sprivate-ipv4-addresses for internal ones, "+
-			"and this one is %s. Remove the annotation, or state the other scheme", annotation, scheme)
+	if len(placement.ElasticIPs) > 0 && scheme == spec.Internal || len(placement.PrivateIPv4) > 0 &&
+		scheme != spec.Internal {
+		return nil, fmt.Errorf("%[1]seip-allocations is for internet-facing load balancers and %[1]sprivate-ipv4-addresses "+
+			"for internal ones, and this one is %s. Remove the annotation, or state the other scheme", annotation, scheme)
 	}
 	mappings := make([]Mapping, len(subnets))
 	for i, subnet := range subnets {
@@ -270,13 +291,16 @@ func (p *planner) assignAddresses(subnets []Subnet, scheme string, live *Balance
 	placement.ElasticIPs = p.elasticIPs(subnets, live)
 	for _, list := range addressLists(placement) {
 		if len(list.values) > 0 && len(list.values) != len(subnets) {
-			return nil, fmt.Errorf("%s%s has %d entries for %d subnets (%s). Give one for each", annotation, list.key, len(list.values), len(subnets), subnetList(mappings))
+			return nil, fmt.Errorf("%s%s has %d entries for %d subnets (%s). Give one for each", annotation, list.key,
+				len(list.values), len(subnets), subnetList(mappings))
 		}
 		for i, value := range list.values {
 			if list.block != nil {
 				address, _ := netip.ParseAddr(value)
-				if i = slices.IndexFunc(subnets, func(s Subnet) bool { return list.block(s).Contains(address) }); i < 0 || *list.field(&mappings[i]) != "" {
-					return nil, fmt.Errorf("%s%s: %q is in none of the subnets (%s), or shares one with another address. Give one address from each", annotation, list.key, value, subnetList(mappings))
+				if i = slices.IndexFunc(subnets, func(s Subnet) bool { return list.block(s).Contains(address) }); i < 0 ||
+					*list.field(&mappings[i]) != "" {
+					return nil, fmt.Errorf("%s%s: %q is in none of the subnets (%s), or shares one with another address. "+
+						"Give one address from each", annotation, list.key, value, subnetList(mappings))
 				}
 			}
 			*list.field(&mappings[i]) = value

@@ -45,13 +45,16 @@ func (p *planner) survivesIn(b *Balancer, staying []Mapping, port int32, group *
 	}
 	switch {
 	case !p.Record.Targets.Groups[group.Name].HeldSince.IsZero():
-		p.wait(record.ReasonSwitching, "The load balancer leaves its old zones once the new targets of port %d have taken over from the old.", port)
+		p.wait(record.ReasonSwitching, "The load balancer leaves its old zones once the new targets of port %d have taken "+
+			"over from the old.", port)
 	case group.Health.Initial > remaining: // and not just any, since pods may never stop changing
-		p.wait(record.ReasonSwitching, "The load balancer leaves its old zones once the targets in the others have had their first health checks.")
+		p.wait(record.ReasonSwitching, "The load balancer leaves its old zones once the targets in the others have had "+
+			"their first health checks.")
 	case remaining == 0 && len(leaving) > 0:
 		slices.Sort(leaving)
 		p.stall("NewTargetsUnhealthy", "The load balancer stays in %s, where every healthy target of port %d is. "+
-			"Run pods or nodes in the zones of the subnets annotation, or undo the edit.", strings.Join(slices.Compact(leaving), ", "), port)
+			"Run pods or nodes in the zones of the subnets annotation, or undo the edit.",
+			strings.Join(slices.Compact(leaving), ", "), port)
 		p.within(2 * p.Config.Timing.Poll.Std())
 	default:
 		return true
@@ -82,7 +85,8 @@ func (b *Balancer) reaches(group *Group) bool {
 
 // leaveZones has a round to itself, since which targets serve must not change under it.
 func (p *planner) leaveZones(want *chosenBalancer) {
-	if step := want.narrowing; step != nil && len(p.Reads)+len(p.Writes) == 0 && p.mayLeaveZones(want.Balancer, step.Mappings) {
+	if step := want.narrowing; step != nil && len(p.Reads)+len(p.Writes) == 0 &&
+		p.mayLeaveZones(want.Balancer, step.Mappings) {
 		p.write(*step)
 	}
 }

@@ -31,7 +31,8 @@ func TestAdmit(t *testing.T) {
 		refused       []int
 	}{
 		"what cannot fit gets nothing": {limit: 3, claims: []Claim{ports(1, 2)}, refused: []int{0}},
-		"others' rules take room":      {limit: 2, foreign: list{tcp(22, anyone)}, claims: []Claim{ports(1)}, refused: []int{0}},
+		"others' rules take room": {limit: 2, foreign: list{tcp(22, anyone)}, claims: []Claim{ports(1)},
+			refused: []int{0}},
 		"another's equal rule stands in": {
 			limit: 2, foreign: list{tcp(1, subnet)}, claims: []Claim{ports(1)}, want: both(1),
 		},

@@ -63,7 +63,9 @@ func Revocable(unwanted []Existing, staying, needs []record.Rule) (spare []Exist
 	}
 	unmet := slices.DeleteFunc(slices.Clone(needs), func(need record.Rule) bool { return coversAny(staying, need) })
 	// Narrow rules go first, so that few are left.
-	left := slices.SortedStableFunc(slices.Values(unwanted), func(a, b Existing) int { return cmp.Compare(a.To-a.From, b.To-b.From) })
+	left := slices.SortedStableFunc(slices.Values(unwanted), func(a, b Existing) int {
+		return cmp.Compare(a.To-a.From, b.To-b.From)
+	})
 	for _, candidate := range slices.Clone(left) {
 		others := slices.DeleteFunc(slices.Clone(left), func(e Existing) bool { return e == candidate })
 		if !slices.ContainsFunc(unmet, func(need record.Rule) bool {
@@ -159,7 +161,9 @@ func cover(claims []record.Rule, sharedGroup string, ranges int) []record.Rule {
 	sorted := record.Distinct(claims)
 	for len(sorted) > 0 {
 		first := sorted[0]
-		count := slices.IndexFunc(sorted, func(r record.Rule) bool { return r.Peer != first.Peer || r.Protocol != first.Protocol })
+		count := slices.IndexFunc(sorted, func(r record.Rule) bool {
+			return r.Peer != first.Peer || r.Protocol != first.Protocol
+		})
 		if count < 0 {
 			count = len(sorted)
 		}

@@ -57,10 +57,14 @@ func TestDiffLeavesOthersRules(t *testing.T) {
 }
 
 func TestSpareKeepsWhatAMissingRuleWouldReplace(t *testing.T) {
-	old := []Existing{{Rule: tcp(80, "10.0.0.0/8")}, {Rule: tcp(80, "192.168.0.0/16")}, {Rule: tcp(81, "10.0.0.0/8")}, {Rule: tcp(80, "pl-1")}}
+	old := []Existing{
+		{Rule: tcp(80, "10.0.0.0/8")}, {Rule: tcp(80, "192.168.0.0/16")}, {Rule: tcp(81, "10.0.0.0/8")},
+		{Rule: tcp(80, "pl-1")},
+	}
 	missing := []record.Rule{tcp(80, "10.1.0.0/16")}
 	// The first rule admits all of the missing range. Without it, the prefix list may admit some.
-	if diff := cmp.Diff(old[1:], Revocable(old, nil, missing)) + cmp.Diff(old[1:3], Revocable(old[1:], nil, missing)); diff != "" {
+	if diff := cmp.Diff(old[1:], Revocable(old, nil, missing)) + cmp.Diff(old[1:3],
+		Revocable(old[1:], nil, missing)); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -90,8 +94,11 @@ func TestSpareMakesRoomAmongOverlappingRangesAndUncoversNoClaim(t *testing.T) {
 }
 
 func TestExpandKeepsFamiliesApart(t *testing.T) {
-	got := Expand(record.RuleSet{"sg": {tcp(80, record.PeerVPC4), tcp(81, record.PeerVPC6)}}, []string{"10.0.0.0/16", "10.1.0.0/16", "2600::/56"})
-	if diff := cmp.Diff(record.RuleSet{"sg": {tcp(80, "10.0.0.0/16"), tcp(80, "10.1.0.0/16"), tcp(81, "2600::/56")}}, got); diff != "" {
+	got := Expand(record.RuleSet{"sg": {tcp(80, record.PeerVPC4), tcp(81, record.PeerVPC6)}}, []string{
+		"10.0.0.0/16", "10.1.0.0/16", "2600::/56",
+	})
+	if diff := cmp.Diff(record.RuleSet{"sg": {tcp(80, "10.0.0.0/16"), tcp(80, "10.1.0.0/16"), tcp(81, "2600::/56")}},
+		got); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -25,7 +25,8 @@ func (h Health) promising() bool { return h == Healthy || h == Initial || h == U
 type Options struct {
 	// Removable says whether a target is ours to remove. It matters in a multi-cluster group.
 	Removable func(Target) bool
-	// RulesOpen means that the wanted targets' rules are in place and their health check is not new, so that a healthy one gets traffic.
+	// RulesOpen means that the wanted targets' rules are in place and their health check is not new, so that a healthy
+	// one gets traffic.
 	RulesOpen bool
 	// HealthMayBeStale means that other workers have just changed, or are changing, whether the targets pass their checks.
 	HealthMayBeStale bool

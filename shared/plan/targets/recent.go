@@ -30,7 +30,9 @@ func Correct(registered map[Target]Health, calls map[string][]string) (doubtful 
 			registered[target], doubtful = Draining, true
 		case last == Joined && !shown:
 			registered[target], doubtful = Initial, true
-		case last == Joined && health != Unused && slices.ContainsFunc(history, func(call string) bool { return call != Joined }):
+		case last == Joined && health != Unused && slices.ContainsFunc(history, func(call string) bool {
+			return call != Joined
+		}):
 			registered[target] = Initial // the verdict may be from before it left
 		}
 	}

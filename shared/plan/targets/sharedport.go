@@ -32,7 +32,9 @@ func splitCause(id spec.Identity, backend events.BackendEndpoints, set events.En
 }
 
 // resolve returns the targetPort of a backend's port, and its number in a set's pods. Either may be missing.
-func resolve(backend events.BackendEndpoints, set events.EndpointSet, protocol string, port int32) (target string, number int32) {
+func resolve(
+	backend events.BackendEndpoints, set events.EndpointSet, protocol string, port int32,
+) (target string, number int32) {
 	for _, stated := range backend.Ports {
 		if stated.Port == port && stated.Protocol == protocol {
 			target = stated.TargetPort

@@ -19,7 +19,9 @@ func TestANodeWithoutPodsMakesRoomForOneThatHasSome(t *testing.T) {
 		Health: map[Target]Health{old: Healthy, podless: "unhealthy"},
 		Zones:  map[Target]string{old: "a", host: "a", podless: "b"},
 	}
-	change := Diff(roster, registered, Options{Removable: func(Target) bool { return true }, RulesOpen: true, MayHold: true})
+	change := Diff(roster, registered, Options{
+		Removable: func(Target) bool { return true }, RulesOpen: true, MayHold: true,
+	})
 	change.Step(roster, registered, NewRoom(Quota{PerGroup: 2, PerZone: 500, Total: 3000}))
 	if len(change.Register) != 1 || change.Register[0].Target != host {
 		t.Errorf("registers %v", change.Register)
@@ -53,7 +55,9 @@ func TestAHealthyTargetKeepsTheOnlyPlaceInItsZone(t *testing.T) {
 
 func TestAcrossZonesEveryGroupGetsATargetBeforeAnyGetsTwo(t *testing.T) {
 	old, other, incoming := nodes(0, 3), nodes(0, 3), nodes(0, 3)
-	claims := []Claim{{Roster: old, Port: 80, Serving: true}, {Roster: other, Port: 53, Serving: true}, {Roster: incoming, Port: 80}}
+	claims := []Claim{
+		{Roster: old, Port: 80, Serving: true}, {Roster: other, Port: 53, Serving: true}, {Roster: incoming, Port: 80},
+	}
 	Fit(claims, Quota{PerGroup: 1000, PerZone: 6, Total: 6}, nil, "web")
 	if len(incoming.Wanted) != 1 || len(old.Wanted)+len(other.Wanted) != 5 {
 		t.Errorf("the groups get %d, %d and %d targets", len(old.Wanted), len(other.Wanted), len(incoming.Wanted))

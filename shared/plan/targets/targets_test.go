@@ -12,14 +12,18 @@ import (
 	"nlbsync.dev/nlbsync/shared/spec"
 )
 
-var identity = spec.Identity{BackendPort: 80, Protocol: spec.TCP, TargetType: spec.TargetIP, Family: spec.IPv4, Port: 8080}
+var identity = spec.Identity{
+	BackendPort: 80, Protocol: spec.TCP, TargetType: spec.TargetIP, Family: spec.IPv4, Port: 8080,
+}
 
 func at(address string) Target { return Target{address, 8080} }
 
 func TestWhoLeavesAndWhoIsHeld(t *testing.T) {
 	const fresh, lingering, gone, unknown = "10.0.0.1", "10.0.0.2", "10.0.0.3", "10.0.0.4"
 	roster := Pods(identity, events.BackendEndpoints{
-		Sets: []events.EndpointSet{{Endpoints: []events.Endpoint{{Address: fresh}}}}, Lingering: []string{lingering}, Gone: []string{gone},
+		Sets: []events.EndpointSet{{Endpoints: []events.Endpoint{{Address: fresh}}}}, Lingering: []string{
+			lingering,
+		}, Gone: []string{gone},
 	})
 	all := []Target{at(lingering), at(gone), at(unknown)}
 	for name, test := range map[string]struct {
@@ -32,8 +36,12 @@ func TestWhoLeavesAndWhoIsHeld(t *testing.T) {
 		"its traffic port is not open yet":   {Healthy, false, true, []Target{at(gone)}},
 		"the hold has run out":               {Initial, true, false, all},
 	} {
-		registered := map[Target]Health{at(fresh): test.fresh, at(lingering): Healthy, at(gone): Healthy, at(unknown): Healthy}
-		change := Diff(roster, Registered{Health: registered}, Options{Removable: func(Target) bool { return true }, RulesOpen: test.rulesOpen, MayHold: test.mayHold})
+		registered := map[Target]Health{
+			at(fresh): test.fresh, at(lingering): Healthy, at(gone): Healthy, at(unknown): Healthy,
+		}
+		change := Diff(roster, Registered{Health: registered}, Options{
+			Removable: func(Target) bool { return true }, RulesOpen: test.rulesOpen, MayHold: test.mayHold,
+		})
 		if diff := cmp.Diff(test.leave, change.Deregister); diff != "" {
 			t.Errorf("%s:\n%s", name, diff)
 		}
@@ -46,7 +54,9 @@ func TestWhoLeavesAndWhoIsHeld(t *testing.T) {
 func nodes(from, to int) *Roster {
 	set := &events.Nodes{}
 	for i := from; i < to; i++ {
-		set.Nodes = append(set.Nodes, events.Node{Instance: fmt.Sprint("i-", i), Zone: fmt.Sprint(i % 3), State: events.NodeReady})
+		set.Nodes = append(set.Nodes, events.Node{
+			Instance: fmt.Sprint("i-", i), Zone: fmt.Sprint(i % 3), State: events.NodeReady,
+		})
 	}
 	roster, _ := Nodes(identity, set, nil)
 	return &roster
@@ -68,7 +78,8 @@ func TestFitSharesTheQuotaAndIsStable(t *testing.T) {
 	}
 	after := nodes(1, 901)
 	fit(true, after, nodes(0, 20))
-	if added := slices.DeleteFunc(after.Wanted, func(c Candidate) bool { return slices.Contains(large.Wanted, c) }); len(added) > 2 {
+	if added := slices.DeleteFunc(after.Wanted,
+		func(c Candidate) bool { return slices.Contains(large.Wanted, c) }); len(added) > 2 {
 		t.Errorf("replacing one node changed %d targets", len(added))
 	}
 }
@@ -97,9 +108,12 @@ func TestFitLeavesServingGroupsAllThatItCan(t *testing.T) {
 		claims []Claim
 		want   []int
 	}{
-		"a successor shares with its own port": {250, []Claim{{Port: 80, Serving: true}, {Port: 80}, {Port: 81, Serving: true}}, []int{126, 126, 248}},
-		"a twin gets a target in each zone":    {500, []Claim{{Port: 80, Serving: true}, {Port: 80, Sample: true}}, []int{497, 3}},
-		"a twin gets what is left over":        {400, []Claim{{Port: 80, Serving: true}, {Port: 80, Sample: true}}, []int{400, 100}},
+		"a successor shares with its own port": {250,
+			[]Claim{{Port: 80, Serving: true}, {Port: 80}, {Port: 81, Serving: true}}, []int{126, 126, 248}},
+		"a twin gets a target in each zone": {500, []Claim{{Port: 80, Serving: true}, {Port: 80, Sample: true}},
+			[]int{497, 3}},
+		"a twin gets what is left over": {400, []Claim{{Port: 80, Serving: true}, {Port: 80, Sample: true}},
+			[]int{400, 100}},
 	} {
 		for i := range test.claims {
 			test.claims[i].Roster = nodes(0, test.nodes)
@@ -120,7 +134,9 @@ func TestFitPrefersNodesThatCanServe(t *testing.T) {
 	for i := range roster.Wanted {
 		roster.Wanted[i].Podless = i >= 9
 	}
-	want := slices.DeleteFunc(slices.Clone(roster.Wanted), func(c Candidate) bool { return c.Podless || c.Endpoint.Zone == "2" })
+	want := slices.DeleteFunc(slices.Clone(roster.Wanted), func(c Candidate) bool {
+		return c.Podless || c.Endpoint.Zone == "2"
+	})
 	Fit([]Claim{{Roster: roster}}, Quota{PerGroup: len(want), PerZone: 500, Total: 500}, []string{"0", "1"}, "a")
 	if diff := cmp.Diff(want, roster.Wanted); diff != "" {
 		t.Error(diff)

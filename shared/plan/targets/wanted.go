@@ -214,7 +214,9 @@ func (r *Roster) KeepHosts(id spec.Identity, nodes *events.Nodes, selector map[s
 }
 
 func nodeCandidate(id spec.Identity, node events.Node) Candidate {
-	return Candidate{Target: Target{node.Instance, id.Port}, Endpoint: events.Endpoint{Instance: node.Instance, Zone: node.Zone}}
+	return Candidate{
+		Target: Target{node.Instance, id.Port}, Endpoint: events.Endpoint{Instance: node.Instance, Zone: node.Zone},
+	}
 }
 
 // Selects reports whether the node has the labels. An empty value asks only for the key.
