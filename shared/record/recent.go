@@ -21,6 +21,19 @@ type Write struct {
 // SubjectClaim is the securitygroups worker's note that more of the Service's node rules are in place.
 const SubjectClaim = "claim"
 
+// SubjectChecks is the loadbalancer worker's note, by target group, that health
+// checks have begun, or have ended or moved so that their verdicts no longer hold.
+const (
+	SubjectChecks = "checks"
+	ChecksBegun   = "begun"
+	ChecksVoided  = "voided"
+)
+
+// VoidsVerdicts reports whether a read of the group's health may be from before a write that made it untrue.
+func (r Recent) VoidsVerdicts(arn string) bool {
+	return slices.Contains(r.History(SubjectChecks)[Subject(arn)], ChecksVoided)
+}
+
 // Subject shortens an ARN to its random end, and leaves an EC2 ID as it is.
 func Subject(id string) string { return id[strings.LastIndex(id, "/")+1:] }
 

@@ -34,6 +34,14 @@ func (h *history) finish() {
 		w.Run(6 * time.Minute) // a lost deletion ripens into an orphan
 	}
 	w.Settle()
+	// Where AWS checks no group at weight 0, a failed trial is repeated only at the slow pace.
+	if slices.ContainsFunc(h.living(), func(name string) bool {
+		return h.weightZeroUnused && slices.Contains([]string{"NewTargetsUnhealthy", "NewHealthCheckFails"},
+			w.Ready(name).Reason)
+	}) {
+		w.Run(w.Config.Timing.SlowRetry.Std())
+		w.Settle()
+	}
 	if h.isOutOfNodeRules() {
 		h.quotas.RulesPerSecurityGroup = 200
 		h.raiseQuotas()

@@ -42,7 +42,8 @@ type history struct {
 	previous map[string]*corev1.Service
 	edited   string
 	// needsSweep is set by what can leave traces that only the sweep finds.
-	needsSweep bool
+	needsSweep       bool
+	weightZeroUnused bool
 }
 
 func drawAccount(t *rapid.T) awssim.Options {
@@ -120,6 +121,7 @@ func runHistory(t *rapid.T, start func(TB, Options) *World) *World {
 		},
 	})
 	h := &history{T: t, w: w, previous: map[string]*corev1.Service{}, quotas: drawQuotas(t)}
+	h.weightZeroUnused = account.Unsure.WeightZeroUnused
 	w.SetQuotas(h.quotas)
 	w.AddBackends()
 	addForeigners(w)

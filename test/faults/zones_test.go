@@ -225,3 +225,24 @@ func TestAStaleReadIsNoReasonToSwitchToAPodInAnotherZone(t *testing.T) {
 		})
 	}
 }
+
+// A read from before a zone was left shows its targets as healthy, although they start their checks anew.
+func TestTargetsInAZoneThatHasJustReturnedTakeOverFromNoOne(t *testing.T) {
+	for seed := range uint64(4 * staleSeeds) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			w := New(t, Options{Seed: seed, AWS: lagging})
+			w.Run(lagging.StaleReads)
+			w.Scale("web", 2)
+			w.Apply(NewService("web", nil, TCP(80, 8080)))
+			w.Settle()
+			w.Edit("web", func(service *corev1.Service) { w.PlaceIn(service, 0) })
+			w.Run(12 * time.Second) // AWS takes the zone back once its interface has gone
+			w.Edit("web", func(service *corev1.Service) {
+				w.PlaceIn(service, 0, 1, 2)
+				SetAnnotations(service, Annotations{"target-node-labels": corev1.LabelTopologyZone + "=us-east-1b"})
+			})
+			w.Finish()
+			w.MustNeedNoException()
+		})
+	}
+}

@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"nlbsync.dev/nlbsync/test/harness"
 )
 
@@ -110,4 +112,15 @@ func TestEndingKeepAddsTheZone(t *testing.T) {
 	same(w, "subnets", w.subnets(), w.privateSubnets()...)
 	w.change(annotations{zonePolicy: ""})
 	same(w, "reached", w.reached(80), w.addresses(web)...)
+}
+
+func TestAZoneStaysUnderPolicyLocalWhileItHasTheOnlyPod(t *testing.T) {
+	w := newWorld(t, options{})
+	w.AddPod(harness.Pod{App: web, Node: w.AddNodeIn("far", w.Network.Zones[2].PrivateSubnet).Name})
+	w.submit(annotations{checkPort: "10256"})
+	w.try(nil, policy(corev1.ServiceExternalTrafficPolicyLocal))
+	w.converge()
+	w.try(annotations{"subnets": w.privateSubnets()[0]})
+	w.says("NewTargetsUnhealthy", "stays in")
+	w.mustServe(80)
 }

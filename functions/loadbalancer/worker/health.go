@@ -1,12 +1,14 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
+	"nlbsync.dev/nlbsync/events"
 	"nlbsync.dev/nlbsync/shared/aws/cloud"
 	"nlbsync.dev/nlbsync/shared/plan/balancer"
 	"nlbsync.dev/nlbsync/shared/plan/targets"
@@ -33,8 +35,8 @@ func (s *session) readHealth(ctx context.Context, group *balancer.Group) error {
 	}
 	subject := record.Subject(group.ID)
 	targets.Correct(registered, s.RecentOf(s.record, topology.Targets).History(subject))
-	checks := s.recent.History(subjectChecks)[subject]
-	voided := slices.Contains(checks, checksVoided) || s.Now().Before(group.VerdictsFrom)
+	checks := s.recent.History(record.SubjectChecks)[subject]
+	voided := s.recent.VoidsVerdicts(group.ID) || s.Now().Before(group.VerdictsFrom)
 	justAdmitted := len(s.RecentOf(s.record, topology.SecurityGroups).History(record.SubjectClaim)) > 0 ||
 		s.awaitsRules(group)
 	health := &balancer.Health{}
@@ -119,9 +121,28 @@ func (s *session) readZones(ctx context.Context, group *balancer.Group) error {
 			zones[aws.ToString(found.Attachment.InstanceId)] = aws.ToString(found.AvailabilityZone)
 		}
 	}
+	hosts, err := s.localHosts(ctx, group.Identity.Backend)
 	for i, member := range health.Members {
 		health.Members[i].Zone = zones[member.ID]
+		health.Members[i].Podless = len(hosts) > 0 && !slices.Contains(hosts, member.ID)
 	}
-	health.Zoned = true
-	return nil
+	health.Zoned = err == nil
+	return err
+}
+
+// localHosts returns the instances that have a ready pod of the backend, if its policy is Local.
+func (s *session) localHosts(ctx context.Context, backend string) ([]string, error) {
+	if s.endpoints == nil {
+		item, err := s.Table.Endpoints(ctx, s.record.Key)
+		if err != nil {
+			return nil, err
+		}
+		s.endpoints = cmp.Or(item.Value.From(s.Link.UID), &events.Endpoints{})
+	}
+	for _, hosts := range s.endpoints.Hosts {
+		if hosts.Backend == backend && s.endpoints.UID == s.record.Ref().UID {
+			return hosts.Instances, nil
+		}
+	}
+	return nil, nil
 }

@@ -16,12 +16,8 @@ import (
 
 // The words in which this worker notes its recent writes. These are stored.
 const (
-	// The keys of these two subjects are resources.
+	// The keys of this subject are resources.
 	subjectDeleted = "deleted"
-	subjectChecks  = "checks"
-	// A group's health checks have begun, or have ended or moved so that their verdicts no longer hold.
-	checksBegun  = "begun"
-	checksVoided = "voided"
 
 	keyShape  = "shape"
 	keyCheck  = "check"
@@ -59,7 +55,7 @@ func (s *session) commit(step balancer.Write, id string) {
 		s.noteShape(step.Balancer)
 		for _, listener := range step.Balancer.Listeners {
 			for _, forward := range listener.Config.Forwards {
-				s.note(subjectChecks, record.Subject(forward.ARN), checksVoided)
+				s.note(record.SubjectChecks, record.Subject(forward.ARN), record.ChecksVoided)
 			}
 		}
 	case balancer.SetAddressType:
@@ -123,12 +119,12 @@ func (s *session) noteChecks(before, after balancer.ListenerConfig) {
 	changes := map[string]string{}
 	for _, forward := range slices.Concat(before.Forwards, after.Forwards) {
 		if rise := standing(after, forward.ARN) - standing(before, forward.ARN); rise > 0 {
-			changes[record.Subject(forward.ARN)] = checksBegun
+			changes[record.Subject(forward.ARN)] = record.ChecksBegun
 		} else if rise < 0 {
-			changes[record.Subject(forward.ARN)] = checksVoided
+			changes[record.Subject(forward.ARN)] = record.ChecksVoided
 		}
 	}
-	s.recent.Note(subjectChecks, changes, s.Now())
+	s.recent.Note(record.SubjectChecks, changes, s.Now())
 }
 
 func portKey(listener *balancer.Listener) string { return strconv.Itoa(int(listener.Port)) }

@@ -32,8 +32,9 @@ type session struct {
 	recent    *record.Recent
 	// retagged means that the tags that were observed may be older than the tags worker's last writes.
 	retagged bool
-	// nodeView is nil until a group needs its instances' zones.
-	nodeView *record.NodeView
+	// These are nil until a group needs its instances' zones.
+	nodeView  *record.NodeView
+	endpoints *events.Endpoints
 
 	state        *balancer.State
 	accepted     bool

@@ -42,7 +42,7 @@ func (s *session) keep(ctx context.Context, g group, registered registry) error 
 	}
 	change := targets.Diff(*g.roster, registered.Registered, targets.Options{
 		Removable:        s.removable(g, before),
-		RulesOpen:        !s.Now().Before(g.VerdictsFrom) && s.record.Acknowledges(g.Needs(g.balancer.NodeAccess, report)),
+		RulesOpen:        s.trustsVerdicts(g) && s.record.Acknowledges(g.Needs(g.balancer.NodeAccess, report)),
 		HealthMayBeStale: s.healthMayBeStale(g, before),
 		MayHold:          before.HeldSince.IsZero() || s.Now().Before(before.HeldSince.Add(s.Config.Timing.Hold.Std())),
 	})
@@ -103,6 +103,11 @@ func (s *session) keep(ctx context.Context, g group, registered registry) error 
 	s.report.Groups[g.Name] = report
 	s.awaitGates(g, registered)
 	return nil
+}
+
+// trustsVerdicts is false while a target may read as healthy under a check, or in a zone, that it no longer has.
+func (s *session) trustsVerdicts(g group) bool {
+	return !s.Now().Before(g.VerdictsFrom) && !s.RecentOf(s.record, topology.LoadBalancer).VoidsVerdicts(g.ID)
 }
 
 // healthMayBeStale reports whether targets that read as unhealthy or unused may have begun to serve, by a new

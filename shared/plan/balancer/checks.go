@@ -149,6 +149,10 @@ func (p *planner) tryOnTwin(b *Balancer, group *wantedGroup, want spec.HealthChe
 	if twin.proven(move.oldTargets) && (want == group.HealthCheck || gained > 0 || kept >= max(lost, 1)) {
 		return true, false
 	}
+	// At the quota, the twin has only a sample of the targets, and it may miss those that serve.
+	if twin.proven(move.oldTargets) && lost == 0 && !sharesHealthyTarget(twin, group.Group) {
+		return false, true
+	}
 	trial, obstacle := p.trial(move)
 	switch {
 	case obstacle != "":
@@ -178,6 +182,12 @@ func (p *planner) awaitTwin(twin *Group, want spec.HealthCheck, mostFail bool) {
 		"that the targets answer it, with the proxy protocol header if that is on, or correct the healthcheck annotations.",
 		port, describeCheck(want), cause)
 	p.within(2 * p.Config.Timing.Poll.Std())
+}
+
+func sharesHealthyTarget(twin, group *Group) bool {
+	return slices.ContainsFunc(twin.Health.Members, func(tried Member) bool {
+		return tried.Healthy && slices.ContainsFunc(group.Health.Members, func(m Member) bool { return m.ID == tried.ID })
+	})
 }
 
 // compareVerdicts counts the targets that pass on both, only on the twin, and only in the group.

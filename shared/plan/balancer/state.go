@@ -146,6 +146,8 @@ type Member struct {
 	Zone string
 	// Initial means that it has no verdict yet.
 	Healthy, Initial bool
+	// Podless is a node that drops traffic under policy Local, even if it passes a check on another port.
+	Podless bool
 	// Unseen means that it was registered too recently for AWS to show it.
 	Unseen bool
 }

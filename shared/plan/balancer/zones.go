@@ -39,7 +39,7 @@ func (p *planner) survivesIn(b *Balancer, staying []Mapping, port int32, group *
 		_, had := inZone(b.Mappings, zone)
 		if _, stays := inZone(staying, zone); member.Healthy && had && !stays {
 			leaving = append(leaving, zone)
-		} else if member.Healthy && zone != "" {
+		} else if member.Healthy && !member.Podless && zone != "" {
 			remaining++
 		}
 	}
