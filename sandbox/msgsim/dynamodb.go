@@ -139,18 +139,12 @@ func (s *Sim) deleteItem(in *dynamodb.DeleteItemInput) (*dynamodb.DeleteItemOutp
 }
 
 // partitionOf returns "" unless c is "pk = :value", with at most one condition on the sort key.
-func partitionOf(c *condition) string {
-	on := func(c *condition, attribute string) bool {
-		return len(c.operands) > 1 && c.operands[0].name == attribute && c.operands[1].value != nil && c.op != "<>"
-	}
-	switch {
-	case c == nil:
-	case c.op == "=" && on(c, topology.PartitionKey):
-		return text(c.operands[1].value)
-	case c.op == "AND" && on(c.parts[1], topology.SortKey) && c.parts[0].op == "=":
-		return partitionOf(c.parts[0])
-	case c.op == "AND" && on(c.parts[0], topology.SortKey) && c.parts[1].op == "=":
-		return partitionOf(c.parts[1])
+func partitionOf(c condition) string {
+	on := func(t term, attribute string) bool { return t.left.name == attribute && t.right.value != nil }
+	for i, t := range c {
+		if t.op == "=" && on(t, topology.PartitionKey) && (len(c) == 1 || len(c) == 2 && on(c[1-i], topology.SortKey)) {
+			return text(t.right.value)
+		}
 	}
 	return ""
 }
@@ -162,7 +156,7 @@ func queriedPartition(in *dynamodb.QueryInput) string {
 
 // page gathers one page of a Query or a Scan.
 type page struct {
-	keys, filter *condition
+	keys, filter condition
 	names        []string
 	limit        *int32
 	consistent   bool

@@ -59,20 +59,23 @@ func TestConditions(t *testing.T) {
 	a := newAccount(t, msgsim.Options{}, nil)
 	must(a.put(row("p", "s", 1)))
 	for expression, want := range map[string]string{
-		"attribute_exists(pk) AND #r > :nine":             "",
-		"attribute_not_exists(pk) OR #r <= :nine":         failed,
-		"#r <> :nine or #r = :nine and #r < :nine":        "",
-		"(#r <> :nine OR #r = :nine) AND #r < :nine":      failed,
-		"NOT #r BETWEEN :nine AND :nine":                  "",
-		"absent < :nine OR absent >= :nine OR #r = :nine": failed,
-		"#r > :nine AND ttl > :nine":                      invalid,
-		"#r > :nine AND #r > :undefined":                  invalid,
-		"attribute_exists(#r)":                            invalid,
-		"#r > :nine AND":                                  invalid,
+		"#r = :ten": "",
+		"attribute_not_exists(absent) and #r = :ten": "",
+		"attribute_not_exists(pk) AND #r = :ten":     failed,
+		"#r = :ten AND absent = :ten":                failed,
+		"#r = :ten AND pk = :ten":                    failed,
+		"#r = :ten AND ttl = :ten":                   invalid,
+		"#r = :ten AND #r = :undefined":              invalid,
+		"attribute_not_exists(#r)":                   invalid,
+		"#r = :ten AND":                              invalid,
+		// DynamoDB takes these. They are not simulated, so they must not pass for something else.
+		"#r = :ten OR absent = :ten": invalid,
+		"#r <= :ten":                 invalid,
+		"NOT #r = :ten":              invalid,
 	} {
 		check(t, expression, code(a.db.PutItem(t.Context(), &dynamodb.PutItemInput{
 			TableName: &a.Table, Item: row("p", "s", 1), ConditionExpression: &expression,
-			ExpressionAttributeNames: map[string]string{"#r": "rev"}, ExpressionAttributeValues: item{":nine": number(9)},
+			ExpressionAttributeNames: map[string]string{"#r": "rev"}, ExpressionAttributeValues: item{":ten": number(10)},
 		})), want)
 	}
 }

@@ -13,11 +13,15 @@ var reservedWords = strings.Fields(
 	OWNER RECORD RELEASE RESOURCE ROLE SEQUENCE SIZE SOURCE STATE STATUS TABLE TIME TIMESTAMP TOKEN TTL TYPE UNTIL
 	USER VALUE VALUES`)
 
-// condition is a parsed expression. Its op is a comparator, a function or AND, OR, NOT or BETWEEN.
-type condition struct {
-	op       string
-	parts    []*condition
-	operands []operand
+var functions = []string{"attribute_exists", "attribute_not_exists", "begins_with"}
+
+// condition is terms joined by AND. The simulator refuses the rest of DynamoDB's grammar.
+type condition []term
+
+// term's op is = or one of the functions. Those that test for an attribute have no right operand.
+type term struct {
+	op          string
+	left, right operand
 }
 
 // operand is a top-level attribute's name or a literal value.
@@ -33,45 +37,22 @@ func (o operand) of(it item) types.AttributeValue {
 	return it[o.name]
 }
 
-// holds is true for a nil condition.
-func (c *condition) holds(it item) bool {
-	if c == nil {
-		return true
-	}
-	switch c.op {
-	case "AND":
-		return c.parts[0].holds(it) && c.parts[1].holds(it)
-	case "OR":
-		return c.parts[0].holds(it) || c.parts[1].holds(it)
-	case "NOT":
-		return !c.parts[0].holds(it)
+// holds is true for an empty condition.
+func (c condition) holds(it item) bool {
+	return !slices.ContainsFunc(c, func(t term) bool { return !t.holds(it) })
+}
+
+func (t term) holds(it item) bool {
+	left, right := t.left.of(it), t.right.of(it)
+	switch t.op {
 	case "attribute_exists":
-		return c.operands[0].of(it) != nil
+		return left != nil
 	case "attribute_not_exists":
-		return c.operands[0].of(it) == nil
-	}
-	left, right := c.operands[0].of(it), c.operands[1].of(it)
-	switch c.op {
+		return left == nil
 	case "begins_with":
 		return text(left) != "" && strings.HasPrefix(text(left), text(right))
-	case "=":
-		return equal(left, right)
-	case "<>":
-		return !equal(left, right)
 	}
-	sign, ordered := order(left, right)
-	switch c.op {
-	case "BETWEEN":
-		upper, ok := order(left, c.operands[2].of(it))
-		return ordered && ok && sign >= 0 && upper <= 0
-	case "<":
-		return ordered && sign < 0
-	case "<=":
-		return ordered && sign <= 0
-	case ">":
-		return ordered && sign > 0
-	}
-	return ordered && sign >= 0
+	return equal(left, right)
 }
 
 // parser reads the expressions of one request, which share their placeholders.
@@ -121,8 +102,6 @@ func (p *parser) peek() string {
 	switch {
 	case p.rest == "":
 		return ""
-	case strings.HasPrefix(p.rest, "<=") || strings.HasPrefix(p.rest, ">=") || strings.HasPrefix(p.rest, "<>"):
-		return p.rest[:2]
 	case p.rest[0] != '#' && p.rest[0] != ':' && notInWord(rune(p.rest[0])):
 		return p.rest[:1]
 	}
@@ -148,18 +127,20 @@ func (p *parser) accept(token string) bool {
 
 func (p *parser) expect(token string) {
 	if !p.accept(token) {
-		p.fail("expected %q, not %q", token, p.peek())
+		p.fail("expected %q, not %q; only =, AND and %v are simulated", token, p.peek(), functions)
 	}
 }
 
-func (p *parser) condition(expression *string) *condition {
+func (p *parser) condition(expression *string) (terms condition) {
 	if expression == nil {
 		return nil
 	}
 	p.rest = *expression
-	parsed := p.disjunction()
+	for more := true; more; more = p.accept("AND") {
+		terms = append(terms, p.term())
+	}
 	p.expect("")
-	return parsed
+	return terms
 }
 
 func (p *parser) projection(expression *string) (names []string) {
@@ -174,52 +155,21 @@ func (p *parser) projection(expression *string) (names []string) {
 	return names
 }
 
-func (p *parser) disjunction() *condition {
-	left := p.conjunction()
-	for p.accept("OR") {
-		left = &condition{op: "OR", parts: []*condition{left, p.conjunction()}}
+func (p *parser) term() term {
+	if !slices.Contains(functions, p.peek()) {
+		left := p.operand()
+		p.expect("=")
+		return term{"=", left, p.operand()}
 	}
-	return left
-}
-
-func (p *parser) conjunction() *condition {
-	left := p.term()
-	for p.accept("AND") {
-		left = &condition{op: "AND", parts: []*condition{left, p.term()}}
+	call := term{op: p.next()}
+	p.expect("(")
+	call.left = p.operand()
+	if call.op == "begins_with" {
+		p.expect(",")
+		call.right = p.operand()
 	}
-	return left
-}
-
-func (p *parser) term() *condition {
-	if p.accept("NOT") {
-		return &condition{op: "NOT", parts: []*condition{p.term()}}
-	}
-	if p.accept("(") {
-		inner := p.disjunction()
-		p.expect(")")
-		return inner
-	}
-	if token := p.peek(); token == "attribute_exists" || token == "attribute_not_exists" || token == "begins_with" {
-		call := &condition{op: p.next()}
-		p.expect("(")
-		call.operands = []operand{p.operand()}
-		if token == "begins_with" {
-			p.expect(",")
-			call.operands = append(call.operands, p.operand())
-		}
-		p.expect(")")
-		return call
-	}
-	left, op := p.operand(), strings.ToUpper(p.next())
-	if !slices.Contains([]string{"=", "<>", "<", "<=", ">", ">=", "BETWEEN"}, op) {
-		p.fail("expected a comparator, not %q", op)
-	}
-	comparison := &condition{op: op, operands: []operand{left, p.operand()}}
-	if op == "BETWEEN" {
-		p.expect("AND")
-		comparison.operands = append(comparison.operands, p.operand())
-	}
-	return comparison
+	p.expect(")")
+	return call
 }
 
 func (p *parser) operand() operand {
