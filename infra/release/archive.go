@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"testing/fstest"
 	"time"
 )
 
@@ -50,20 +51,21 @@ func readTree(dir, prefix string) (files []file, err error) {
 	return files, err
 }
 
-func writeTar(w io.Writer, files []file) error {
-	archive := tar.NewWriter(w)
+// inMemory gives the files and their directories fixed modes and dates, and no owner.
+func inMemory(files []file) fs.FS {
+	tree := fstest.MapFS{}
 	for _, f := range files {
-		header := &tar.Header{
-			Typeflag: tar.TypeReg, Name: f.name, Size: int64(len(f.content)), Mode: int64(f.mode()), ModTime: epoch,
-		}
-		if err := archive.WriteHeader(header); err != nil {
-			return err
-		}
-		if _, err := archive.Write(f.content); err != nil {
-			return err
+		tree[f.name] = &fstest.MapFile{Data: f.content, Mode: f.mode(), ModTime: epoch}
+		for dir := path.Dir(f.name); dir != "."; dir = path.Dir(dir) {
+			tree[dir] = &fstest.MapFile{Mode: fs.ModeDir | 0o755, ModTime: epoch}
 		}
 	}
-	return archive.Close()
+	return tree
+}
+
+func writeTar(w io.Writer, files []file) error {
+	archive := tar.NewWriter(w)
+	return errors.Join(archive.AddFS(inMemory(files)), archive.Close())
 }
 
 func writeTarGz(w io.Writer, files []file) error {
@@ -73,18 +75,7 @@ func writeTarGz(w io.Writer, files []file) error {
 
 func writeZip(w io.Writer, files []file) error {
 	archive := zip.NewWriter(w)
-	for _, f := range files {
-		header := &zip.FileHeader{Name: f.name, Method: zip.Deflate, Modified: epoch}
-		header.SetMode(f.mode())
-		entry, err := archive.CreateHeader(header)
-		if err != nil {
-			return err
-		}
-		if _, err := entry.Write(f.content); err != nil {
-			return err
-		}
-	}
-	return archive.Close()
+	return errors.Join(archive.AddFS(inMemory(files)), archive.Close())
 }
 
 func pack(name string, write func(io.Writer, []file) error, files []file) (file, error) {

@@ -71,7 +71,7 @@ func results(t *testing.T, args ...string) map[string][]byte {
 	return files
 }
 
-// untar marks executables with a star, as ls -F does.
+// untar marks executables with a star, as ls -F does. It leaves out directories that their owner can write to.
 func untar(r io.Reader) map[string]string {
 	files := map[string]string{}
 	for archive := tar.NewReader(r); ; {
@@ -79,7 +79,10 @@ func untar(r io.Reader) map[string]string {
 		if errors.Is(err, io.EOF) {
 			return files
 		}
-		if must(header, err).Mode == 0o755 {
+		if must(header, err).FileInfo().Mode() == os.ModeDir|0o755 {
+			continue
+		}
+		if header.Mode == 0o755 {
 			header.Name += "*"
 		}
 		files[header.Name] = string(must(io.ReadAll(archive)))
