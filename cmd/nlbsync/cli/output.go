@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -59,7 +58,9 @@ func toYAML(jsonText string) (string, error) {
 	if err := yaml.Unmarshal([]byte(jsonText), &document); err != nil {
 		return "", err
 	}
-	unquote(&document)
+	if err := unquote(&document); err != nil {
+		return "", err
+	}
 	var out strings.Builder
 	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(2)
@@ -67,19 +68,18 @@ func toYAML(jsonText string) (string, error) {
 	return escapeEncoded(out.String(), "yaml"), err
 }
 
-// oldBooleans are text in YAML 1.2, which the encoder writes, and booleans to kubectl and most scripts.
-var oldBooleans = []string{"y", "yes", "on", "n", "no", "off"}
-
-// unquote leaves double quotes only where escapes are needed, or the text would read as something else.
-func unquote(n *yaml.Node) {
-	if !slices.Contains(oldBooleans, strings.ToLower(n.Value)) && !strings.ContainsFunc(n.Value, func(r rune) bool {
-		return !unicode.IsPrint(r)
-	}) {
-		n.Style = 0
+// unquote lets the library choose the quotes, except for text whose escapes need the double ones of JSON.
+func unquote(n *yaml.Node) error {
+	if n.Tag == "!!str" && n.Value == escape(n.Value) {
+		return n.Encode(n.Value)
 	}
+	n.Style &^= yaml.FlowStyle
 	for _, child := range n.Content {
-		unquote(child)
+		if err := unquote(child); err != nil {
+			return err
+		}
 	}
+	return nil
 }
 
 // escapeEncoded covers the controls above ASCII, which the encoders let through.

@@ -10,7 +10,7 @@ import (
 // Kubernetes' tools read YAML 1.1, in which more words are booleans and numbers.
 func TestTextStaysTextInYAML(t *testing.T) {
 	for _, text := range []string{"on", "off", "yes", "N", "true", "350", "0o7", "1_000", "1:30", "~", "",
-		"a: b", "plain"} {
+		"a: b", "plain", "no\u00a0break", "\u202e", "two\nlines", " a", "2001-01-01"} {
 		encoded, _ := json.Marshal(map[string]string{text: text})
 		out, err := toYAML(string(encoded))
 		if err != nil {
