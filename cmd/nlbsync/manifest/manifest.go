@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -84,8 +83,8 @@ type Set struct {
 	Objects int
 
 	seen map[events.Key]Position
-	// fields caches fieldsOf.
-	fields map[reflect.Type]map[string]reflect.Type
+	// accepted spares fits from judging a field and type twice.
+	accepted map[fieldType]bool
 }
 
 // Add reads a file, standard input, or the .yaml, .yml and .json files of a directory.
@@ -145,12 +144,12 @@ func (s *Set) Parse(name string, data []byte) {
 		s.refuse(Position{File: name}, "is larger than %d MiB; split it, or pass only the Services", MaxBytes>>20)
 		return
 	}
-	s.fields = map[reflect.Type]map[string]reflect.Type{}
+	s.accepted = map[fieldType]bool{}
 	text, fault := decodeText(data)
 	if fault == nil {
-		bounds := newBounds()
+		aliased := 0
 		fault = eachDocument(text, func(document *node) *syntaxFault {
-			if fault := bounds.check(document); fault != nil {
+			if fault := checkLimits(document, nil, 1, &aliased); fault != nil {
 				return fault
 			}
 			if (&reader{set: s, file: name}).object(document, ""); s.full() {

@@ -59,7 +59,6 @@ var forms = map[string]struct {
 	"files joined by cat": {other + byteOrderMark + "---\n" + web, 13},
 	"UTF-16 from Windows": {utf16(unicode.LittleEndian, unicode.UseBOM, strings.ReplaceAll(web, "\n", "\r\n")), 9},
 	"UTF-16 big-endian":   {utf16(unicode.BigEndian, unicode.UseBOM, web), 9},
-	"UTF-16 with no mark": {utf16(unicode.LittleEndian, unicode.IgnoreBOM, web), 9},
 	"helm template": {"---\n# Source: c/empty.yaml\n---\n" + other + "---\n# Source: c/web.yaml\n" + web + "...\n",
 		17},
 	"List":        {"apiVersion: v1\nkind: List\nitems:\n" + item(other) + item(web), 15},
@@ -113,7 +112,7 @@ var faults = []struct{ text, want string }{
 	{other + web, `in:4: the key "apiVersion" is also on line 1; put --- between objects`},
 	{web + "---\n" + web, "in:12: Service default/web is also defined at in:1"},
 	{web + "  loadBalancerSourceRange: []\n", "in:11: spec.loadBalancerSourceRange: a Service has no such field; " +
-		"check the indentation and the spelling (the nearest is loadBalancerSourceRanges)"},
+		"check the indentation and the spelling"},
 	{web + "  loadBalancerSourceRanges: 10.0.0.0/8\n", "in:11: spec.loadBalancerSourceRanges: must be a list, not text"},
 	{web + "  type: Loadbalancer\n", `in:11: spec.type "Loadbalancer": must be one of LoadBalancer`},
 	{edit("80", `"80"`), `in:9: spec.ports[0].port "80": must be a number, without quotes`},
@@ -129,11 +128,20 @@ var faults = []struct{ text, want string }{
 	{"replicas: 1\n", "in:1: has no kind"},
 	{"[" + webJSON + "]", "in:1: is a list, not a Kubernetes object"},
 	{edit("  name", "\tname"), "in:4: is indented with a tab"},
-	{edit("é", "\xe9"), "in:6: the byte 0xe9 is not UTF-8"},
+	{edit("é", "\xe9"), "in:6: is not UTF-8; save the file as UTF-8"},
+	{byteOrderMark + strings.Repeat("#\n", 9000) + edit("é", "\xe9"), "in:9006: is not UTF-8"},
+	{utf16(unicode.LittleEndian, unicode.IgnoreBOM, other), "in:1: has the control character U+0000; remove it, or save"},
+	{web + "    - {port: 81, targetPort: 1.5}\n", `in:11: spec.ports[1].targetPort "1.5": must be a whole number`},
+	{web + "    - port: 81\n      Name: b\n", "in:12: spec.ports[1].Name: a Service has no such field"},
+	{web + "  publishNotReadyAddresses: 'true'\n", "in:11: spec.publishNotReadyAddresses: must be true or false"},
+	{web + "    - port: 4294967376\n", `in:11: spec.ports[1].port "4294967376": must be a whole number`},
+	{web + "  selector: [a]\n", "in:11: spec.selector: must be a mapping, not a list"},
+	{"a: &a " + strings.Repeat("x", 1<<20) + "\nb: [*a, *a, *a, *a, *a]", "in:2: its aliases stand for more than 4 MiB"},
 	{edit("é", "\x1b"), "in:6: has the control character U+001B"},
 	{"{\"kind\": \"Pod\"}\n{\n\"kind\": \"Pod\"\n\"a\": 1}", "in:4: is not valid JSON"},
+	{"{\"kind\":\n\"Pod\"", "in:2: is not valid JSON: unexpected EOF"},
 	{laughs(), "in:7: its aliases stand for more than 4 MiB"},
-	{"a: &a [*a]", `in:1: the alias "a" is inside its own anchor`},
+	{"a: &a [*a]", "in:1: is nested more than 100 levels deep"},
 	{"a: " + strings.Repeat("[", 200) + strings.Repeat("]", 200), "in:1: is nested more than 100 levels deep"},
 	{strings.Repeat(`{"a":`, 20000), "in:1: is nested more than 100 levels deep"},
 	{strings.Repeat("- ", 20000), "in: is nested more than 100 levels deep"},
@@ -145,6 +153,17 @@ func TestFaultsNameTheLineAndTheFix(t *testing.T) {
 		if len(set.Problems) == 0 || !strings.HasPrefix(set.Problems[0].String()+": "+set.Problems[0].Message, fault.want) {
 			t.Errorf("got %#v, want %s", set.Problems, fault.want)
 		}
+	}
+}
+
+func TestEveryWrongValueIsReported(t *testing.T) {
+	set := parse(edit(`"café 🙂"`, "yes") + "    - port: '81'\n  typ: NodePort\n")
+	var lines []int
+	for _, problem := range set.Problems {
+		lines = append(lines, problem.Line)
+	}
+	if !cmp.Equal(lines, []int{6, 11, 12}) {
+		t.Errorf("got %v", set.Problems)
 	}
 }
 

@@ -3,7 +3,6 @@ package manifest
 import (
 	"cmp"
 	"encoding/json"
-	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -135,7 +134,7 @@ func (r *reader) object(n *node, impliedKind string) {
 
 func (r *reader) service(n *node) {
 	r.lines = map[string]int{}
-	fields, _ := r.value(n, reflect.TypeFor[corev1.Service](), "").(map[string]any)
+	fields, _ := r.value(n, place{}).(map[string]any)
 	if r.faulty {
 		return
 	}

@@ -1,7 +1,7 @@
 package manifest
 
 import (
-	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,10 +9,11 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 type node = yaml.Node
@@ -28,27 +29,17 @@ const byteOrderMark = "\ufeff"
 // Joining files with cat leaves a byte order mark at the start of each.
 var lineEnds = strings.NewReplacer("\r\n"+byteOrderMark, "\n", "\n"+byteOrderMark, "\n", "\r\n", "\n", "\r", "\n")
 
-// decodeText returns UTF-8 with plain line ends. UTF-16 shows by its mark, or by the zero half of its first character.
+// decodeText returns UTF-8 with plain line ends.
 func decodeText(data []byte) (string, *syntaxFault) {
-	if len(data) >= 2 {
-		little, big := data[0] == 0xff && data[1] == 0xfe || data[0] != 0 && data[1] == 0, data[0] == 0xfe &&
-			data[1] == 0xff || data[0] == 0 && data[1] != 0
-		if little || big {
-			// The decoder replaces what it cannot read, and never fails.
-			data, _ = unicode.UTF16(unicode.Endianness(little), unicode.IgnoreBOM).NewDecoder().Bytes(data)
-		}
+	decoded, _, err := transform.Bytes(transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator), data)
+	text := lineEnds.Replace(string(decoded))
+	if err != nil {
+		return "", &syntaxFault{lineAt(text, len(text)), "is not UTF-8; save the file as UTF-8"}
 	}
-	text := lineEnds.Replace(string(bytes.TrimPrefix(data, []byte(byteOrderMark))))
-	for i, r := range text {
-		switch {
-		case r == utf8.RuneError && !strings.HasPrefix(text[i:], string(utf8.RuneError)):
-			return "", &syntaxFault{
-				lineAt(text, i), fmt.Sprintf("the byte 0x%02x is not UTF-8; save the file as UTF-8", text[i]),
-			}
-		case r < ' ' && r != '\n' && r != '\t':
-			return "", &syntaxFault{
-				lineAt(text, i), fmt.Sprintf("has the control character %U; remove it, or save the file as UTF-8 text", r),
-			}
+	// The YAML parser refuses these too, but names no line.
+	if i := strings.IndexFunc(text, func(r rune) bool { return r < ' ' && r != '\n' && r != '\t' }); i >= 0 {
+		return "", &syntaxFault{
+			lineAt(text, i), fmt.Sprintf("has the control character %U; remove it, or save the file as UTF-8 text", text[i]),
 		}
 	}
 	return text, nil
@@ -62,18 +53,19 @@ var (
 )
 
 // eachDocument reads JSON by JSON's rules, which allow what YAML's do not: a stream of objects, and surrogate pairs.
+// As with kubectl, what starts as JSON may still be YAML.
 func eachDocument(text string, visit func(*node) *syntaxFault) *syntaxFault {
 	if !jsonStart.MatchString(text) {
 		return eachYAML(text, visit)
 	}
-	fault := checkJSON(text)
-	if fault == nil {
-		return eachJSON(text, visit)
+	documents, fault := readJSON(text)
+	if fault != nil && eachYAML(text, func(*node) *syntaxFault { return nil }) == nil {
+		return eachYAML(text, visit)
 	}
-	if eachYAML(text, func(*node) *syntaxFault { return nil }) != nil {
-		return fault
+	for i := 0; fault == nil && i < len(documents); i++ {
+		fault = visit(documents[i])
 	}
-	return eachYAML(text, visit)
+	return fault
 }
 
 func eachYAML(text string, visit func(*node) *syntaxFault) *syntaxFault {
@@ -120,115 +112,64 @@ var commonMistakes = []struct{ text, message string }{
 
 const renderFirst = "if this is a template, pass the output of `helm template`"
 
-func checkJSON(text string) *syntaxFault {
-	for decoder := json.NewDecoder(strings.NewReader(text)); ; {
-		start := int(decoder.InputOffset())
-		err := decoder.Decode(new(json.RawMessage))
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err == nil {
+// readJSON turns JSON's tokens into nodes, since encoding/json keeps no lines.
+func readJSON(text string) ([]*node, *syntaxFault) {
+	decoder := json.NewDecoder(strings.NewReader(text))
+	decoder.UseNumber()
+	open := []*node{{}} // the stream, then the lists and objects that are not closed yet
+	for line, offset := 1, 0; ; {
+		token, err := decoder.Token()
+		end := int(decoder.InputOffset())
+		line, offset = line+strings.Count(text[offset:end], "\n"), end
+		parent, n := open[len(open)-1], &node{Kind: yaml.ScalarNode, Line: line, Value: fmt.Sprint(token)}
+		switch _, isText := token.(string); {
+		case errors.Is(err, io.EOF) && len(open) == 1:
+			return parent.Content, nil
+		case errors.Is(err, io.EOF):
+			return nil, &syntaxFault{line, "is not valid JSON: unexpected EOF"}
+		case err != nil:
+			return nil, &syntaxFault{line, "is not valid JSON: " + err.Error()}
+		case token == json.Delim('}') || token == json.Delim(']'):
+			open = open[:len(open)-1]
 			continue
+		case len(open) > MaxDepth:
+			return nil, tooDeep(line)
+		case token == json.Delim('{'):
+			n.Kind, n.Value, open = yaml.MappingNode, "", append(open, n)
+		case token == json.Delim('['):
+			n.Kind, n.Value, open = yaml.SequenceNode, "", append(open, n)
+		case token == nil:
+			n.Value = "null"
+		case isText:
+			n.Tag, n.Style = tagString, yaml.DoubleQuotedStyle
 		}
-		// A decoder's offsets leave some bytes out; those of Unmarshal do not.
-		line := lineAt(text, len(text))
-		if syntax := new(json.SyntaxError); errors.As(json.Unmarshal([]byte(text[start:]), new(json.RawMessage)), &syntax) {
-			line = lineAt(text, min(start+max(int(syntax.Offset)-1, 0), len(text)))
-		}
-		if strings.Contains(err.Error(), "exceeded max depth") {
-			return tooDeep(line)
-		}
-		return &syntaxFault{line, "is not valid JSON: " + err.Error()}
+		parent.Content = append(parent.Content, n)
 	}
 }
-
-// jsonReader turns valid JSON into nodes.
-type jsonReader struct {
-	*json.Decoder
-	text         string
-	offset, line int
-}
-
-func eachJSON(text string, visit func(*node) *syntaxFault) *syntaxFault {
-	r := &jsonReader{Decoder: json.NewDecoder(strings.NewReader(text)), text: text, line: 1}
-	for r.UseNumber(); r.More(); {
-		if fault := visit(r.value()); fault != nil {
-			return fault
-		}
-	}
-	return nil
-}
-
-func (r *jsonReader) value() *node {
-	token, _ := r.Token()
-	end := int(r.InputOffset())
-	r.line, r.offset = r.line+strings.Count(r.text[r.offset:end], "\n"), end
-	n := &node{Kind: yaml.ScalarNode, Line: r.line}
-	switch token := token.(type) {
-	case json.Delim:
-		if n.Kind = yaml.SequenceNode; token == '{' {
-			n.Kind = yaml.MappingNode
-		}
-		for r.More() {
-			n.Content = append(n.Content, r.value())
-		}
-		_, _ = r.Token() // the closing bracket
-	case string:
-		n.Value, n.Tag, n.Style = token, tagString, yaml.DoubleQuotedStyle
-	case nil:
-		n.Value = "null"
-	default:
-		n.Value = fmt.Sprint(token)
-	}
-	return n
-}
-
-// bounds measures a file's documents as they would be with every alias written out, without writing them out.
-type bounds struct {
-	anchors map[*node]extent
-	aliased int
-}
-
-type extent struct{ bytes, depth int }
 
 // nodeBytes makes empty values count.
 const nodeBytes = 16
 
-func newBounds() *bounds { return &bounds{anchors: map[*node]extent{}} }
-
-func (b *bounds) check(document *node) *syntaxFault {
-	_, fault := b.measure(document, 1)
-	return fault
-}
-
-func (b *bounds) measure(n *node, depth int) (extent, *syntaxFault) {
-	size := extent{nodeBytes + len(n.Value), 1}
+// checkLimits follows aliases, and adds the text that they stand for to aliased. The YAML library's own limit counts
+// values, whatever their size. via is the outermost alias that led to n, if any.
+func checkLimits(n, via *node, depth int, aliased *int) *syntaxFault {
 	if n.Kind == yaml.AliasNode {
-		var complete bool
-		if size, complete = b.anchors[n.Alias]; !complete {
-			return size, &syntaxFault{
-				n.Line, fmt.Sprintf("the alias %.60q is inside its own anchor; write the value out", n.Value),
-			}
-		}
-		if b.aliased += size.bytes; b.aliased > MaxAliasBytes {
-			return size, &syntaxFault{
-				n.Line, fmt.Sprintf("its aliases stand for more than %d MiB; use fewer", MaxAliasBytes>>20),
-			}
-		}
+		n, via = n.Alias, cmp.Or(via, n)
 	}
-	if depth+size.depth-1 > MaxDepth {
-		return size, tooDeep(n.Line)
+	if depth > MaxDepth {
+		return tooDeep(cmp.Or(via, n).Line)
+	}
+	if via != nil {
+		if *aliased += nodeBytes + len(n.Value); *aliased > MaxAliasBytes {
+			return &syntaxFault{via.Line, fmt.Sprintf("its aliases stand for more than %d MiB; use fewer", MaxAliasBytes>>20)}
+		}
 	}
 	for _, child := range n.Content {
-		inner, fault := b.measure(child, depth+1)
-		if fault != nil {
-			return size, fault
+		if fault := checkLimits(child, via, depth+1, aliased); fault != nil {
+			return fault
 		}
-		size = extent{size.bytes + inner.bytes, max(size.depth, inner.depth+1)}
 	}
-	if n.Anchor != "" {
-		b.anchors[n] = size
-	}
-	return size, nil
+	return nil
 }
 
 func tooDeep(line int) *syntaxFault {

@@ -1,18 +1,18 @@
 package manifest
 
 import (
-	"cmp"
+	"encoding/json"
+	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"reflect"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v3"
-	"k8s.io/apimachinery/pkg/util/intstr"
+	corev1 "k8s.io/api/core/v1"
+	strictjson "sigs.k8s.io/json"
 )
 
 const (
@@ -22,14 +22,6 @@ const (
 	tagFloat  = "!!float"
 	tagNull   = "!!null"
 )
-
-// booleans are YAML 1.1's, which kubectl follows.
-var booleans = map[string]bool{
-	"y": true, "Y": true, "yes": true, "Yes": true, "YES": true, "on": true, "On": true, "ON": true, "true": true,
-	"True": true, "TRUE": true,
-	"n": false, "N": false, "no": false, "No": false, "NO": false, "off": false, "Off": false, "OFF": false,
-	"false": false, "False": false, "FALSE": false,
-}
 
 // serverFields are in every dump, and applying one does not change them.
 var serverFields = []string{
@@ -43,7 +35,8 @@ func tagOf(n *node) string {
 	if n.Kind != yaml.ScalarNode {
 		return ""
 	}
-	if _, boolean := booleans[n.Value]; boolean && n.Style == 0 {
+	// kubectl follows YAML 1.1, in which yes and off are booleans. So does the library, when asked for a boolean.
+	if n.Style == 0 && n.ShortTag() == tagString && len(n.Value) <= len("off") && n.Decode(new(bool)) == nil {
 		return tagBool
 	}
 	if tag := n.ShortTag(); slices.Contains([]string{tagBool, tagInt, tagFloat, tagNull}, tag) {
@@ -71,124 +64,124 @@ func label(path string) string {
 	return fmt.Sprintf("%.320s", strings.TrimPrefix(path, annotationsPath+"."))
 }
 
-// value checks a node against the Go type that the API gives it, and returns it ready for JSON.
-func (r *reader) value(n *node, want reflect.Type, path string) any {
-	if n = resolve(n); tagOf(n) == tagNull || r.faulty && r.set.full() {
+// place is where a value stands in a Service: its path, and the JSON around it if it were the only value.
+type place struct{ path, before, after string }
+
+func (p place) field(key string) place {
+	quoted, _ := json.Marshal(key)
+	return place{strings.TrimPrefix(p.path+"."+key, "."), p.before + "{" + string(quoted) + ":", "}" + p.after}
+}
+
+func (p place) item(i int) place {
+	return place{fmt.Sprintf("%s[%d]", p.path, i), p.before + "[", "]" + p.after}
+}
+
+// value returns a node ready for JSON, and notes the lines of what it holds.
+func (r *reader) value(n *node, at place) any {
+	n = resolve(n)
+	value := shallow(n)
+	if r.faulty && r.set.full() || !r.fits(n, value, at) {
 		return nil
 	}
-	if want.Kind() == reflect.Pointer {
-		want = want.Elem()
-	}
-	kind := want.Kind()
-	if want == reflect.TypeFor[intstr.IntOrString]() {
-		if kind = reflect.String; tagOf(n) == tagInt || tagOf(n) == tagFloat {
-			kind = reflect.Int32
-		}
-	}
-	switch {
-	case kind == reflect.String:
-		return r.text(n, path)
-	case kind == reflect.Int32 || kind == reflect.Int64:
-		return r.number(n, path)
-	case kind == reflect.Bool && tagOf(n) == tagBool:
-		return booleans[n.Value]
-	case kind == reflect.Bool:
-		r.refuse(n.Line, "%s: must be true or false, without quotes", label(path))
-	case kind == reflect.Slice && n.Kind == yaml.SequenceNode:
-		items := make([]any, len(n.Content))
+	switch value := value.(type) {
+	case []any:
 		for i, item := range n.Content {
-			itemPath := fmt.Sprintf("%s[%d]", path, i)
-			r.lines[itemPath] = item.Line
+			inner := at.item(i)
+			r.lines[inner.path] = item.Line
 			if tagOf(resolve(item)) == tagNull {
-				r.refuse(item.Line, "%s: is empty; remove it", label(itemPath))
+				r.refuse(item.Line, "%s: is empty; remove it", label(inner.path))
 			}
-			items[i] = r.value(item, want.Elem(), itemPath)
+			value = append(value, r.value(item, inner))
 		}
-		return items
-	case kind == reflect.Slice:
-		r.refuse(n.Line, "%s: must be a list, not %s", label(path), describe(n))
+		return value
+	case map[string]any:
+		for _, e := range r.entries(n) {
+			inner := at.field(e.key)
+			r.lines[inner.path] = e.line
+			if at.path == annotationsPath && tagOf(e.value) == tagNull {
+				value[e.key] = ""
+			} else if !slices.Contains(serverFields, inner.path) {
+				value[e.key] = r.value(e.value, inner)
+			}
+		}
+	}
+	return value
+}
+
+// shallow returns a scalar's value, or an empty list or mapping.
+func shallow(n *node) any {
+	var boolean bool
+	switch tag := tagOf(n); {
+	case n.Kind == yaml.SequenceNode:
+		return []any{}
 	case n.Kind == yaml.MappingNode:
-		return r.mapping(n, want, path)
-	default:
-		r.refuse(n.Line, "%s: must be a mapping, not %s", label(path), describe(n))
+		return map[string]any{}
+	case tag == tagNull:
+		return nil
+	case tag == tagBool && n.Decode(&boolean) == nil:
+		return boolean
+	case tag == tagString || tag == tagBool:
+		return n.Value
 	}
-	return nil
-}
-
-func (r *reader) text(n *node, path string) string {
-	switch tag := tagOf(n); {
-	case tag == tagString:
-	case tag != "":
-		r.refuse(n.Line, "%s: the unquoted %.60s is %s, and Kubernetes takes only text here; write %.60q", label(path),
-			n.Value, describe(n), n.Value)
-	case n.Kind == yaml.MappingNode && len(n.Content) > 0 && n.Content[0].Kind == yaml.MappingNode:
-		r.refuse(n.Line, "%s: has {{ }} in place of a value; %s", label(path), renderFirst)
-	default:
-		r.refuse(n.Line, "%s: must be text, not %s; put the whole value in single quotes", label(path), describe(n))
-	}
-	return n.Value
-}
-
-func (r *reader) number(n *node, path string) int32 {
 	var number float64
-	switch tag := tagOf(n); {
-	case tag == tagString:
-		fix := ""
-		if _, err := strconv.Atoi(strings.TrimSpace(n.Value)); err == nil {
-			fix = ", without quotes"
-		}
-		r.refuse(n.Line, "%s %.60q: must be a number%s", label(path), n.Value, fix)
-	case tag != tagInt && tag != tagFloat:
-		r.refuse(n.Line, "%s: must be a number, not %s", label(path), describe(n))
-	case n.Decode(&number) != nil || number != math.Trunc(number) || math.Abs(number) > math.MaxInt32:
-		r.refuse(n.Line, "%s %.60q: must be a whole number of 32 bits", label(path), n.Value)
+	if n.Decode(&number) != nil || math.IsNaN(number) || math.IsInf(number, 0) {
+		return math.MaxFloat64 // JSON can hold this, and no field can
 	}
-	return int32(number)
+	return number
 }
 
-func (r *reader) mapping(n *node, want reflect.Type, path string) map[string]any {
-	if r.set.fields[want] == nil {
-		r.set.fields[want] = fieldsOf(want)
-	}
-	values, known := map[string]any{}, r.set.fields[want]
-	for _, e := range r.entries(n) {
-		inner := strings.TrimPrefix(path+"."+e.key, ".")
-		r.lines[inner] = e.line
-		switch {
-		case want.Kind() == reflect.Map:
-			if values[e.key] = r.value(e.value, want.Elem(), inner); values[e.key] == nil && path == annotationsPath {
-				values[e.key] = ""
-			}
-		case slices.Contains(serverFields, inner):
-		case known[e.key] == nil && r.set.full():
-			r.faulty = true
-		case known[e.key] == nil:
-			r.refuse(e.line, "%s: a Service has no such field; check the indentation and the spelling (the nearest is %s)",
-				label(inner), nearest(e.key, known))
-		default:
-			values[e.key] = r.value(e.value, known[e.key], inner)
-		}
-	}
-	return values
+type fieldType struct {
+	field string
+	of    reflect.Type
 }
 
-// fieldsOf returns a struct's fields by their names in JSON.
-func fieldsOf(t reflect.Type) map[string]reflect.Type {
-	fields := map[string]reflect.Type{}
-	for i := 0; t.Kind() == reflect.Struct && i < t.NumField(); i++ {
-		if name, _, _ := strings.Cut(t.Field(i).Tag.Get("json"), ","); name != "" {
-			fields[name] = t.Field(i).Type
-		} else {
-			maps.Copy(fields, fieldsOf(t.Field(i).Type))
-		}
+// fits has the API server's decoder judge one value. Given a whole Service, it would report only the first wrong
+// type, and without the list index or the annotation's key.
+func (r *reader) fits(n *node, value any, at place) bool {
+	key := fieldType{at.before, reflect.TypeOf(value)}
+	if number, _ := value.(float64); r.set.accepted[key] && number == float64(int32(number)) {
+		return true
 	}
-	return fields
+	encoded, _ := json.Marshal(value)
+	unknown, err := strictjson.UnmarshalStrict([]byte(at.before+string(encoded)+at.after), &corev1.Service{},
+		strictjson.DisallowUnknownFields)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		r.refuse(n.Line, "%s%s", label(at.path), typeAdvice(n, wrong.Type.Kind()))
+	} else if err != nil {
+		r.refuse(n.Line, "%s: %v", label(at.path), err)
+	} else if len(unknown) > 0 {
+		r.refuse(r.lines[at.path], "%s: a Service has no such field; check the indentation and the spelling", label(at.path))
+	} else {
+		r.set.accepted[key] = true
+		return true
+	}
+	return false
 }
 
-func nearest(key string, known map[string]reflect.Type) string {
-	key = strings.ToLower(key[:min(len(key), 60)])
-	distance := func(name string) int { return levenshtein.ComputeDistance(key, strings.ToLower(name)) }
-	return slices.MinFunc(slices.Sorted(maps.Keys(known)), func(a, b string) int {
-		return cmp.Compare(distance(a), distance(b))
-	})
+// typeAdvice follows the name of a field whose value is not of the wanted kind.
+func typeAdvice(n *node, want reflect.Kind) string {
+	if n.Kind == yaml.MappingNode && len(n.Content) > 0 && n.Content[0].Kind == yaml.MappingNode {
+		return ": has {{ }} in place of a value; " + renderFirst
+	}
+	switch want {
+	case reflect.String:
+		if n.Kind == yaml.ScalarNode {
+			return fmt.Sprintf(": the unquoted %.60s is %s, and Kubernetes takes only text here; write %.60q",
+				n.Value, describe(n), n.Value)
+		}
+		return ": must be text, not " + describe(n) + "; put the whole value in single quotes"
+	case reflect.Int32, reflect.Int64:
+		if _, err := strconv.Atoi(strings.TrimSpace(n.Value)); err == nil && tagOf(n) == tagString {
+			return fmt.Sprintf(" %.60q: must be a number, without quotes", n.Value)
+		}
+		if tagOf(n) == tagInt || tagOf(n) == tagFloat {
+			return fmt.Sprintf(" %.60q: must be a whole number of 32 bits", n.Value)
+		}
+		return ": must be a number, not " + describe(n)
+	case reflect.Bool:
+		return ": must be true or false, without quotes"
+	case reflect.Slice:
+		return ": must be a list, not " + describe(n)
+	}
+	return ": must be a mapping, not " + describe(n)
 }
