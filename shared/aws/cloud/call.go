@@ -74,19 +74,46 @@ func TimeLeft(ctx context.Context) (left time.Duration, bounded bool) {
 func Do[In, Out, Options any](
 	ctx context.Context, call func(context.Context, *In, ...func(*Options)) (*Out, error), input *In,
 ) (*Out, error) {
+	return metered(ctx, func(ctx context.Context) (*Out, error) { return call(ctx, input) })
+}
+
+// Paginator is any of the SDK's paginators.
+type Paginator[Out, Options any] interface {
+	HasMorePages() bool
+	NextPage(context.Context, ...func(*Options)) (*Out, error)
+}
+
+// NextPage is Do for a paginator's next call.
+func NextPage[Out, Options any](ctx context.Context, pages Paginator[Out, Options]) (*Out, error) {
+	return metered(ctx, func(ctx context.Context) (*Out, error) { return pages.NextPage(ctx) })
+}
+
+// EachPage visits every page, until a call fails.
+func EachPage[Out, Options any](ctx context.Context, pages Paginator[Out, Options], visit func(*Out)) error {
+	for pages.HasMorePages() {
+		page, err := NextPage(ctx, pages)
+		if err != nil {
+			return err
+		}
+		visit(page)
+	}
+	return nil
+}
+
+func metered[Out any](ctx context.Context, call func(context.Context) (*Out, error)) (*Out, error) {
 	if OutOfTime(ctx) {
 		return nil, ErrOutOfTime
 	}
-	inputType := reflect.TypeFor[In]()
-	action := strings.TrimSuffix(inputType.Name(), "Input")
+	outputType := reflect.TypeFor[Out]()
+	action := strings.TrimSuffix(outputType.Name(), "Output")
 	if _, onSystemClock := ctx.Deadline(); onSystemClock {
 		left, _ := TimeLeft(ctx)
 		bounded, cancel := context.WithTimeout(ctx, left)
 		defer cancel()
 		ctx = bounded
 	}
-	out, err := call(ctx, input)
-	MeterOf(ctx).count(action, !strings.HasSuffix(inputType.PkgPath(), "/ec2"), err)
+	out, err := call(ctx)
+	MeterOf(ctx).count(action, !strings.HasSuffix(outputType.PkgPath(), "/ec2"), err)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", action, err)
 	}

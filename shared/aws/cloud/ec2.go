@@ -18,18 +18,15 @@ func Filter(name string, values ...string) types.Filter {
 }
 
 // collect reads every page, for each chunk of the first filter's values.
-func collect[T any](
-	filters []types.Filter, page func(filters []types.Filter, token *string) ([]T, *string, error),
+func collect[T, Out any](
+	ctx context.Context, filters []types.Filter,
+	paginate func([]types.Filter) Paginator[Out, ec2.Options], items func(*Out) []T,
 ) ([]T, error) {
 	var all []T
 	for values := range slices.Chunk(filters[0].Values, maxFilterValues) {
 		chunk := append([]types.Filter{Filter(*filters[0].Name, values...)}, filters[1:]...)
-		for token, more := (*string)(nil), true; more; more = aws.ToString(token) != "" {
-			items, next, err := page(chunk, token)
-			if err != nil {
-				return nil, err
-			}
-			all, token = append(all, items...), next
+		if err := EachPage(ctx, paginate(chunk), func(page *Out) { all = append(all, items(page)...) }); err != nil {
+			return nil, err
 		}
 	}
 	return all, nil
@@ -37,65 +34,45 @@ func collect[T any](
 
 // SecurityGroups lists the groups that match.
 func (c Clients) SecurityGroups(ctx context.Context, filters ...types.Filter) ([]types.SecurityGroup, error) {
-	return collect(filters, func(filters []types.Filter, token *string) ([]types.SecurityGroup, *string, error) {
-		out, err := Do(ctx, c.EC2.DescribeSecurityGroups, &ec2.DescribeSecurityGroupsInput{
-			Filters: filters, NextToken: token,
-		})
-		if err != nil {
-			return nil, nil, err
-		}
-		return out.SecurityGroups, out.NextToken, nil
-	})
+	return collect(ctx, filters, func(chunk []types.Filter) Paginator[ec2.DescribeSecurityGroupsOutput, ec2.Options] {
+		return ec2.NewDescribeSecurityGroupsPaginator(c.EC2, &ec2.DescribeSecurityGroupsInput{Filters: chunk})
+	}, func(page *ec2.DescribeSecurityGroupsOutput) []types.SecurityGroup { return page.SecurityGroups })
 }
 
 // Rules lists the security group rules that match.
 func (c Clients) Rules(ctx context.Context, filters ...types.Filter) ([]types.SecurityGroupRule, error) {
-	return collect(filters, func(filters []types.Filter, token *string) ([]types.SecurityGroupRule, *string, error) {
-		out, err := Do(ctx, c.EC2.DescribeSecurityGroupRules, &ec2.DescribeSecurityGroupRulesInput{
-			Filters: filters, NextToken: token,
-		})
-		if err != nil {
-			return nil, nil, err
-		}
-		return out.SecurityGroupRules, out.NextToken, nil
+	return collect(ctx, filters, func(chunk []types.Filter) Paginator[ec2.DescribeSecurityGroupRulesOutput, ec2.Options] {
+		return ec2.NewDescribeSecurityGroupRulesPaginator(c.EC2, &ec2.DescribeSecurityGroupRulesInput{Filters: chunk})
+	}, func(page *ec2.DescribeSecurityGroupRulesOutput) []types.SecurityGroupRule {
+		return page.SecurityGroupRules
 	})
 }
 
 // Interfaces lists the network interfaces that match. EC2 hides those of EKS Auto Mode unless asked.
 func (c Clients) Interfaces(ctx context.Context, filters ...types.Filter) ([]types.NetworkInterface, error) {
-	return collect(filters, func(filters []types.Filter, token *string) ([]types.NetworkInterface, *string, error) {
-		out, err := Do(ctx, c.EC2.DescribeNetworkInterfaces, &ec2.DescribeNetworkInterfacesInput{
-			Filters: filters, NextToken: token, IncludeManagedResources: aws.Bool(true),
+	return collect(ctx, filters, func(chunk []types.Filter) Paginator[ec2.DescribeNetworkInterfacesOutput, ec2.Options] {
+		return ec2.NewDescribeNetworkInterfacesPaginator(c.EC2, &ec2.DescribeNetworkInterfacesInput{
+			Filters: chunk, IncludeManagedResources: aws.Bool(true),
 		})
-		if err != nil {
-			return nil, nil, err
-		}
-		return out.NetworkInterfaces, out.NextToken, nil
+	}, func(page *ec2.DescribeNetworkInterfacesOutput) []types.NetworkInterface {
+		return page.NetworkInterfaces
 	})
 }
 
 // Subnets lists a VPC's subnets.
 func (c Clients) Subnets(ctx context.Context, vpc string) ([]types.Subnet, error) {
-	return collect([]types.Filter{Filter("vpc-id", vpc)},
-		func(filters []types.Filter, token *string) ([]types.Subnet, *string, error) {
-			out, err := Do(ctx, c.EC2.DescribeSubnets, &ec2.DescribeSubnetsInput{Filters: filters, NextToken: token})
-			if err != nil {
-				return nil, nil, err
-			}
-			return out.Subnets, out.NextToken, nil
-		})
+	filters := []types.Filter{Filter("vpc-id", vpc)}
+	return collect(ctx, filters, func(chunk []types.Filter) Paginator[ec2.DescribeSubnetsOutput, ec2.Options] {
+		return ec2.NewDescribeSubnetsPaginator(c.EC2, &ec2.DescribeSubnetsInput{Filters: chunk})
+	}, func(page *ec2.DescribeSubnetsOutput) []types.Subnet { return page.Subnets })
 }
 
 // RouteTables lists a VPC's route tables.
 func (c Clients) RouteTables(ctx context.Context, vpc string) ([]types.RouteTable, error) {
-	return collect([]types.Filter{Filter("vpc-id", vpc)},
-		func(filters []types.Filter, token *string) ([]types.RouteTable, *string, error) {
-			out, err := Do(ctx, c.EC2.DescribeRouteTables, &ec2.DescribeRouteTablesInput{Filters: filters, NextToken: token})
-			if err != nil {
-				return nil, nil, err
-			}
-			return out.RouteTables, out.NextToken, nil
-		})
+	filters := []types.Filter{Filter("vpc-id", vpc)}
+	return collect(ctx, filters, func(chunk []types.Filter) Paginator[ec2.DescribeRouteTablesOutput, ec2.Options] {
+		return ec2.NewDescribeRouteTablesPaginator(c.EC2, &ec2.DescribeRouteTablesInput{Filters: chunk})
+	}, func(page *ec2.DescribeRouteTablesOutput) []types.RouteTable { return page.RouteTables })
 }
 
 // VPCBlocks returns each of the VPC's CIDR blocks once. EC2 also lists

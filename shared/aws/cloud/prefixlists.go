@@ -9,13 +9,8 @@ import (
 
 // PrefixLists returns those of the lists that exist.
 func (c Clients) PrefixLists(ctx context.Context, ids ...string) ([]types.ManagedPrefixList, error) {
-	page := func(filters []types.Filter, token *string) ([]types.ManagedPrefixList, *string, error) {
-		input := &ec2.DescribeManagedPrefixListsInput{Filters: filters, NextToken: token}
-		out, err := Do(ctx, c.EC2.DescribeManagedPrefixLists, input)
-		if err != nil {
-			return nil, nil, err
-		}
-		return out.PrefixLists, out.NextToken, nil
-	}
-	return collect([]types.Filter{Filter("prefix-list-id", ids...)}, page)
+	filters := []types.Filter{Filter("prefix-list-id", ids...)}
+	return collect(ctx, filters, func(chunk []types.Filter) Paginator[ec2.DescribeManagedPrefixListsOutput, ec2.Options] {
+		return ec2.NewDescribeManagedPrefixListsPaginator(c.EC2, &ec2.DescribeManagedPrefixListsInput{Filters: chunk})
+	}, func(page *ec2.DescribeManagedPrefixListsOutput) []types.ManagedPrefixList { return page.PrefixLists })
 }

@@ -79,18 +79,12 @@ func (r *Reader) Forget(key string) {
 // Balancers looks load balancers up by name.
 func (r *Reader) Balancers(ctx context.Context, names ...string) (map[string]*types.LoadBalancer, error) {
 	return r.balancers.get(names, MaxBatch, func(names []string) error {
-		for input := (&elb.DescribeLoadBalancersInput{Names: names}); ; {
-			out, err := Do(ctx, r.ELB.DescribeLoadBalancers, input)
-			if err != nil {
-				return err
-			}
-			for _, found := range out.LoadBalancers {
+		pages := elb.NewDescribeLoadBalancersPaginator(r.ELB, &elb.DescribeLoadBalancersInput{Names: names})
+		return EachPage(ctx, pages, func(page *elb.DescribeLoadBalancersOutput) {
+			for _, found := range page.LoadBalancers {
 				r.balancers[asAsked(names, *found.LoadBalancerName)] = &found
 			}
-			if input.Marker = out.NextMarker; aws.ToString(input.Marker) == "" {
-				return nil
-			}
-		}
+		})
 	})
 }
 
@@ -109,18 +103,12 @@ func (r *Reader) Groups(ctx context.Context, keys ...string) (map[string]*types.
 		if IsELB(keys[0]) {
 			input = &elb.DescribeTargetGroupsInput{TargetGroupArns: keys}
 		}
-		for {
-			out, err := Do(ctx, r.ELB.DescribeTargetGroups, input)
-			if err != nil {
-				return err
-			}
-			for _, found := range out.TargetGroups {
+		pages := elb.NewDescribeTargetGroupsPaginator(r.ELB, input)
+		return EachPage(ctx, pages, func(page *elb.DescribeTargetGroupsOutput) {
+			for _, found := range page.TargetGroups {
 				r.groups[*found.TargetGroupName], r.groups[*found.TargetGroupArn] = &found, &found
 			}
-			if input.Marker = out.NextMarker; aws.ToString(input.Marker) == "" {
-				return nil
-			}
-		}
+		})
 	})
 }
 
@@ -180,34 +168,28 @@ func (r *Reader) ListenersOf(ctx context.Context, balancerARN string) ([]types.L
 // Listeners lists a load balancer's listeners, by port.
 func (c Clients) Listeners(ctx context.Context, balancerARN string) ([]types.Listener, error) {
 	var all []types.Listener
-	for input := (&elb.DescribeListenersInput{LoadBalancerArn: &balancerARN}); ; {
-		out, err := Do(ctx, c.ELB.DescribeListeners, input)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, out.Listeners...)
-		if input.Marker = out.NextMarker; aws.ToString(input.Marker) == "" {
-			slices.SortFunc(all, func(a, b types.Listener) int { return int(aws.ToInt32(a.Port) - aws.ToInt32(b.Port)) })
-			return all, nil
-		}
+	pages := elb.NewDescribeListenersPaginator(c.ELB, &elb.DescribeListenersInput{LoadBalancerArn: &balancerARN})
+	err := EachPage(ctx, pages, func(page *elb.DescribeListenersOutput) { all = append(all, page.Listeners...) })
+	if err != nil {
+		return nil, err
 	}
+	slices.SortFunc(all, func(a, b types.Listener) int { return int(aws.ToInt32(a.Port) - aws.ToInt32(b.Port)) })
+	return all, nil
 }
 
 // Limits returns the account's ELBv2 quotas by name.
 func (c Clients) Limits(ctx context.Context) (map[string]int, error) {
 	limits := map[string]int{}
-	for input := (&elb.DescribeAccountLimitsInput{}); ; {
-		out, err := Do(ctx, c.ELB.DescribeAccountLimits, input)
-		if err != nil {
-			return nil, err
-		}
-		for _, limit := range out.Limits {
+	pages := elb.NewDescribeAccountLimitsPaginator(c.ELB, &elb.DescribeAccountLimitsInput{})
+	err := EachPage(ctx, pages, func(page *elb.DescribeAccountLimitsOutput) {
+		for _, limit := range page.Limits {
 			limits[aws.ToString(limit.Name)], _ = strconv.Atoi(aws.ToString(limit.Max))
 		}
-		if input.Marker = out.NextMarker; aws.ToString(input.Marker) == "" {
-			return limits, nil
-		}
+	})
+	if err != nil {
+		return nil, err
 	}
+	return limits, nil
 }
 
 // TargetHealth lists a group's registered and draining targets.
