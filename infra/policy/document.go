@@ -1,5 +1,4 @@
-// Package policy declares what each role may do, and evaluates calls against the
-// policies of a synthesized template, so that least privilege is tested offline.
+// Package policy declares what each role may do. Tests evaluate it with sandbox/iamsim.
 package policy
 
 import (

@@ -2,7 +2,8 @@ package policy
 
 import "strings"
 
-const eventBridge = "events.amazonaws.com"
+// EventBridge is the service principal that delivers for a rule.
+const EventBridge = "events.amazonaws.com"
 
 // Senders are the only ones who may put messages on a queue.
 type Senders struct {
@@ -17,7 +18,7 @@ func QueuePolicy(queueARN string, senders Senders) Document {
 	var stranger []condition
 	if len(senders.Rules) > 0 {
 		statements = append(statements, allow("AdmitOurRules", sqs("SendMessage"), queue,
-			is("ArnEquals", "aws:SourceArn", senders.Rules...)).to(Principal{Service: eventBridge}))
+			is("ArnEquals", "aws:SourceArn", senders.Rules...)).to(Principal{Service: EventBridge}))
 		stranger = append(stranger, is("ArnNotEquals", "aws:SourceArn", senders.Rules...))
 	}
 	if len(senders.Principals) > 0 {

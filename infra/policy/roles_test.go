@@ -12,6 +12,8 @@ import (
 	"nlbsync.dev/nlbsync/shared/topology"
 )
 
+var scope = Scope{Partition: "aws-cn", Region: "cn-north-1", Account: "111122223333", Table: "records"}
+
 func TestGrantsMatchTheCallsThatTheCodeCanMake(t *testing.T) {
 	apis := map[string]reflect.Type{
 		"elasticloadbalancing": reflect.TypeFor[cloud.ELB](), "ec2": reflect.TypeFor[cloud.EC2](),

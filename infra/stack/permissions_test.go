@@ -7,6 +7,7 @@ import (
 
 	"nlbsync.dev/nlbsync/infra/policy"
 	"nlbsync.dev/nlbsync/infra/stack/stacktest"
+	"nlbsync.dev/nlbsync/sandbox/iamsim"
 	"nlbsync.dev/nlbsync/sandbox/simcall"
 	"nlbsync.dev/nlbsync/shared/names"
 )
@@ -41,7 +42,7 @@ func access(action, resource string, context ...string) simcall.Access {
 }
 
 // whoMay names the roles that are allowed the access.
-func whoMay(e *policy.Evaluator, a simcall.Access) string {
+func whoMay(e *iamsim.Evaluator, a simcall.Access) string {
 	roles := append(strings.Fields(functions), policy.Forwarder)
 	return strings.Join(slices.DeleteFunc(roles, func(role string) bool { return !e.Allows(role, a) }), " ")
 }
@@ -51,7 +52,7 @@ type expectation struct {
 	access simcall.Access
 }
 
-func expect(t *testing.T, e *policy.Evaluator, expectations ...expectation) {
+func expect(t *testing.T, e *iamsim.Evaluator, expectations ...expectation) {
 	t.Helper()
 	for _, want := range expectations {
 		if got := whoMay(e, want.access); got != want.roles {

@@ -13,6 +13,7 @@ import (
 	"nlbsync.dev/nlbsync/infra/policy"
 	"nlbsync.dev/nlbsync/infra/stack"
 	"nlbsync.dev/nlbsync/infra/stack/stacktest"
+	"nlbsync.dev/nlbsync/sandbox/iamsim"
 	"nlbsync.dev/nlbsync/sandbox/simcall"
 	"nlbsync.dev/nlbsync/shared/config"
 	"nlbsync.dev/nlbsync/shared/topology"
@@ -164,7 +165,7 @@ func TestAuditRuleExcludesEveryFunctionAndFitsEventBridge(t *testing.T) {
 	_, excluded, _ := strings.Cut(pattern, `"anything-but":[`)
 	excluded, _, _ = strings.Cut(excluded, "]")
 	for _, function := range topology.Functions {
-		if !strings.Contains(excluded, scope.RoleARN(policy.RoleID(function))) {
+		if !strings.Contains(excluded, iamsim.RoleARN(scope, policy.RoleID(function))) {
 			t.Errorf("%s's own calls would trigger the rule %s", function.Name, pattern)
 		}
 	}

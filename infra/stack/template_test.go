@@ -9,6 +9,7 @@ import (
 	"nlbsync.dev/nlbsync/infra/stack"
 	"nlbsync.dev/nlbsync/infra/stack/settings"
 	"nlbsync.dev/nlbsync/infra/stack/stacktest"
+	"nlbsync.dev/nlbsync/sandbox/iamsim"
 )
 
 // A partition other than "aws" exposes any ARN that is hard-coded.
@@ -73,7 +74,7 @@ func decode[T any](t *testing.T, raw []byte) (value T) {
 
 func resolve[T any](t *testing.T, raw json.RawMessage) T {
 	t.Helper()
-	resolved, err := scope.Resolve(raw)
+	resolved, err := iamsim.Resolve(scope, raw)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -101,9 +102,9 @@ func (in template) queueName(t *testing.T, arn getAtt) string {
 	return decode[struct{ QueueName string }](t, in.Resources[arn.Path[0]].Properties).QueueName
 }
 
-func (in template) evaluator(t *testing.T) *policy.Evaluator {
+func (in template) evaluator(t *testing.T) *iamsim.Evaluator {
 	t.Helper()
-	evaluator, err := policy.FromTemplate(in.raw, scope)
+	evaluator, err := iamsim.FromTemplate(in.raw, scope)
 	if err != nil {
 		t.Fatal(err)
 	}

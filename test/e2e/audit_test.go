@@ -15,6 +15,7 @@ import (
 	"nlbsync.dev/nlbsync/infra/stack"
 	"nlbsync.dev/nlbsync/infra/stack/stacktest"
 	"nlbsync.dev/nlbsync/sandbox/awssim"
+	"nlbsync.dev/nlbsync/sandbox/iamsim"
 	"nlbsync.dev/nlbsync/sandbox/simcall"
 	"nlbsync.dev/nlbsync/shared/topology"
 )
@@ -56,7 +57,7 @@ func roles() []string {
 func checkAccesses(t *testing.T, box *sandbox.Sandbox, template []byte) {
 	// All sandboxes seed the same VPC, so one template serves them.
 	check(t, same("VPC", box.Config.VPC, busy.box.Config.VPC))
-	evaluator, err := policy.FromTemplate(template, policy.Scope{
+	evaluator, err := iamsim.FromTemplate(template, policy.Scope{
 		Partition: "aws", Region: box.AWS.Region(), Account: box.AWS.Account(),
 		Cluster: box.Config.Cluster, VPC: box.Config.VPC, SharedSecurityGroup: box.Config.SharedSecurityGroup,
 		Table: box.Config.Table,

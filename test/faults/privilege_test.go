@@ -2,6 +2,7 @@ package faults
 
 import (
 	"context"
+	. "nlbsync.dev/nlbsync/test/harness" //nolint:staticcheck // the harness is this package's vocabulary
 	"slices"
 	"strings"
 	"sync"
@@ -18,9 +19,9 @@ import (
 	"nlbsync.dev/nlbsync/infra/stack"
 	"nlbsync.dev/nlbsync/infra/stack/stacktest"
 	"nlbsync.dev/nlbsync/sandbox/awssim"
+	"nlbsync.dev/nlbsync/sandbox/iamsim"
 	"nlbsync.dev/nlbsync/sandbox/simcall"
 	"nlbsync.dev/nlbsync/shared/aws/cloud"
-	. "nlbsync.dev/nlbsync/test/harness" //nolint:staticcheck // the harness is this package's vocabulary
 )
 
 // standInVPC is replaced in the template by each World's own, since a synth takes seconds.
@@ -35,9 +36,9 @@ var evaluators sync.Map
 
 // guarded starts a World in which every call must be allowed by the stack's synthesized policies.
 func guarded(t TB, options Options) *World {
-	return guardedBy(t, options, func(w *World) *policy.Evaluator {
+	return guardedBy(t, options, func(w *World) *iamsim.Evaluator {
 		if known, ok := evaluators.Load(w.Network.VPCID); ok {
-			return known.(*policy.Evaluator)
+			return known.(*iamsim.Evaluator)
 		}
 		evaluator := newEvaluator(w)
 		if options.Seed == 1 {
@@ -47,10 +48,10 @@ func guarded(t TB, options Options) *World {
 	})
 }
 
-func newEvaluator(w *World) *policy.Evaluator {
+func newEvaluator(w *World) *iamsim.Evaluator {
 	synthesized, err := template()
 	w.Must(err)
-	evaluator, err := policy.FromTemplate([]byte(strings.ReplaceAll(string(synthesized), standInVPC, w.Network.VPCID)),
+	evaluator, err := iamsim.FromTemplate([]byte(strings.ReplaceAll(string(synthesized), standInVPC, w.Network.VPCID)),
 		policy.Scope{
 			Partition: "aws", Region: w.AWS.Region(), Account: w.AWS.Account(), Cluster: Cluster,
 			VPC: w.Network.VPCID, SharedSecurityGroup: w.Network.SharedSecurityGroup, Table: w.Config.Table,
@@ -59,8 +60,8 @@ func newEvaluator(w *World) *policy.Evaluator {
 	return evaluator
 }
 
-func guardedBy(t TB, options Options, evaluatorOf func(*World) *policy.Evaluator) (w *World) {
-	var evaluator *policy.Evaluator
+func guardedBy(t TB, options Options, evaluatorOf func(*World) *iamsim.Evaluator) (w *World) {
+	var evaluator *iamsim.Evaluator
 	options.Watch = func(_ context.Context, call simcall.Call, perform func() error) error {
 		if evaluator == nil {
 			return perform()
@@ -82,9 +83,9 @@ func guardedBy(t TB, options Options, evaluatorOf func(*World) *policy.Evaluator
 
 func TestEveryGrantIsUsed(t *testing.T) {
 	t.Parallel()
-	var evaluator *policy.Evaluator
+	var evaluator *iamsim.Evaluator
 	start := func(t TB, options Options) *World {
-		return guardedBy(t, options, func(w *World) *policy.Evaluator {
+		return guardedBy(t, options, func(w *World) *iamsim.Evaluator {
 			if evaluator == nil {
 				evaluator = newEvaluator(w)
 			}

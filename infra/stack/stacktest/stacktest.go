@@ -19,6 +19,7 @@ import (
 
 	"nlbsync.dev/nlbsync/infra/policy"
 	"nlbsync.dev/nlbsync/infra/stack"
+	"nlbsync.dev/nlbsync/sandbox/iamsim"
 	"nlbsync.dev/nlbsync/shared/topology"
 )
 
@@ -26,13 +27,13 @@ import (
 var jsiiLock sync.Mutex
 
 // Evaluator returns the policies of the default stack, as if deployed in the scope.
-// For several scopes with one cluster and VPC, call Template once and policy.FromTemplate for each.
-func Evaluator(scope policy.Scope) (*policy.Evaluator, error) {
+// For several scopes with one cluster and VPC, call Template once and iamsim.FromTemplate for each.
+func Evaluator(scope policy.Scope) (*iamsim.Evaluator, error) {
 	template, err := Template(stack.DefaultProps(scope.Cluster, scope.VPC))
 	if err != nil {
 		return nil, err
 	}
-	return policy.FromTemplate(template, scope)
+	return iamsim.FromTemplate(template, scope)
 }
 
 // Template synthesizes the stack without cdk-nag and template validation.

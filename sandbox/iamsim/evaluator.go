@@ -1,4 +1,6 @@
-package policy
+// Package iamsim evaluates calls against the policies of a synthesized template, so that least privilege is tested
+// offline.
+package iamsim
 
 import (
 	"fmt"
@@ -7,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"nlbsync.dev/nlbsync/infra/policy"
 	"nlbsync.dev/nlbsync/sandbox/simcall"
 )
 
@@ -14,27 +17,28 @@ import (
 // queues' policies. It is safe for concurrent use.
 type Evaluator struct {
 	roles  map[string]role
-	queues []Statement
+	queues []policy.Statement
 
 	mu   sync.Mutex
-	used map[Grant]bool
+	used map[policy.Grant]bool
 }
 
 type role struct {
 	arn        string
-	statements []Statement
+	statements []policy.Statement
 }
 
 // Allows reports whether a function, or the Forwarder, may make the access, and
 // notes the grant as used if so.
 func (e *Evaluator) Allows(roleName string, access simcall.Access) bool {
 	caller := e.roles[roleName]
-	if !e.decide(Principal{AWS: caller.arn}, caller.statements, withContext(access, "aws:PrincipalArn", caller.arn)) {
+	if !e.decide(policy.Principal{AWS: caller.arn}, caller.statements,
+		withContext(access, "aws:PrincipalArn", caller.arn)) {
 		return false
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.used[Grant{roleName, strings.ToLower(access.Action)}] = true
+	e.used[policy.Grant{Role: roleName, Action: strings.ToLower(access.Action)}] = true
 	return true
 }
 
@@ -50,23 +54,24 @@ func (e *Evaluator) Authorize(call simcall.Call) error {
 
 // AllowsRule reports whether EventBridge may make the access on behalf of a rule.
 func (e *Evaluator) AllowsRule(ruleARN string, access simcall.Access) bool {
-	return e.decide(Principal{Service: eventBridge}, nil, withContext(access, "aws:SourceArn", ruleARN))
+	return e.decide(policy.Principal{Service: policy.EventBridge}, nil, withContext(access, "aws:SourceArn", ruleARN))
 }
 
 // AllowsAdministrator reports whether a principal whose own policy allows everything may make the access.
 func (e *Evaluator) AllowsAdministrator(arn string, access simcall.Access) bool {
-	return e.decide(Principal{AWS: arn}, []Statement{allow("", anything, anything)},
+	everything := policy.Statement{Effect: policy.Allow, Action: policy.Values{"*"}, Resource: policy.Values{"*"}}
+	return e.decide(policy.Principal{AWS: arn}, []policy.Statement{everything},
 		withContext(access, "aws:PrincipalArn", arn))
 }
 
-func (e *Evaluator) decide(caller Principal, own []Statement, access simcall.Access) (allowed bool) {
+func (e *Evaluator) decide(caller policy.Principal, own []policy.Statement, access simcall.Access) (allowed bool) {
 	if strings.HasPrefix(strings.ToLower(access.Action), "sqs:") {
 		own = slices.Concat(own, e.queues)
 	}
 	for _, statement := range own {
 		applies := statement.Principal == nil || statement.Principal.AWS == "*" || *statement.Principal == caller
-		if applies && statement.covers(access) {
-			if statement.Effect == Deny {
+		if applies && covers(statement, access) {
+			if statement.Effect == policy.Deny {
 				return false
 			}
 			allowed = true
@@ -83,29 +88,29 @@ func withContext(access simcall.Access, key, value string) simcall.Access {
 }
 
 // Granted lists every action that an Allow statement names, in order.
-func (e *Evaluator) Granted() []Grant {
-	var grants []Grant
+func (e *Evaluator) Granted() []policy.Grant {
+	var grants []policy.Grant
 	for name, role := range e.roles {
 		for _, statement := range role.statements {
-			if statement.Effect != Allow {
+			if statement.Effect != policy.Allow {
 				continue
 			}
 			for _, action := range statement.Action {
-				grants = append(grants, Grant{name, action})
+				grants = append(grants, policy.Grant{Role: name, Action: action})
 			}
 		}
 	}
-	slices.SortFunc(grants, func(a, b Grant) int { return strings.Compare(a.String(), b.String()) })
+	slices.SortFunc(grants, func(a, b policy.Grant) int { return strings.Compare(a.String(), b.String()) })
 	return slices.Compact(grants)
 }
 
 // Unused lists the grants that no allowed access has needed so far, apart from
 // the Unexercised ones. An action with a wildcard always counts as unused.
-func (e *Evaluator) Unused() []Grant {
-	excused := Unexercised()
+func (e *Evaluator) Unused() []policy.Grant {
+	excused := policy.Unexercised()
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return slices.DeleteFunc(e.Granted(), func(grant Grant) bool {
-		return e.used[Grant{grant.Role, strings.ToLower(grant.Action)}] || excused[grant] != ""
+	return slices.DeleteFunc(e.Granted(), func(grant policy.Grant) bool {
+		return e.used[policy.Grant{Role: grant.Role, Action: strings.ToLower(grant.Action)}] || excused[grant] != ""
 	})
 }

@@ -1,14 +1,15 @@
-package policy
+package iamsim
 
 import (
 	"slices"
 	"strings"
 	"testing"
 
+	"nlbsync.dev/nlbsync/infra/policy"
 	"nlbsync.dev/nlbsync/sandbox/simcall"
 )
 
-var scope = Scope{Partition: "aws-cn", Region: "cn-north-1", Account: "111122223333", Table: "records"}
+var scope = policy.Scope{Partition: "aws-cn", Region: "cn-north-1", Account: "111122223333", Table: "records"}
 
 func withRole(properties string) (*Evaluator, error) {
 	return FromTemplate([]byte(`{"Resources": {"TagsRole": {"Type": "AWS::IAM::Role", "Properties": `+properties+`}}}`),
@@ -90,7 +91,8 @@ func TestDenyWinsAndOnlyAllowedCallsCountAsUse(t *testing.T) {
 			t.Errorf("%+v: %v", test, err)
 		}
 	}
-	if got, want := e.Unused(), []Grant{{"tags", "s:List*"}, {"tags", "s:Put"}}; !slices.Equal(got, want) {
+	want := []policy.Grant{{Role: "tags", Action: "s:List*"}, {Role: "tags", Action: "s:Put"}}
+	if got := e.Unused(); !slices.Equal(got, want) {
 		t.Errorf("unused grants are %v, want %v", got, want)
 	}
 }

@@ -1,4 +1,4 @@
-package policy
+package iamsim
 
 import (
 	"fmt"
@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"nlbsync.dev/nlbsync/infra/policy"
 	"nlbsync.dev/nlbsync/sandbox/simcall"
 )
 
@@ -63,9 +64,9 @@ var comparisons = map[string]comparison{
 const forAllValues = "ForAllValues:"
 
 // check refuses what the evaluator would otherwise have to guess at.
-func (d Document) check() error {
+func check(d policy.Document) error {
 	for _, statement := range d.Statement {
-		if statement.Effect != Allow && statement.Effect != Deny {
+		if statement.Effect != policy.Allow && statement.Effect != policy.Deny {
 			return fmt.Errorf("statement %q has effect %q", statement.Sid, statement.Effect)
 		}
 		for operator := range statement.Condition {
@@ -77,7 +78,7 @@ func (d Document) check() error {
 	return nil
 }
 
-func holds(operator string, patterns Values, values []string) bool {
+func holds(operator string, patterns policy.Values, values []string) bool {
 	if operator == "Null" {
 		return slices.Contains(patterns, strconv.FormatBool(len(values) == 0))
 	}
@@ -103,7 +104,7 @@ func contextValues(context map[string][]string, key string) (values []string) {
 	return values
 }
 
-func (s Statement) covers(access simcall.Access) bool {
+func covers(s policy.Statement, access simcall.Access) bool {
 	if !slices.ContainsFunc(s.Action, func(pattern string) bool { return globAction(pattern, access.Action) }) ||
 		!slices.ContainsFunc(s.Resource, func(pattern string) bool { return globARN(pattern, access.Resource) }) {
 		return false

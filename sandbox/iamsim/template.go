@@ -1,4 +1,4 @@
-package policy
+package iamsim
 
 import (
 	"bytes"
@@ -6,22 +6,13 @@ import (
 	"fmt"
 	"strings"
 
+	"nlbsync.dev/nlbsync/infra/policy"
 	"nlbsync.dev/nlbsync/shared/topology"
 )
 
-// Logical IDs that the stack pins, by which a template's references are resolved.
-const (
-	TableID               = "Table"
-	SharedSecurityGroupID = "SharedSecurityGroup"
-	ForwarderRoleID       = "ForwarderRole"
-)
-
-// RoleID is the logical ID of a function's role.
-func RoleID(function topology.Function) string { return function.ID + "Role" }
-
 // RoleARN stands in for the ARN that CloudFormation would generate for a role.
-func (s Scope) RoleARN(logicalID string) string {
-	return s.arn("iam", "", s.Account, "role/"+logicalID)
+func RoleARN(s policy.Scope, logicalID string) string {
+	return fmt.Sprintf("arn:%s:iam::%s:role/%s", s.Partition, s.Account, logicalID)
 }
 
 type resource struct {
@@ -35,16 +26,16 @@ type resource struct {
 
 // FromTemplate reads the policies of a synthesized stack as if it were deployed
 // in the scope. It refuses any form of grant that it could not evaluate.
-func FromTemplate(template []byte, scope Scope) (*Evaluator, error) {
+func FromTemplate(template []byte, scope policy.Scope) (*Evaluator, error) {
 	var parsed struct{ Resources map[string]resource }
 	if err := json.Unmarshal(template, &parsed); err != nil {
 		return nil, fmt.Errorf("reading the template: %w", err)
 	}
-	roleNames := map[string]string{ForwarderRoleID: Forwarder}
+	roleNames := map[string]string{policy.ForwarderRoleID: policy.Forwarder}
 	for _, function := range topology.Functions {
-		roleNames[RoleID(function)] = string(function.Name)
+		roleNames[policy.RoleID(function)] = string(function.Name)
 	}
-	evaluator := &Evaluator{roles: map[string]role{}, used: map[Grant]bool{}}
+	evaluator := &Evaluator{roles: map[string]role{}, used: map[policy.Grant]bool{}}
 	for id, resource := range parsed.Resources {
 		if err := evaluator.add(id, roleNames[id], resource, scope); err != nil {
 			return nil, fmt.Errorf("%s: %w", id, err)
@@ -53,10 +44,10 @@ func FromTemplate(template []byte, scope Scope) (*Evaluator, error) {
 	return evaluator, nil
 }
 
-func (e *Evaluator) add(id, roleName string, r resource, scope Scope) error {
+func (e *Evaluator) add(id, roleName string, r resource, scope policy.Scope) error {
 	switch {
 	case r.Type == "AWS::SQS::QueuePolicy":
-		statements, err := scope.statements(r.Properties.PolicyDocument)
+		statements, err := statementsOf(scope, r.Properties.PolicyDocument)
 		e.queues = append(e.queues, statements...)
 		return err
 	case !strings.HasPrefix(r.Type, "AWS::IAM::"):
@@ -64,9 +55,9 @@ func (e *Evaluator) add(id, roleName string, r resource, scope Scope) error {
 	case roleName == "" || len(r.Properties.ManagedPolicyArns) > 0:
 		return fmt.Errorf("only inline policies of nlbsync's own roles can be evaluated, not this %s", r.Type)
 	}
-	role := role{arn: scope.RoleARN(id)}
+	role := role{arn: RoleARN(scope, id)}
 	for _, inline := range r.Properties.Policies {
-		statements, err := scope.statements(inline.PolicyDocument)
+		statements, err := statementsOf(scope, inline.PolicyDocument)
 		if err != nil {
 			return err
 		}
@@ -76,23 +67,23 @@ func (e *Evaluator) add(id, roleName string, r resource, scope Scope) error {
 	return nil
 }
 
-func (s Scope) statements(raw json.RawMessage) ([]Statement, error) {
-	resolved, err := s.Resolve(raw)
+func statementsOf(s policy.Scope, raw json.RawMessage) ([]policy.Statement, error) {
+	resolved, err := Resolve(s, raw)
 	if err != nil {
 		return nil, err
 	}
-	var parsed Document
+	var parsed policy.Document
 	decoder := json.NewDecoder(bytes.NewReader(resolved))
 	// Skipping NotAction or NotResource would change a statement's meaning.
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&parsed); err != nil {
 		return nil, err
 	}
-	return parsed.Statement, parsed.check()
+	return parsed.Statement, check(parsed)
 }
 
 // Resolve replaces Ref, Fn::GetAtt and Fn::Join in a piece of a template with the scope's values.
-func (s Scope) Resolve(raw json.RawMessage) (json.RawMessage, error) {
+func Resolve(s policy.Scope, raw json.RawMessage) (json.RawMessage, error) {
 	var tree any
 	if err := json.Unmarshal(raw, &tree); err != nil {
 		return nil, err
@@ -100,11 +91,11 @@ func (s Scope) Resolve(raw json.RawMessage) (json.RawMessage, error) {
 	r := resolver{values: map[string]string{
 		"AWS::Partition": s.Partition, "AWS::Region": s.Region, "AWS::AccountId": s.Account,
 		"AWS::URLSuffix": "amazonaws.com",
-		TableID:          s.Table, SharedSecurityGroupID + ".GroupId": s.SharedSecurityGroup,
-		ForwarderRoleID + ".Arn": s.RoleARN(ForwarderRoleID),
+		policy.TableID:   s.Table, policy.SharedSecurityGroupID + ".GroupId": s.SharedSecurityGroup,
+		policy.ForwarderRoleID + ".Arn": RoleARN(s, policy.ForwarderRoleID),
 	}}
 	for _, function := range topology.Functions {
-		r.values[RoleID(function)+".Arn"] = s.RoleARN(RoleID(function))
+		r.values[policy.RoleID(function)+".Arn"] = RoleARN(s, policy.RoleID(function))
 	}
 	tree = r.resolve(tree)
 	if len(r.missing) > 0 {
