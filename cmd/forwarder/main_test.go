@@ -18,8 +18,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"nlbsync.dev/nlbsync/cmd/forwarder/core"
 	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/convert"
 	"nlbsync.dev/nlbsync/shared/names"
 )
 
@@ -161,7 +161,7 @@ func (r *rig) checkSuccession(service arrival, status events.Status) {
 		return inventory.Version.Term > service.Version.Term && len(listed.Entries) == 1 &&
 			listed.Entries[0].Hash == status.InputHash
 	})
-	lease := must(r.Client.CoordinationV1().Leases(leaseNamespace).Get(r.t.Context(), core.LeaseName, get))
+	lease := must(r.Client.CoordinationV1().Leases(leaseNamespace).Get(r.t.Context(), convert.LeaseName, get))
 	want := map[string]string{"nlbsync.dev/term": strconv.FormatInt(inventory.Version.Term, 10),
 		"nlbsync.dev/cluster": "prod", "nlbsync.dev/region": "us-east-1", "nlbsync.dev/take-over": "false"}
 	if !maps.Equal(want, lease.Annotations) || lease.Labels["app.kubernetes.io/name"] != "nlbsync" {
@@ -191,7 +191,7 @@ func (r *rig) deleteService() {
 }
 
 func (r *rig) depose(leader replica) {
-	must(r.Client.CoordinationV1().Leases(leaseNamespace).Patch(r.t.Context(), core.LeaseName, types.MergePatchType,
+	must(r.Client.CoordinationV1().Leases(leaseNamespace).Patch(r.t.Context(), convert.LeaseName, types.MergePatchType,
 		[]byte(`{"spec":{"holderIdentity":"another","leaseDurationSeconds":300}}`), metav1.PatchOptions{}))
 	select {
 	case <-leader.Done():

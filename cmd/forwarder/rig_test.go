@@ -21,7 +21,6 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"nlbsync.dev/nlbsync/cmd/forwarder/core"
 	"nlbsync.dev/nlbsync/events"
 	"nlbsync.dev/nlbsync/infra/chart"
 	controlplane "nlbsync.dev/nlbsync/sandbox/kube"
@@ -29,6 +28,7 @@ import (
 	"nlbsync.dev/nlbsync/sandbox/proc"
 	"nlbsync.dev/nlbsync/sandbox/simcall"
 	"nlbsync.dev/nlbsync/shared/aws/bus"
+	"nlbsync.dev/nlbsync/shared/convert"
 	"nlbsync.dev/nlbsync/shared/names"
 )
 
@@ -74,10 +74,10 @@ func newRig(t testing.TB, controllers bool) *rig {
 	}
 	r.Cluster = must(controlplane.Start(t.Context(), controlplane.Options{Dir: t.TempDir(), Controllers: controllers}))
 	t.Cleanup(r.Stop)
-	r.kubeconfig = must(r.ServiceAccountKubeconfig(t.Context(), leaseNamespace, core.LeaseName))
+	r.kubeconfig = must(r.ServiceAccountKubeconfig(t.Context(), leaseNamespace, convert.LeaseName))
 	clusterRules, namespacedRules, err := chart.Rules()
 	if err == nil {
-		err = r.Grant(t.Context(), leaseNamespace, core.LeaseName, clusterRules, namespacedRules)
+		err = r.Grant(t.Context(), leaseNamespace, convert.LeaseName, clusterRules, namespacedRules)
 	}
 	if err != nil {
 		t.Fatal(err)

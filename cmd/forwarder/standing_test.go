@@ -14,8 +14,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"nlbsync.dev/nlbsync/cmd/forwarder/core"
 	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/convert"
 )
 
 // breakable serves a handler on loopback while works is true.
@@ -58,7 +58,7 @@ func TestOnlyAReplicaThatReachesAWSLeads(t *testing.T) {
 	for p, advice := range map[replica]string{nameless: "delete this pod", unlucky: "Pod Identity agent"} {
 		r.await("it says "+advice, func() bool { return strings.Contains(p.get("/readyz"), advice) && p.logged(advice) })
 	}
-	if _, err := r.Client.CoordinationV1().Leases(leaseNamespace).Get(t.Context(), core.LeaseName,
+	if _, err := r.Client.CoordinationV1().Leases(leaseNamespace).Get(t.Context(), convert.LeaseName,
 		get); !apierrors.IsNotFound(err) {
 		t.Fatalf("a replica without credentials stood for election: %v", err)
 	}

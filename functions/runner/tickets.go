@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"nlbsync.dev/nlbsync/shared/aws/store"
+	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/shared/pace"
 	"nlbsync.dev/nlbsync/shared/record"
 	"nlbsync.dev/nlbsync/shared/topology"
@@ -111,7 +112,7 @@ func (s Stack) postpone(
 		}
 		work.Ticket, work.DueAt = ticket, s.Now().Add(wait)
 		if wait > worthTelling && work.Blocker == nil && r.Status.ReadyFor != r.InputHash() {
-			work.Blocker = record.Waiting(record.ReasonReconciling, "The change is waiting its turn within AWS's request rates.")
+			work.Blocker = record.Waiting(names.ReasonReconciling, "The change is waiting its turn within AWS's request rates.")
 		}
 		return nil
 	})

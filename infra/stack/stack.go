@@ -76,7 +76,7 @@ func New(parent constructs.Construct, id string, props Props) (*Controller, erro
 		return nil, err
 	}
 	awsssm.NewCfnParameter(c.Construct, jsii.String("Config"), &awsssm.CfnParameterProps{
-		Name: jsii.String(settings.ConfigParameter(props.Cluster)), Type: jsii.String("String"), Value: &configJSON,
+		Name: jsii.String(topology.ConfigParameter(props.Cluster)), Type: jsii.String("String"), Value: &configJSON,
 		Description: jsii.String("The functions' settings, for the nlbsync command. Editing this copy changes nothing."),
 	})
 	c.Bus = awsevents.NewCfnEventBus(c.Construct, jsii.String("Bus"), &awsevents.CfnEventBusProps{

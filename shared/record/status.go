@@ -7,17 +7,9 @@ import (
 	"time"
 
 	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/shared/spec"
 	"nlbsync.dev/nlbsync/shared/topology"
-)
-
-// Reasons of the Ready condition that mean progress rather than trouble.
-const (
-	ReasonReady        = "Reconciled"
-	ReasonReconciling  = "Reconciling"
-	ReasonProvisioning = "Provisioning"
-	ReasonSwitching    = "Switching"
-	ReasonDeleting     = "Deleting"
 )
 
 const (
@@ -146,9 +138,9 @@ func (r *Record) Describe() *events.Status {
 			status.Message += " " + r.Work[topology.Targets].Note
 		}
 	case r.Deletion != nil:
-		status.Reason, status.Message = ReasonDeleting, "The load balancer is being released."
+		status.Reason, status.Message = names.ReasonDeleting, "The load balancer is being released."
 	default:
-		status.Ready, status.Reason = true, ReasonReady
+		status.Ready, status.Reason = true, names.ReasonReady
 		status.Message = strings.Join(append([]string{"The load balancer matches the Service."}, notes...), " ")
 	}
 	status.Message = clip(status.Message)
@@ -183,7 +175,7 @@ func (r *Record) Blocker() *Blocker {
 		behind = behind || work.Tried < work.Wanted
 	}
 	if first == nil && behind && r.Deletion == nil && r.Status.ReadyFor != r.InputHash() {
-		return Waiting(ReasonReconciling, "The change is being applied in AWS.")
+		return Waiting(names.ReasonReconciling, "The change is being applied in AWS.")
 	}
 	return first
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"nlbsync.dev/nlbsync/shared/sets"
 )
 
 const fieldSourceRanges = "spec.loadBalancerSourceRanges"
@@ -14,7 +16,7 @@ type sourceRange struct{ block, field, raw string }
 func (p *parser) readAccess() {
 	own, none := p.use(annSecurityGroups), p.use(annNoSecurityGroups)
 	access := &p.spec.Access
-	access.SecurityGroups = sortedSet(own.list())
+	access.SecurityGroups = sets.Sorted(own.list())
 	access.NoSecurityGroups = none.is("true")
 	if !access.NoSecurityGroups {
 		p.spec.PrivateLinkRules = p.use(annPrivateLink).or("")
@@ -37,7 +39,7 @@ func (p *parser) readAccess() {
 	}
 
 	lists := p.use(annPrefixLists)
-	access.PrefixLists = sortedSet(lists.list())
+	access.PrefixLists = sets.Sorted(lists.list())
 	access.PathMTU = p.use(annPathMTU).is("on")
 	access.ManageNodeRules = !access.NoSecurityGroups || !p.use(annNodeRules).is("false")
 	access.Restricted = len(ranges) > 0 || lists != nil
@@ -53,7 +55,7 @@ func (p *parser) readAccess() {
 		}
 		access.SourceRanges = append(access.SourceRanges, stated.block)
 	}
-	access.SourceRanges = sortedSet(access.SourceRanges)
+	access.SourceRanges = sets.Sorted(access.SourceRanges)
 	if access.NoSecurityGroups && access.Restricted {
 		p.warn(ReasonRangesNotEnforced, none.field, "leaves source ranges to the nodes' rules, which Services share and "+
 			"which see clients only where their address is preserved; remove it to enforce them on the NLB")
@@ -87,7 +89,7 @@ func (p *parser) statedRanges() (ranges []sourceRange) {
 		for i, stated := range ranges {
 			blocks[i] = stated.block
 		}
-		annotated.used = slices.Equal(sortedSet(blocks), sortedSet(annotated.items))
+		annotated.used = slices.Equal(sets.Sorted(blocks), sets.Sorted(annotated.items))
 		return ranges
 	}
 	for _, block := range p.use(annSourceRanges).items {

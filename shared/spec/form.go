@@ -177,11 +177,6 @@ func splitItems(text string) (items []string) {
 	return items
 }
 
-// sortedSet returns the distinct items in order, leaving its argument as it was.
-func sortedSet(items []string) []string {
-	return slices.Compact(slices.Sorted(slices.Values(items)))
-}
-
 // distinct keeps the first of each item.
 func distinct(items []string) (kept []string) {
 	seen := make(map[string]bool, len(items))

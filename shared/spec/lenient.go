@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"nlbsync.dev/nlbsync/shared/names"
+	"nlbsync.dev/nlbsync/shared/sets"
 )
 
 // The functions in this file read what they can from any annotations, and never fail.
@@ -91,7 +92,7 @@ func ActionBackends(annotations map[string]string) []string {
 			backends = append(backends, entry.service)
 		}
 	}
-	return sortedSet(backends)
+	return sets.Sorted(backends)
 }
 
 func actionEntries(annotations map[string]string) (entries []actionEntry) {

@@ -8,6 +8,7 @@ import (
 
 	"nlbsync.dev/nlbsync/events"
 	"nlbsync.dev/nlbsync/shared/config"
+	"nlbsync.dev/nlbsync/shared/sets"
 )
 
 // Live is a load balancer as another controller left it.
@@ -80,7 +81,7 @@ func (b byPort) add(port int32, text string) { b[port] = append(b[port], text) }
 
 // common returns the value that all ports have, if there is one.
 func (b byPort) common() (text string, agreed bool) {
-	all := sortedSet(slices.Concat(slices.Collect(maps.Values(b))...))
+	all := sets.Sorted(slices.Concat(slices.Collect(maps.Values(b))...))
 	if len(all) != 1 {
 		return "", false
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/sets"
 )
 
 const (
@@ -158,7 +159,8 @@ func (p *parser) readPlacement() {
 		return port.Protocol == UDP
 	})
 	p.spec.Placement = Placement{
-		Subnets: subnets, ElasticIPs: elastic.list(), PrivateIPv4: sortedSet(private.list()), IPv6: sortedSet(ipv6.list()),
+		Subnets: subnets, ElasticIPs: elastic.list(), PrivateIPv4: sets.Sorted(private.list()),
+		IPv6:      sets.Sorted(ipv6.list()),
 		SourceNAT: nat.is("on") || needsNAT, SourceNATPrefixes: prefixes.list(),
 	}
 	p.allow(annZonePolicy, zonesKeep)

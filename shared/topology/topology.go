@@ -126,3 +126,6 @@ func StatusQueue(cluster string) string { return Stack(cluster) + "-status" }
 
 // DeadLetterQueue is the name of a queue's dead-letter queue.
 func DeadLetterQueue(queue string) string { return queue + "-dlq" }
+
+// ConfigParameter is the SSM parameter in which the CLI finds a cluster's Config.
+func ConfigParameter(cluster string) string { return "/nlbsync/" + cluster + "/config" }

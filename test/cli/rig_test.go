@@ -19,12 +19,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"nlbsync.dev/nlbsync/cmd/forwarder/core"
 	"nlbsync.dev/nlbsync/events"
 	"nlbsync.dev/nlbsync/infra/sandbox"
 	"nlbsync.dev/nlbsync/sandbox/awssim"
 	"nlbsync.dev/nlbsync/sandbox/simcall"
 	"nlbsync.dev/nlbsync/shared/aws/store"
+	"nlbsync.dev/nlbsync/shared/convert"
 	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/shared/record"
 )
@@ -186,7 +186,7 @@ func (r rig) apply(manifests string, served ...string) {
 	for _, name := range served {
 		r.eventually(name+" to be Ready", func() bool {
 			live, stored := r.live(name), r.record(name)
-			event := core.ServiceEvent(live, func(string) *corev1.Service { return nil })
+			event := convert.ServiceEvent(live, func(string) *corev1.Service { return nil })
 			for _, work := range stored.Work {
 				if work.Pending() {
 					return false

@@ -13,6 +13,7 @@ import (
 
 	cleanup "nlbsync.dev/nlbsync/functions/cleanup/worker"
 	"nlbsync.dev/nlbsync/sandbox/msgsim"
+	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/shared/record"
 	"nlbsync.dev/nlbsync/shared/topology"
 )
@@ -90,7 +91,7 @@ func (w *World) unanswered() string {
 	for _, name := range slices.Sorted(maps.Keys(w.applied)) {
 		ready := w.Ready(name)
 		progress := []string{
-			record.ReasonReconciling, record.ReasonProvisioning, record.ReasonSwitching, record.ReasonDeleting, "Retrying",
+			names.ReasonReconciling, names.ReasonProvisioning, names.ReasonSwitching, names.ReasonDeleting, "Retrying",
 		}
 		if w.leader != nil && ready.Status == metav1.ConditionFalse && slices.Contains(progress, ready.Reason) {
 			return fmt.Sprintf("%s says %s: %s", name, ready.Reason, ready.Message)

@@ -10,8 +10,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"nlbsync.dev/nlbsync/cmd/forwarder/core"
 	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/convert"
 	"nlbsync.dev/nlbsync/shared/topology"
 )
 
@@ -65,7 +65,7 @@ func (w *World) noteWishes(name string, service *corev1.Service) {
 }
 
 func (w *World) hashOf(service *corev1.Service) string {
-	return core.ServiceEvent(service, func(name string) *corev1.Service { return w.applied[name] }).Hash
+	return convert.ServiceEvent(service, func(name string) *corev1.Service { return w.applied[name] }).Hash
 }
 
 // noteStatus remembers which version was last served in full.

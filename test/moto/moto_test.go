@@ -22,9 +22,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 	"github.com/google/go-cmp/cmp"
 
-	"nlbsync.dev/nlbsync/infra/stack/settings"
 	"nlbsync.dev/nlbsync/infra/stack/stacktest"
 	"nlbsync.dev/nlbsync/shared/config"
+	"nlbsync.dev/nlbsync/shared/topology"
 )
 
 const (
@@ -149,7 +149,7 @@ func deploy(t *testing.T) deployment {
 		"-c", "cloudTrail=true", "-c", "guardrails.defaultTags=team=net,env=test")
 
 	parameter := must(ssm.NewFromConfig(d.aws).GetParameter(t.Context(), &ssm.GetParameterInput{
-		Name: aws.String(settings.ConfigParameter(cluster)),
+		Name: aws.String(topology.ConfigParameter(cluster)),
 	}))
 	t.Log("settings:", *parameter.Parameter.Value)
 	d.config = must(config.Parse(*parameter.Parameter.Value))

@@ -5,39 +5,19 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/convert"
 	"nlbsync.dev/nlbsync/shared/names"
 )
 
-// Reasons that the forwarder itself gives, in conditions and Events.
-const (
-	ReasonReconciling   = "Reconciling"
-	ReasonNotServed     = "NotServed"
-	ReasonTooLarge      = "TooLarge"
-	ReasonPublishFailed = "PublishFailed"
-	ReasonNoAnswer      = "NoAnswer"
-	ReasonUpdateFailed  = "UpdateFailed"
-)
-
-// LeftToCloudProvider explains IsCloudProviders.
-const LeftToCloudProvider = "With this aws-load-balancer-type and no class, cloud-provider-aws builds the Service's " +
-	"load balancer, so nlbsync builds none. To get one from nlbsync, set that annotation to external, or create the " +
-	"Service with the class " +
-	names.Class + "."
-
-const maxMessageBytes = 32 << 10
-
 var (
-	// progressReasons make Ready False without anything being wrong.
-	progressReasons = []string{ReasonReconciling, "Provisioning", "Switching", "Deleting"}
 	// waitingReasons stand in for an answer from the functions.
-	waitingReasons = []string{ReasonReconciling, ReasonPublishFailed, ReasonNoAnswer}
+	waitingReasons = []string{names.ReasonReconciling, convert.ReasonPublishFailed, convert.ReasonNoAnswer}
 	// reasonPattern is what the API server accepts.
 	reasonPattern = regexp.MustCompile(`^[A-Za-z]([A-Za-z0-9_,:]{0,126}[A-Za-z0-9_])?$`)
 )
@@ -67,7 +47,7 @@ func conditionOf(object *corev1.Service, kind string) readiness {
 }
 
 func displayOf(object *corev1.Service) display {
-	return display{readinessOf(object), conditionOf(object, names.ServingCondition), hostnameOf(object)}
+	return display{readinessOf(object), conditionOf(object, names.ServingCondition), convert.HostnameOf(object)}
 }
 
 func notReady(notice events.Notice) readiness { return readiness{metav1.ConditionFalse, clean(notice)} }
@@ -77,18 +57,8 @@ func clean(notice events.Notice) events.Notice {
 	if !reasonPattern.MatchString(notice.Reason) {
 		notice.Reason = "Unknown"
 	}
-	notice.Message = printable(notice.Message)
+	notice.Message = convert.Printable(notice.Message)
 	return notice
-}
-
-func printable(text string) string {
-	text = strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {
-			return ' '
-		}
-		return r
-	}, text)
-	return strings.ToValidUTF8(text[:min(len(text), maxMessageBytes)], "")
 }
 
 // wantedReadiness returns the condition that a tracked Service should show.
@@ -127,7 +97,7 @@ func (f *Forwarder) whyWaiting(s *service) events.Notice {
 		return f.publishFailed("the cluster's nodes", cause)
 	}
 	if f.echo.silent {
-		return events.Notice{Reason: ReasonNoAnswer, Message: fmt.Sprintf(
+		return events.Notice{Reason: convert.ReasonNoAnswer, Message: fmt.Sprintf(
 			"EventBridge accepts events for bus %q, but the functions do not answer, and a bus that does not exist drops "+
 				"events silently. Check that the stack for cluster %q is deployed, that the forwarder's bus, region and status "+
 				"queue URL match its outputs, and that it may read that queue.",
@@ -135,23 +105,23 @@ func (f *Forwarder) whyWaiting(s *service) events.Notice {
 	}
 	if s.deleting() {
 		return events.Notice{
-			Reason: ReasonReconciling, Message: "Waiting for the functions to remove or retain the load balancer.",
+			Reason: names.ReasonReconciling, Message: "Waiting for the functions to remove or retain the load balancer.",
 		}
 	}
-	return events.Notice{Reason: ReasonReconciling, Message: "Waiting for the functions to apply the current spec."}
+	return events.Notice{Reason: names.ReasonReconciling, Message: "Waiting for the functions to apply the current spec."}
 }
 
 func (f *Forwarder) publishFailed(what, cause string) events.Notice {
-	return events.Notice{Reason: ReasonPublishFailed, Message: fmt.Sprintf(
+	return events.Notice{Reason: convert.ReasonPublishFailed, Message: fmt.Sprintf(
 		"The forwarder cannot publish %s to bus %q: %s. Check its AWS credentials, its events:PutEvents permission "+
 			"and its route to EventBridge; it keeps trying.", what, f.config.Bus, cause)}
 }
 
 func adoptionRequired(object *corev1.Service) readiness {
 	message := fmt.Sprintf("Another controller made this Service's load balancer, so nlbsync leaves it alone. "+
-		"To take it over, run `nlbsync adopt %s`.", refOf(object).Key)
-	if !BelongsToAnother(object) {
-		message = LeftToCloudProvider
+		"To take it over, run `nlbsync adopt %s`.", convert.RefOf(object).Key)
+	if !convert.BelongsToAnother(object) {
+		message = convert.LeftToCloudProvider
 	}
 	return notReady(events.Notice{Reason: names.ReasonAdoptionRequired, Message: message})
 }
@@ -174,7 +144,7 @@ func ingressFor(object *corev1.Service, hostname string) []corev1.LoadBalancerIn
 		return nil
 	}
 	ingress := corev1.LoadBalancerIngress{Hostname: strings.ToLower(hostname)}
-	for _, port := range portsOf(object) {
+	for _, port := range convert.PortsOf(object) {
 		ingress.Ports = append(ingress.Ports, corev1.PortStatus{Port: port.Port, Protocol: corev1.Protocol(port.Protocol)})
 	}
 	return []corev1.LoadBalancerIngress{ingress}

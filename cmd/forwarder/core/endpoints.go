@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/convert"
 	"nlbsync.dev/nlbsync/shared/spec"
 )
 
@@ -80,7 +81,7 @@ func (f *Forwarder) prepareEndpoints(key events.Key) *outgoing {
 		unsendable: func(err error) {
 			s.endpoints.asked = nil
 			if s.endpoints.tooLarge == nil {
-				f.setTooLarge(s, &events.Notice{Reason: ReasonTooLarge, Message: fmt.Sprintf(
+				f.setTooLarge(s, &events.Notice{Reason: convert.ReasonTooLarge, Message: fmt.Sprintf(
 					"This Service's endpoints are past a limit (%s), so its targets no longer follow its pods. "+
 						"Select fewer pods, or use instance targets.", err)})
 			}
@@ -144,7 +145,7 @@ func (b *endpointBuild) backend(key events.Key, history *addressHistory, asked [
 	backend := events.BackendEndpoints{Name: name}
 	var targets []candidate
 	if object := b.cluster.Service(key); object != nil {
-		backend.Ports, backend.Manual = portsOf(object), len(object.Spec.Selector) == 0
+		backend.Ports, backend.Manual = convert.PortsOf(object), len(object.Spec.Selector) == 0
 		backend.FormerNames = b.formerNames(backend)
 		backend.WithTCPPorts = spec.NeedsPodPorts(backend.Ports)
 		targets = b.targets(key, &backend)

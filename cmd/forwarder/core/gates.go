@@ -9,7 +9,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/convert"
 	"nlbsync.dev/nlbsync/shared/names"
+	"nlbsync.dev/nlbsync/shared/sets"
 )
 
 // Reasons of a pod's gate condition.
@@ -58,7 +60,7 @@ func (f *Forwarder) holders(pod *Pod) []events.Key {
 			holders = append(holders, backend)
 		}
 	}
-	return sortedSet(holders)
+	return sets.Sorted(holders)
 }
 
 // blockers lists the holders that have not cleared the pod.
@@ -76,7 +78,7 @@ func (f *Forwarder) warnOfStuckGate(key events.Key, cause string) {
 		return
 	}
 	for _, holder := range f.holders(pod) {
-		f.warn(f.services[holder], events.Notice{Reason: ReasonUpdateFailed, Message: fmt.Sprintf(
+		f.warn(f.services[holder], events.Notice{Reason: convert.ReasonUpdateFailed, Message: fmt.Sprintf(
 			"The forwarder cannot set the readiness gate of pod %s: %s. Check its RBAC role and your admission policies; "+
 				"it keeps trying.", key, cause)})
 	}

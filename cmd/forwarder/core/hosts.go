@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/sets"
 )
 
 func isLocal(object *corev1.Service) bool {
@@ -48,6 +49,6 @@ func (b *endpointBuild) hosts(key events.Key) events.Hosts {
 	if len(hosts.Instances) == 0 {
 		hosts.Instances = lastResort
 	}
-	hosts.Instances = sortedSet(hosts.Instances)
+	hosts.Instances = sets.Sorted(hosts.Instances)
 	return hosts
 }

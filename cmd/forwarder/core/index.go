@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/sets"
 )
 
 // relation is a many-to-many index whose answers are sorted. The zero value is empty.
@@ -17,7 +18,7 @@ type relation struct {
 
 // set replaces a source's targets, and reports whether that changed them.
 func (r *relation) set(source events.Key, targets ...events.Key) bool {
-	targets = sortedSet(targets)
+	targets = sets.Sorted(targets)
 	old := r.forward[source]
 	if slices.Equal(old, targets) {
 		return false
@@ -53,12 +54,6 @@ func store(index map[events.Key][]events.Key, key events.Key, values []events.Ke
 	} else {
 		index[key] = values
 	}
-}
-
-func sortedSet[T ~string](values []T) []T {
-	values = slices.Clone(values)
-	slices.Sort(values)
-	return slices.Compact(values)
 }
 
 func sortedHas[T ~string](sorted []T, value T) bool {
@@ -140,5 +135,5 @@ func (x *selectorIndex) selecting(pod *Pod) []events.Key {
 	for shape := range x.shapes[namespace] {
 		services = append(services, x.selectors.sources(signature(namespace, shape, pod.Labels))...)
 	}
-	return sortedSet(services)
+	return sets.Sorted(services)
 }

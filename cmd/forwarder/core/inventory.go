@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/sets"
 )
 
 // echo is what the answers to inventories have shown.
@@ -77,7 +78,7 @@ func (f *Forwarder) takeEcho(checked *events.InventoryChecked, counter int64) bo
 
 // resend publishes again what an answer asks for, unless it may still be queued.
 func (f *Forwarder) resend(checked *events.InventoryChecked, counter int64) {
-	services, endpoints := sortedSet(checked.ResendServices), sortedSet(checked.ResendEndpoints)
+	services, endpoints := sets.Sorted(checked.ResendServices), sets.Sorted(checked.ResendEndpoints)
 	answer := audit{counter: counter, backlog: len(services) + len(endpoints), now: f.config.Now()}
 	for _, s := range f.tracked() {
 		key := s.ref.Key

@@ -13,12 +13,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"nlbsync.dev/nlbsync/events"
-	"nlbsync.dev/nlbsync/shared/names"
+	"nlbsync.dev/nlbsync/shared/convert"
 )
 
 const (
-	// lbcGatePrefix starts the gates that the AWS Load Balancer Controller injects.
-	lbcGatePrefix        = "target-health.elbv2.k8s.aws/"
 	podENIAnnotation     = "vpc.amazonaws.com/pod-eni"
 	quicAnnotation       = "service.beta.kubernetes.io/aws-load-balancer-quic-enabled-containers"
 	quicServerIDVariable = "AWS_LBC_QUIC_SERVER_ID"
@@ -68,8 +66,7 @@ func PodOf(object *corev1.Pod) *Pod {
 	pod := &Pod{
 		Key: events.KeyOf(object.Namespace, object.Name), UID: string(object.UID),
 		ResourceVersion: object.ResourceVersion, Node: object.Spec.NodeName,
-		Ended: object.DeletionTimestamp != nil ||
-			object.Status.Phase == corev1.PodSucceeded || object.Status.Phase == corev1.PodFailed,
+		Ended:           convert.PodEnded(object),
 		ContainersReady: podCondition(object, corev1.ContainersReady).Status == corev1.ConditionTrue,
 		quic:            quicServers(object), namedPorts: namedPorts(object), tcpPorts: tcpPortsOf(object),
 	}
@@ -81,7 +78,7 @@ func PodOf(object *corev1.Pod) *Pod {
 	for _, gate := range object.Spec.ReadinessGates {
 		kind := gate.ConditionType
 		condition := podCondition(object, kind)
-		if kind != names.ReadinessGate && !strings.HasPrefix(string(kind), lbcGatePrefix) {
+		if !convert.IsTargetHealthGate(gate) {
 			pod.Withheld = pod.Withheld || condition.Status != corev1.ConditionTrue
 		} else if !slices.ContainsFunc(pod.Gates, func(g Gate) bool { return g.Type == kind }) {
 			pod.Gates, pod.Labels = append(pod.Gates, Gate{kind, condition.Status, condition.Message}), object.Labels

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/sets"
 )
 
 // Receive takes one message from the status queue. An error means that it is
@@ -70,14 +71,14 @@ func (f *Forwarder) takeStatus(latest *status) bool {
 		latest.Needs.Backends = s.needs().Backends
 	}
 	s.latest, s.received, s.refusal = latest, latest.counter, nil
-	s.latest.ClearedPods = sortedSet(latest.ClearedPods)
+	s.latest.ClearedPods = sets.Sorted(latest.ClearedPods)
 	if latest.InputHash == s.hash {
 		s.verdict = latest
 	}
 	f.recordHappenings(s, latest.OneOffEvents)
 	f.indexNeeds(s)
 	if len(latest.Needs.Addresses) > 0 {
-		s.endpoints.asked = sortedSet(append(s.endpoints.asked, latest.Needs.Addresses...))
+		s.endpoints.asked = sets.Sorted(append(s.endpoints.asked, latest.Needs.Addresses...))
 		s.endpoints.delivery.forced = true
 		f.queue.Add(Task{PublishEndpoints, key})
 	}

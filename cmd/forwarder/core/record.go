@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/names"
 )
 
 const (
@@ -27,7 +28,7 @@ func (f *Forwarder) recordTransition(ref events.Ref, from, to readiness) {
 	switch {
 	case to.status == metav1.ConditionTrue && from.status != metav1.ConditionTrue:
 		f.cluster.Record(Event{Service: ref, Notice: to.Notice})
-	case to.status == metav1.ConditionFalse && !slices.Contains(progressReasons, to.Reason):
+	case to.status == metav1.ConditionFalse && !names.IsProgress(to.Reason):
 		f.cluster.Record(Event{Service: ref, Notice: to.Notice, Warning: true})
 	}
 }

@@ -10,9 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"nlbsync.dev/nlbsync/cmd/forwarder/core"
 	"nlbsync.dev/nlbsync/cmd/forwarder/memcluster"
 	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/convert"
 	"nlbsync.dev/nlbsync/shared/names"
 )
 
@@ -289,7 +289,7 @@ func TestServiceEventAcceptsAManifestThatWasNeverApplied(t *testing.T) {
 	service := loadBalancer("web")
 	service.Spec.Ports = []corev1.ServicePort{{Port: 443}}
 	service.Annotations["example.com/owner"] = "ann"
-	event := core.ServiceEvent(service, func(string) *corev1.Service { return nil })
+	event := convert.ServiceEvent(service, func(string) *corev1.Service { return nil })
 	same(t, "event", &events.Service{
 		Ref: events.Ref{Key: web}, Hash: event.ContentHash(), Class: names.Class,
 		Annotations: map[string]string{prefix + "nlb-target-type": "ip"},

@@ -85,3 +85,10 @@ func (s *Slice) resolve(backend *events.BackendEndpoints) []events.ResolvedPort 
 func comparePorts(a, b events.ResolvedPort) int {
 	return cmp.Or(cmp.Compare(a.Port, b.Port), cmp.Compare(a.Protocol, b.Protocol), cmp.Compare(a.Target, b.Target))
 }
+
+func valueOf[T any](pointer *T) (value T) {
+	if pointer != nil {
+		value = *pointer
+	}
+	return value
+}

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/convert"
 	"nlbsync.dev/nlbsync/shared/names"
 )
 
@@ -46,7 +47,7 @@ func (f *Forwarder) nextWrite(key events.Key) *write {
 		return nil
 	case s == nil || s.departed:
 		return f.adoptionWrite(object)
-	case !hasFinalizer(object):
+	case !convert.HasFinalizer(object):
 		return f.finalizerWrite(object, append(slices.Clone(object.Finalizers), names.Finalizer), false)
 	}
 	s.noticeTampering(displayOf(object))
@@ -78,7 +79,7 @@ func (f *Forwarder) finalizerWrite(object *corev1.Service, finalizers []string, 
 
 // adoptionWrite keeps the one condition that an untracked Service can have.
 func (f *Forwarder) adoptionWrite(object *corev1.Service) *write {
-	ref, current := refOf(object), readinessOf(object)
+	ref, current := convert.RefOf(object), readinessOf(object)
 	var wanted readiness
 	if f.awaitsAdoption(object) {
 		wanted = adoptionRequired(object)
@@ -130,7 +131,7 @@ func (f *Forwarder) statusWrite(s *service, object *corev1.Service, ready, servi
 	}
 	set(names.ReadyCondition, ready, current.ready, s.settled)
 	set(names.ServingCondition, serving, current.serving, s.serving)
-	if s.verdict != nil && s.verdict.Ingress != nil && isLoadBalancer(object) && (news || current.hostname == "") {
+	if s.verdict != nil && s.verdict.Ingress != nil && convert.IsLoadBalancer(object) && (news || current.hostname == "") {
 		ingress := ingressFor(object, s.verdict.Ingress.Hostname)
 		if len(ingress)+len(status.LoadBalancer.Ingress) > 0 {
 			status.LoadBalancer.Ingress = ingress
@@ -146,7 +147,7 @@ func (f *Forwarder) statusWrite(s *service, object *corev1.Service, ready, servi
 // settle does what had to wait until the Service showed the right status.
 func (f *Forwarder) settle(s *service, object *corev1.Service, wanted readiness) {
 	if wanted != s.settled {
-		f.recordTransition(refOf(object), s.settled, wanted)
+		f.recordTransition(convert.RefOf(object), s.settled, wanted)
 		s.settled, s.inherited = wanted, false
 	}
 	f.recordWarnings(s)

@@ -8,6 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/convert"
 )
 
 // Kind is what a Task does.
@@ -137,7 +138,7 @@ func (f *Forwarder) warnOfFailure(task Task, cause string) {
 		f.warnOfStuckGate(task.Key, cause)
 	case s == nil || s.departed:
 	case task.Kind == SyncService:
-		f.warn(s, events.Notice{Reason: ReasonUpdateFailed, Message: fmt.Sprintf(
+		f.warn(s, events.Notice{Reason: convert.ReasonUpdateFailed, Message: fmt.Sprintf(
 			"The forwarder cannot update this Service: %s. Check its RBAC role and your admission policies; it keeps trying.",
 			cause)})
 	case task.Kind == PublishEndpoints && (s.verdict != nil || s.inherited):

@@ -9,12 +9,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/convert"
 	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/shared/spec"
 )
-
-// lbcFinalizer is the AWS Load Balancer Controller's.
-const lbcFinalizer = "service.k8s.aws/resources"
 
 // service is what the forwarder remembers of one tracked Service.
 type service struct {
@@ -78,48 +76,23 @@ func (s *service) needs() events.Needs {
 	return s.latest.Needs
 }
 
-func hasFinalizer(object *corev1.Service) bool {
-	return slices.Contains(object.Finalizers, names.Finalizer)
-}
-
-func isLoadBalancer(object *corev1.Service) bool {
-	return object.Spec.Type == corev1.ServiceTypeLoadBalancer
-}
-
 func (f *Forwarder) serves(object *corev1.Service) bool {
-	return isLoadBalancer(object) && spec.Served(classOf(object), object.Annotations, f.config.TakeOver)
-}
-
-// BelongsToAnother reports whether another controller's load balancer stands behind the Service.
-// The cloud provider's finalizer proves nothing without a hostname: it also appears on Services that it ignores.
-func BelongsToAnother(object *corev1.Service) bool {
-	return !isOurs(object) && (hostnameOf(object) != "" || slices.Contains(object.Finalizers, lbcFinalizer))
-}
-
-// IsCloudProviders reports whether cloud-provider-aws has built the Service's load balancer, or is about to.
-func IsCloudProviders(object *corev1.Service) bool {
-	return !isOurs(object) && spec.ForCloudProvider(classOf(object), object.Annotations)
-}
-
-// isOurs also goes by the condition, which outlasts a finalizer that `kubectl replace` has dropped.
-func isOurs(object *corev1.Service) bool {
-	ready := readinessOf(object)
-	return hasFinalizer(object) || ready.present() && ready.Reason != names.ReasonAdoptionRequired
+	return convert.Served(object, f.config.TakeOver)
 }
 
 func (f *Forwarder) awaitsAdoption(object *corev1.Service) bool {
-	return f.serves(object) && (BelongsToAnother(object) || IsCloudProviders(object))
+	return f.serves(object) && (convert.BelongsToAnother(object) || convert.IsCloudProviders(object))
 }
 
 // tracks decides on a Service that exists. The record s is of the same UID, or nil.
 func (f *Forwarder) tracks(object *corev1.Service, s *service) bool {
 	switch {
-	case hasFinalizer(object):
+	case convert.HasFinalizer(object):
 		return true
-	case object.DeletionTimestamp != nil || BelongsToAnother(object):
+	case object.DeletionTimestamp != nil || convert.BelongsToAnother(object):
 		return false
-	case isLoadBalancer(object):
-		return f.serves(object) && !IsCloudProviders(object)
+	case convert.IsLoadBalancer(object):
+		return f.serves(object) && !convert.IsCloudProviders(object)
 	}
 	// `kubectl replace` can change the type and drop the finalizer at once, and then it
 	// goes back on. Taking it off a deletion that is under way is deliberate.
@@ -149,12 +122,13 @@ func (f *Forwarder) observe(key events.Key) *corev1.Service {
 		}
 		f.update(s, object)
 	case s == nil || s.departed:
-	case same != nil && (BelongsToAnother(object) || isLoadBalancer(object) && object.DeletionTimestamp == nil):
+	case same != nil &&
+		(convert.BelongsToAnother(object) || convert.IsLoadBalancer(object) && object.DeletionTimestamp == nil):
 		// It was handed to another controller, and its load balancer must stay.
 		f.forget(key)
 	default:
 		if same != nil {
-			s.annotations = relevantAnnotations(object)
+			s.annotations = convert.RelevantAnnotations(object)
 		}
 		f.depart(s)
 	}
@@ -162,7 +136,7 @@ func (f *Forwarder) observe(key events.Key) *corev1.Service {
 }
 
 func (f *Forwarder) track(object *corev1.Service) *service {
-	ref := refOf(object)
+	ref := convert.RefOf(object)
 	f.forget(ref.Key)
 	s := &service{ref: ref, refusal: f.echo.refusal, shown: displayOf(object), settled: readinessOf(object)}
 	s.writing, s.serving = s.shown, s.shown.serving
@@ -174,7 +148,8 @@ func (f *Forwarder) track(object *corev1.Service) *service {
 // inherit assumes that an earlier leader published the Service. The inventory checks that.
 func (f *Forwarder) inherit(s *service) {
 	object := f.cluster.Service(s.ref.Key)
-	if object == nil || !hasFinalizer(object) || !s.settled.present() || s.settled.Reason == names.ReasonAdoptionRequired {
+	if object == nil || !convert.HasFinalizer(object) || !s.settled.present() ||
+		s.settled.Reason == names.ReasonAdoptionRequired {
 		return
 	}
 	s.announced, s.delivery, s.introduced = s.hash, delivery{offered: s.hash, delivered: true}, true
@@ -187,8 +162,8 @@ func (f *Forwarder) inherit(s *service) {
 }
 
 func (f *Forwarder) update(s *service, object *corev1.Service) {
-	s.annotations = relevantAnnotations(object)
-	backends := actionBackends(object)
+	s.annotations = convert.RelevantAnnotations(object)
+	backends := convert.ActionBackends(object)
 	f.weighted.set(s.ref.Key, backends...)
 	if len(backends) >= events.MaxBackends {
 		backends = backends[:events.MaxBackends-1]
@@ -197,15 +172,15 @@ func (f *Forwarder) update(s *service, object *corev1.Service) {
 	if backends = append(backends, s.ref.Key); spec.UsesPodTargets(s.annotations) {
 		s.podBackends = backends
 	}
-	if object.DeletionTimestamp != nil || !isLoadBalancer(object) {
-		deletion := deletionEvent(s.ref, s.annotations)
+	if object.DeletionTimestamp != nil || !convert.IsLoadBalancer(object) {
+		deletion := convert.DeletionEvent(s.ref, s.annotations)
 		s.describe(deletion, deletion.Hash)
 	} else {
-		event := ServiceEvent(object, func(name string) *corev1.Service {
+		event := convert.ServiceEvent(object, func(name string) *corev1.Service {
 			return f.cluster.Service(events.KeyOf(object.Namespace, name))
 		})
 		if !f.serves(object) {
-			refuseNotServed(event)
+			convert.RefuseNotServed(event)
 		}
 		s.describe(event, event.Hash)
 	}
@@ -240,7 +215,7 @@ func (f *Forwarder) indexNeeds(s *service) {
 	namespace, _ := key.Split()
 	var sources, labels []events.Key
 	if !s.deleting() || len(needs.Backends)+len(needs.Addresses) > 0 {
-		sources = append(serviceKeys(namespace, needs.Backends), s.podBackends...)
+		sources = append(convert.ServiceKeys(namespace, needs.Backends), s.podBackends...)
 	}
 	if f.endpointSources.set(key, sources...) {
 		f.queue.Add(Task{PublishEndpoints, key})
@@ -274,9 +249,9 @@ func (f *Forwarder) neededNodeLabels() []string {
 // indexForeign records the Services for whose pods another controller may be setting gates.
 func (f *Forwarder) indexForeign(key events.Key, object *corev1.Service) {
 	var backends []events.Key
-	if object != nil && BelongsToAnother(object) &&
-		(f.serves(object) || slices.Contains(object.Finalizers, lbcFinalizer)) {
-		backends = append(actionBackends(object), key)
+	if object != nil && convert.BelongsToAnother(object) &&
+		(f.serves(object) || slices.Contains(object.Finalizers, convert.LBCFinalizer)) {
+		backends = append(convert.ActionBackends(object), key)
 	}
 	if f.foreign.set(key, backends...) {
 		f.recheckUnclaimed(key)
@@ -290,7 +265,7 @@ func (f *Forwarder) depart(s *service) {
 		return
 	}
 	f.unindex(s.ref.Key)
-	deletion := deletionEvent(s.ref, s.annotations)
+	deletion := convert.DeletionEvent(s.ref, s.annotations)
 	s.describe(deletion, deletion.Hash)
 	s.departed, s.announced, s.delivery.forced = true, s.hash, true
 	f.queue.Add(Task{PublishService, s.ref.Key})

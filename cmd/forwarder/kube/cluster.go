@@ -14,6 +14,7 @@ import (
 
 	"nlbsync.dev/nlbsync/cmd/forwarder/core"
 	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/convert"
 )
 
 const (
@@ -39,7 +40,7 @@ func newCluster(c clients, recorder *recorder) *cluster {
 	client := c.core.RESTClient()
 	return &cluster{
 		clients: c, recorder: recorder, written: map[events.Key]*corev1.Service{},
-		services: newInformer(client, "services", &corev1.Service{}, core.TrimService, nil),
+		services: newInformer(client, "services", &corev1.Service{}, convert.TrimService, nil),
 		nodes:    newInformer(client, "nodes", &corev1.Node{}, core.NodeOf, nil),
 		pods: newInformer(client, "pods", &corev1.Pod{}, core.PodOf,
 			map[string]func(*core.Pod) []string{byAddress: func(pod *core.Pod) []string { return pod.Addresses }}),
@@ -103,7 +104,7 @@ func isNewer(a, b string) bool { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.
 func (c *cluster) remember(service *corev1.Service) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.written[keyOf(service)] = core.TrimService(service)
+	c.written[keyOf(service)] = convert.TrimService(service)
 	// The watch may have been quicker than the reply.
 	c.newest(keyOf(service))
 }

@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
-	"nlbsync.dev/nlbsync/cmd/forwarder/core"
+	"nlbsync.dev/nlbsync/shared/convert"
 )
 
 // ErrLostLease ends a leader's process: its state belongs to a term that is over.
@@ -33,8 +33,8 @@ func (s *Shell) elect(ctx context.Context, lead func(context.Context) error) err
 	election, resign := context.WithCancel(context.WithoutCancel(ctx))
 	defer resign()
 	lease := &lock{lost: resign, Interface: &resourcelock.LeaseLock{
-		LeaseMeta:  metav1.ObjectMeta{Namespace: s.options.Namespace, Name: core.LeaseName},
-		Labels:     map[string]string{core.LeaseLabel: core.LeaseLabelValue},
+		LeaseMeta:  metav1.ObjectMeta{Namespace: s.options.Namespace, Name: convert.LeaseName},
+		Labels:     map[string]string{convert.LeaseLabel: convert.LeaseLabelValue},
 		Client:     s.clients.leases,
 		LockConfig: resourcelock.ResourceLockConfig{Identity: s.identity},
 	}}
@@ -93,19 +93,19 @@ func (s *Shell) elect(ctx context.Context, lead func(context.Context) error) err
 func (s *Shell) claimTerm(ctx context.Context) (term int64, err error) {
 	leases := s.clients.leases.Leases(s.options.Namespace)
 	err = s.retry(ctx, "claim a term", func(ctx context.Context) error {
-		lease, err := leases.Get(ctx, core.LeaseName, metav1.GetOptions{})
+		lease, err := leases.Get(ctx, convert.LeaseName, metav1.GetOptions{})
 		if err != nil {
 			return err
 		}
 		if holder := lease.Spec.HolderIdentity; holder == nil || *holder != s.identity {
 			return fmt.Errorf("%w before the term began", ErrLostLease)
 		}
-		previous, _ := strconv.ParseInt(lease.Annotations[core.LeaseTerm], 10, 63)
+		previous, _ := strconv.ParseInt(lease.Annotations[convert.LeaseTerm], 10, 63)
 		term = max(previous+1, time.Now().Unix())
-		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, core.LeaseTerm, strconv.FormatInt(term, 10))
-		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, core.LeaseCluster, s.options.Cluster)
-		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, core.LeaseRegion, s.options.Region)
-		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, core.LeaseTakeOver, strconv.FormatBool(s.options.TakeOver))
+		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, convert.LeaseTerm, strconv.FormatInt(term, 10))
+		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, convert.LeaseCluster, s.options.Cluster)
+		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, convert.LeaseRegion, s.options.Region)
+		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, convert.LeaseTakeOver, strconv.FormatBool(s.options.TakeOver))
 		_, err = leases.Update(ctx, lease, metav1.UpdateOptions{})
 		return err
 	})

@@ -10,6 +10,7 @@ import (
 
 	"nlbsync.dev/nlbsync/cmd/forwarder/core"
 	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/convert"
 )
 
 // PutService works like `kubectl apply`: an existing Service keeps its UID,
@@ -62,7 +63,7 @@ func (c *Cluster) storeService(service *corev1.Service) notice {
 	if service.DeletionTimestamp != nil && len(service.Finalizers) == 0 {
 		delete(c.services, key)
 	} else {
-		c.services[key] = stored[corev1.Service, corev1.Service]{service, core.TrimService(service)}
+		c.services[key] = stored[corev1.Service, corev1.Service]{service, convert.TrimService(service)}
 	}
 	return func(listener core.Listener) { listener.ServiceChanged(key) }
 }

@@ -167,12 +167,3 @@ func keyOf(service *corev1.Service) events.Key { return events.KeyOf(service.Nam
 func isTracked(service *corev1.Service) bool {
 	return slices.Contains(service.Finalizers, names.Finalizer)
 }
-
-func hostnameOf(service *corev1.Service) string {
-	for _, ingress := range service.Status.LoadBalancer.Ingress {
-		if ingress.Hostname != "" {
-			return ingress.Hostname
-		}
-	}
-	return ""
-}

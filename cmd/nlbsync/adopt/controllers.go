@@ -11,6 +11,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"nlbsync.dev/nlbsync/shared/convert"
 	"nlbsync.dev/nlbsync/shared/spec"
 )
 
@@ -19,13 +20,12 @@ const (
 	lbcName      = "aws-load-balancer-controller"
 	lbcLease     = lbcName + "-leader"
 	lbcClass     = "service.k8s.aws/nlb"
-	lbcFinalizer = "service.k8s.aws/resources"
 	lbcGate      = "target-health.elbv2.k8s.aws/"
 	ccmLease     = "cloud-controller-manager"
 	ccmFinalizer = "service.kubernetes.io/load-balancer-cleanup"
 )
 
-func isOldFinalizer(name string) bool { return name == lbcFinalizer || name == ccmFinalizer }
+func isOldFinalizer(name string) bool { return name == convert.LBCFinalizer || name == ccmFinalizer }
 
 func lbcServes(service *corev1.Service) bool {
 	if class := service.Spec.LoadBalancerClass; class != nil {

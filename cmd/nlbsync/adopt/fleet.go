@@ -10,9 +10,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 	corev1 "k8s.io/api/core/v1"
 
-	"nlbsync.dev/nlbsync/cmd/nlbsync/preview"
 	"nlbsync.dev/nlbsync/events"
 	"nlbsync.dev/nlbsync/shared/aws/cloud"
+	"nlbsync.dev/nlbsync/shared/convert"
 	"nlbsync.dev/nlbsync/shared/names"
 )
 
@@ -58,7 +58,7 @@ func (b *nlb) origin() Origin {
 }
 
 func (b *nlb) isShownBy(service *corev1.Service) bool {
-	return strings.EqualFold(aws.ToString(b.DNSName), hostnameOf(service))
+	return strings.EqualFold(aws.ToString(b.DNSName), convert.HostnameOf(service))
 }
 
 // fleet is the Region's load balancers. AWS cannot look one up by its DNS name.
@@ -138,8 +138,8 @@ func (m *Migrator) Candidates(ctx context.Context, namespace string) (keys []eve
 	}
 	for i := range services {
 		service := &services[i]
-		awaits := !isTracked(service) && preview.Served(service, true) &&
-			(hostnameOf(service) != "" || slices.Contains(service.Finalizers, lbcFinalizer))
+		awaits := !isTracked(service) && convert.Served(service, true) &&
+			(convert.HostnameOf(service) != "" || slices.Contains(service.Finalizers, convert.LBCFinalizer))
 		if (namespace == "" || service.Namespace == namespace) &&
 			(awaits || all.find(m.isUnfinished(keyOf(service))) != nil) {
 			keys = append(keys, keyOf(service))

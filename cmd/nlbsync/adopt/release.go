@@ -14,6 +14,7 @@ import (
 
 	"nlbsync.dev/nlbsync/events"
 	"nlbsync.dev/nlbsync/shared/aws/store"
+	"nlbsync.dev/nlbsync/shared/convert"
 	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/shared/record"
 )
@@ -104,7 +105,7 @@ func releaseObstacle(r *record.Record, service *corev1.Service) string {
 		return "nlbsync has no load balancer for this Service, so there is nothing to release."
 	case len(r.Resources.Balancers) > 1:
 		return "Its load balancer is being replaced. Try again once the old one is gone."
-	case !strings.EqualFold(hostnameOf(service), serving.DNSName) || !r.ClaimIsWhole() || r.Evidence.Unaccounted:
+	case !strings.EqualFold(convert.HostnameOf(service), serving.DNSName) || !r.ClaimIsWhole() || r.Evidence.Unaccounted:
 		return fmt.Sprintf("The functions have not finished with its load balancer. See `nlbsync status %s`, and try again.",
 			r.Key)
 	}

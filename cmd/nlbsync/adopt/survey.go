@@ -12,9 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"nlbsync.dev/nlbsync/cmd/forwarder/core"
-	"nlbsync.dev/nlbsync/cmd/nlbsync/preview"
 	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/convert"
 	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/shared/record"
 	"nlbsync.dev/nlbsync/shared/spec"
@@ -106,11 +105,11 @@ func (s *survey) readService(ctx context.Context) (err error) {
 		s.refuse("The Service is being deleted. Let its controller finish that.")
 	case isFenced(s.record):
 		s.refuse("Its release is unfinished. Run `nlbsync release %s` first.", s.Service)
-	case !preview.Served(s.service, true):
+	case !convert.Served(s.service, true):
 		s.refuse("nlbsync does not serve it. It must be of type LoadBalancer, and have the class %s or %s, or no class and "+
 			"the annotation %stype: external.",
 			names.Class, lbcClass, annotationPrefix)
-	case !preview.Served(s.service, s.TakeOver):
+	case !convert.Served(s.service, s.TakeOver):
 		s.refuse("A Service's class cannot be changed, so nlbsync serves this one only in take-over mode. " +
 			"Upgrade the chart with --set takeOver=true.")
 	case !s.Link.Listed:
@@ -127,7 +126,7 @@ func (s *survey) readService(ctx context.Context) (err error) {
 }
 
 func (m *Migrator) eventOf(ctx context.Context, service *corev1.Service) (event *events.Service, err error) {
-	event = core.ServiceEvent(service, func(name string) (backend *corev1.Service) {
+	event = convert.ServiceEvent(service, func(name string) (backend *corev1.Service) {
 		if err == nil {
 			backend, err = m.Cluster.Service(ctx, events.KeyOf(service.Namespace, name))
 		}
@@ -138,7 +137,7 @@ func (m *Migrator) eventOf(ctx context.Context, service *corev1.Service) (event 
 
 // locate trusts no controller's tags to find the NLB: another cluster's may name the same Service.
 func (s *survey) locate(ctx context.Context, all fleet, arn string) error {
-	hostname := hostnameOf(s.service)
+	hostname := convert.HostnameOf(s.service)
 	switch {
 	case arn != "":
 		if s.nlb = all.find(func(b *nlb) bool { return b.arn == arn }); s.nlb == nil {
@@ -167,7 +166,7 @@ func (s *survey) checkOwnership(ctx context.Context) error {
 	other := slices.IndexFunc(s.record.Names(), func(f record.Found) bool {
 		return f.Kind == record.KindBalancer && f.Name != s.nlb.name
 	})
-	switch hostname := hostnameOf(s.service); {
+	switch hostname := convert.HostnameOf(s.service); {
 	case s.nlb.Type != types.LoadBalancerTypeEnumNetwork:
 		s.refuse("%s is of type %s. Only a Network Load Balancer can be adopted.", s.nlb.name, s.nlb.Type)
 	case aws.ToString(s.nlb.VpcId) != s.Config.VPC:

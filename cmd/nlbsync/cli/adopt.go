@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"nlbsync.dev/nlbsync/cmd/forwarder/core"
 	"nlbsync.dev/nlbsync/cmd/nlbsync/adopt"
 	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/convert"
 )
 
 func init() { register((*App).adoptCommand, (*App).releaseCommand) }
@@ -77,7 +77,7 @@ func (a *App) migrator(ctx context.Context, flags migrationFlags) (*adopt.Migrat
 		return nil, err
 	}
 	return &adopt.Migrator{
-		Stack: stack, Cluster: migrationCluster{kube}, TakeOver: lease.Annotations[core.LeaseTakeOver] == "true",
+		Stack: stack, Cluster: migrationCluster{kube}, TakeOver: lease.Annotations[convert.LeaseTakeOver] == "true",
 		Timeout: flags.timeout,
 		Waiting: func(what string) { a.progress(fmt.Sprintf("Waiting: %.70s", what)) },
 		Sleep: func(ctx context.Context, delay time.Duration) error {

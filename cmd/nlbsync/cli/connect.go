@@ -20,12 +20,12 @@ import (
 	"github.com/aws/smithy-go"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"nlbsync.dev/nlbsync/cmd/forwarder/core"
 	"nlbsync.dev/nlbsync/functions/runner"
-	"nlbsync.dev/nlbsync/infra/stack/settings"
 	"nlbsync.dev/nlbsync/shared/aws/bus"
 	"nlbsync.dev/nlbsync/shared/aws/cloud"
 	"nlbsync.dev/nlbsync/shared/config"
+	"nlbsync.dev/nlbsync/shared/convert"
+	"nlbsync.dev/nlbsync/shared/topology"
 )
 
 // connections are made on first use, so that each command needs only the rights that it uses.
@@ -104,7 +104,7 @@ func (a *App) findStack(ctx context.Context) (config.Config, error) {
 			return config.Config{}, fmt.Errorf("%w\nTo find the stack without the cluster, pass --cluster NAME and "+
 				"--region REGION", err)
 		}
-		cluster, region = annotations[core.LeaseCluster], cmp.Or(region, annotations[core.LeaseRegion])
+		cluster, region = annotations[convert.LeaseCluster], cmp.Or(region, annotations[convert.LeaseRegion])
 	}
 	if err := config.ValidateCluster(cluster); err != nil {
 		return config.Config{}, err
@@ -124,7 +124,7 @@ func (a *App) leaseAnnotations(ctx context.Context) (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	if lease.Annotations[core.LeaseCluster] == "" {
+	if lease.Annotations[convert.LeaseCluster] == "" {
 		return nil, errors.New("the forwarder's Lease does not name a cluster yet")
 	}
 	return lease.Annotations, nil
@@ -146,7 +146,7 @@ func (a *App) loadAccount(ctx context.Context, region string) (err error) {
 }
 
 func (a *App) readParameter(ctx context.Context, cluster string) (config.Config, error) {
-	name := settings.ConfigParameter(cluster)
+	name := topology.ConfigParameter(cluster)
 	out, err := ssm.NewFromConfig(a.account).GetParameter(ctx, &ssm.GetParameterInput{Name: &name})
 	if cloud.Code(err) == "ParameterNotFound" {
 		return config.Config{}, fmt.Errorf("this account has no stack for the cluster %q in %s (no SSM parameter %s): "+

@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"nlbsync.dev/nlbsync/cmd/forwarder/core"
 	"nlbsync.dev/nlbsync/functions/runner"
+	"nlbsync.dev/nlbsync/shared/convert"
 	"nlbsync.dev/nlbsync/shared/names"
 )
 
@@ -149,7 +149,7 @@ func (e *examination) checkForwarder(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	held, cluster, region := lease.Spec, lease.Annotations[core.LeaseCluster], lease.Annotations[core.LeaseRegion]
+	held, cluster, region := lease.Spec, lease.Annotations[convert.LeaseCluster], lease.Annotations[convert.LeaseRegion]
 	switch {
 	case held.HolderIdentity == nil || *held.HolderIdentity == "" || held.RenewTime == nil ||
 		held.LeaseDurationSeconds == nil ||
@@ -211,7 +211,7 @@ func (e *examination) checkServices(ctx context.Context) error {
 		case condition == nil:
 		case condition.Status == metav1.ConditionTrue:
 			ready++
-		case condition.Reason == core.ReasonPublishFailed || condition.Reason == core.ReasonNoAnswer:
+		case condition.Reason == convert.ReasonPublishFailed || condition.Reason == convert.ReasonNoAnswer:
 			e.report(broken, "%s/%s: %s", service.Namespace, service.Name, condition.Message)
 			return nil
 		default:

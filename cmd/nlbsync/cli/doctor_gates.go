@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"nlbsync.dev/nlbsync/cmd/forwarder/core"
+	"nlbsync.dev/nlbsync/shared/convert"
 	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/shared/spec"
 )
@@ -116,9 +116,8 @@ func (k *kubeClients) withUngatedPods(ctx context.Context, namespace string, amo
 	if err != nil {
 		return nil, fmt.Errorf("listing pods: %w", err)
 	}
-	ungated := slices.DeleteFunc(pods.Items, func(object corev1.Pod) bool {
-		pod := core.PodOf(&object)
-		return pod.Ended || len(pod.Gates) > 0
+	ungated := slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool {
+		return convert.PodEnded(&pod) || slices.ContainsFunc(pod.Spec.ReadinessGates, convert.IsTargetHealthGate)
 	})
 	var found []string
 	for _, service := range services.Items {

@@ -7,7 +7,7 @@ import (
 	"net"
 	"time"
 
-	"nlbsync.dev/nlbsync/cmd/forwarder/core"
+	"nlbsync.dev/nlbsync/shared/convert"
 )
 
 // goneAfter is the silence after which a cluster may be declared gone, unless the grace period is shorter.
@@ -75,7 +75,7 @@ func (m *removal) checkContext(ctx context.Context) error {
 		return errors.New("the cluster still answers in this context, and only its forwarder is silent, so nothing was " +
 			"changed: run `nlbsync doctor`")
 	}
-	if annotations, _ := m.app.leaseAnnotations(ctx); annotations[core.LeaseCluster] == m.stack.Config.Cluster {
+	if annotations, _ := m.app.leaseAnnotations(ctx); annotations[convert.LeaseCluster] == m.stack.Config.Cluster {
 		m.app.sayIn(red, "This context has another cluster named %q. To give it these load balancers, run `nlbsync rebind` "+
 			"instead.", m.stack.Config.Cluster)
 	}

@@ -19,8 +19,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"nlbsync.dev/nlbsync/cmd/forwarder/core"
 	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/convert"
 )
 
 const (
@@ -31,7 +31,7 @@ const (
 
 var (
 	errNoContext = errors.New("no Kubernetes context is set: choose one with --context or --kubeconfig")
-	errNoLease   = errors.New("the cluster has no Lease " + core.LeaseName + ", so no forwarder has run in it")
+	errNoLease   = errors.New("the cluster has no Lease " + convert.LeaseName + ", so no forwarder has run in it")
 )
 
 // kubeClients reach the cluster of the chosen context. Config makes any further client.
@@ -127,14 +127,15 @@ func (k *kubeClients) clusterUID(ctx context.Context) (string, error) {
 
 // forwarderLease tries the usual namespace first, which takes fewer rights than a search.
 func (k *kubeClients) forwarderLease(ctx context.Context) (*coordinationv1.Lease, error) {
-	lease, err := k.Leases.Leases(forwarderNamespace).Get(ctx, core.LeaseName, metav1.GetOptions{})
+	lease, err := k.Leases.Leases(forwarderNamespace).Get(ctx, convert.LeaseName, metav1.GetOptions{})
 	if err == nil {
 		return lease, nil
 	} else if !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
 		return nil, fmt.Errorf("reading the forwarder's Lease: %w", err)
 	}
 	list, err := k.Leases.Leases(metav1.NamespaceAll).List(ctx, metav1.ListOptions{
-		LabelSelector: core.LeaseLabel + "=" + core.LeaseLabelValue, FieldSelector: "metadata.name=" + core.LeaseName,
+		LabelSelector: convert.LeaseLabel + "=" + convert.LeaseLabelValue, FieldSelector: "metadata.name=" +
+			convert.LeaseName,
 	})
 	switch {
 	case err != nil:
@@ -143,7 +144,7 @@ func (k *kubeClients) forwarderLease(ctx context.Context) (*coordinationv1.Lease
 		return nil, errNoLease
 	case len(list.Items) > 1:
 		return nil, fmt.Errorf("the namespaces %s and %s both have a Lease %s: delete the one that no forwarder uses",
-			list.Items[0].Namespace, list.Items[1].Namespace, core.LeaseName)
+			list.Items[0].Namespace, list.Items[1].Namespace, convert.LeaseName)
 	}
 	return &list.Items[0], nil
 }

@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"nlbsync.dev/nlbsync/cmd/forwarder/core"
 	"nlbsync.dev/nlbsync/cmd/nlbsync/manifest"
 	"nlbsync.dev/nlbsync/cmd/nlbsync/preview"
 	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/convert"
 )
 
 func init() { register((*App).planCommand) }
@@ -85,7 +85,7 @@ func (a *App) planSet(ctx context.Context, set *manifest.Set, flags planFlags) (
 		if err != nil {
 			return nil, fmt.Errorf("%w\nTo plan without the Lease, pass --take-over=false or --take-over", err)
 		}
-		cluster.TakeOver = annotations[core.LeaseTakeOver] == "true"
+		cluster.TakeOver = annotations[convert.LeaseTakeOver] == "true"
 	}
 	applier := preview.Applier{Replace: flags.replace}
 	// The API server's own Service shows the cluster's family. Without the right to read it, IPv4 is the usual one.

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"nlbsync.dev/nlbsync/cmd/forwarder/core"
 	cleanup "nlbsync.dev/nlbsync/functions/cleanup/worker"
 	"nlbsync.dev/nlbsync/functions/runner"
+	"nlbsync.dev/nlbsync/shared/convert"
 	"nlbsync.dev/nlbsync/shared/record"
 )
 
@@ -92,7 +92,7 @@ func (a *App) checkSuccessor(ctx context.Context, stack runner.Stack, kube *kube
 	} else if err != nil {
 		return err
 	}
-	switch cluster, region := lease.Annotations[core.LeaseCluster], lease.Annotations[core.LeaseRegion]; {
+	switch cluster, region := lease.Annotations[convert.LeaseCluster], lease.Annotations[convert.LeaseRegion]; {
 	case cluster != stack.Config.Cluster:
 		return fmt.Errorf("this cluster's forwarder publishes for %q, not for %q: choose another --context", cluster,
 			stack.Config.Cluster)

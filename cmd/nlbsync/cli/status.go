@@ -15,10 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"nlbsync.dev/nlbsync/cmd/forwarder/core"
-	"nlbsync.dev/nlbsync/cmd/nlbsync/preview"
 	"nlbsync.dev/nlbsync/events"
 	"nlbsync.dev/nlbsync/functions/runner"
+	"nlbsync.dev/nlbsync/shared/convert"
 	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/shared/record"
 )
@@ -201,7 +200,7 @@ func stateOf(stack runner.Stack, r *record.Record) (state serviceState, shown bo
 }
 
 // forwarderReasons say that the table may lack the Service's newest spec.
-var forwarderReasons = []string{core.ReasonPublishFailed, core.ReasonNoAnswer, names.ReasonAdoptionRequired}
+var forwarderReasons = []string{convert.ReasonPublishFailed, convert.ReasonNoAnswer, names.ReasonAdoptionRequired}
 
 // addClusterView adds what only the cluster knows, if it can be reached. It returns what casts doubt on the states.
 func (a *App) addClusterView(ctx context.Context, stack runner.Stack, states map[events.Key]serviceState,
@@ -231,7 +230,7 @@ func (a *App) addClusterView(ctx context.Context, stack runner.Stack, states map
 		case ready != nil && ready.Status == metav1.ConditionFalse &&
 			(!recorded || slices.Contains(forwarderReasons, ready.Reason)):
 			states[key] = serviceState{Service: key, Reason: ready.Reason, Message: ready.Message, Hostname: state.Hostname}
-		case !recorded && preview.Served(&service, false):
+		case !recorded && convert.Served(&service, false):
 			states[key] = serviceState{Service: key, Reason: "NotSent", Message: "The stack has not heard of this Service. " +
 				"If that lasts, run `nlbsync doctor`."}
 		}

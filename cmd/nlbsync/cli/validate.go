@@ -11,11 +11,11 @@ import (
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 
-	"nlbsync.dev/nlbsync/cmd/forwarder/core"
 	"nlbsync.dev/nlbsync/cmd/nlbsync/manifest"
 	"nlbsync.dev/nlbsync/cmd/nlbsync/preview"
 	"nlbsync.dev/nlbsync/events"
 	"nlbsync.dev/nlbsync/shared/config"
+	"nlbsync.dev/nlbsync/shared/convert"
 	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/shared/plan/rules"
 	"nlbsync.dev/nlbsync/shared/spec"
@@ -122,7 +122,7 @@ func validateSet(set *manifest.Set, takeOver bool, quotas config.Quotas) (*valid
 		switch applied := all[service.Key()]; {
 		case applied.Rejection != "":
 			report.Errors = append(report.Errors, problemIn(service, applied.Rejection))
-		case preview.Served(applied.Service, takeOver):
+		case convert.Served(applied.Service, takeOver):
 			report.check(service, all, quotas)
 		case applied.Service.Spec.Type == corev1.ServiceTypeLoadBalancer:
 			report.Warnings = append(report.Warnings, problemIn(service, fmt.Sprintf(
@@ -147,7 +147,7 @@ func problemIn(service manifest.Service, message string) manifest.Problem {
 func (v *validation) check(service manifest.Service, all map[events.Key]preview.Applied, quotas config.Quotas) {
 	v.Services = append(v.Services, service.Key())
 	var absent []string
-	event := core.ServiceEvent(all[service.Key()].Service, func(name string) *corev1.Service {
+	event := convert.ServiceEvent(all[service.Key()].Service, func(name string) *corev1.Service {
 		backend := all[events.KeyOf(service.Object.Namespace, name)].Service
 		if backend == nil {
 			absent = append(absent, name)

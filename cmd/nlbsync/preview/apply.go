@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 
 	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/convert"
 	"nlbsync.dev/nlbsync/shared/spec"
 )
 
@@ -156,11 +157,8 @@ func equal[T comparable](a, b *T) bool { return a == b || a != nil && b != nil &
 
 func allocatesNodePorts(service *corev1.Service) bool {
 	allocate := service.Spec.AllocateLoadBalancerNodePorts
-	return service.Spec.Type == corev1.ServiceTypeNodePort || isLoadBalancer(service) && (allocate == nil || *allocate)
-}
-
-func isLoadBalancer(service *corev1.Service) bool {
-	return service.Spec.Type == corev1.ServiceTypeLoadBalancer
+	return service.Spec.Type == corev1.ServiceTypeNodePort || convert.IsLoadBalancer(service) &&
+		(allocate == nil || *allocate)
 }
 
 // allocate keeps the node ports that the API server would, and makes up the rest.
@@ -198,7 +196,7 @@ func (a *Applier) allocate(applied *Applied) {
 		shared[port.Port] = port.NodePort
 	}
 	switch {
-	case !isLoadBalancer(applied.Service) || s.ExternalTrafficPolicy != corev1.ServiceExternalTrafficPolicyLocal:
+	case !convert.IsLoadBalancer(applied.Service) || s.ExternalTrafficPolicy != corev1.ServiceExternalTrafficPolicyLocal:
 		s.HealthCheckNodePort = 0
 	case s.HealthCheckNodePort != 0:
 	case live != nil && live.Spec.HealthCheckNodePort != 0:
@@ -210,27 +208,15 @@ func (a *Applier) allocate(applied *Applied) {
 
 // rejection covers the API server's rules on the class, which decides who serves a Service.
 func rejection(live, service *corev1.Service) string {
-	class, wasLoadBalancer := service.Spec.LoadBalancerClass, live != nil && isLoadBalancer(live)
+	class, wasLoadBalancer := service.Spec.LoadBalancerClass, live != nil && convert.IsLoadBalancer(live)
 	switch {
-	case wasLoadBalancer && isLoadBalancer(service) && !equal(class, live.Spec.LoadBalancerClass):
+	case wasLoadBalancer && convert.IsLoadBalancer(service) && !equal(class, live.Spec.LoadBalancerClass):
 		return fmt.Sprintf("spec.loadBalancerClass: Kubernetes does not let it change from %q to %q. "+
-			"Keep the class, or delete the Service and create it again.", classOf(live), classOf(service))
-	case !wasLoadBalancer && !isLoadBalancer(service) && class != nil:
+			"Keep the class, or delete the Service and create it again.", convert.ClassOf(live), convert.ClassOf(service))
+	case !wasLoadBalancer && !convert.IsLoadBalancer(service) && class != nil:
 		return "spec.loadBalancerClass: Kubernetes allows it only with type: LoadBalancer. Add that, or remove the class."
 	}
 	return ""
-}
-
-func classOf(service *corev1.Service) string {
-	if service.Spec.LoadBalancerClass == nil {
-		return ""
-	}
-	return *service.Spec.LoadBalancerClass
-}
-
-// Served reports whether the Service asks for a load balancer from nlbsync.
-func Served(service *corev1.Service, takeOver bool) bool {
-	return isLoadBalancer(service) && spec.Served(classOf(service), service.Annotations, takeOver)
 }
 
 func list[T any](items []T) string {

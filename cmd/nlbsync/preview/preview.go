@@ -11,10 +11,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"nlbsync.dev/nlbsync/cmd/forwarder/core"
 	"nlbsync.dev/nlbsync/events"
 	loadbalancer "nlbsync.dev/nlbsync/functions/loadbalancer/worker"
 	"nlbsync.dev/nlbsync/functions/runner"
+	"nlbsync.dev/nlbsync/shared/convert"
 	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/shared/record"
 	"nlbsync.dev/nlbsync/shared/spec"
@@ -105,7 +105,7 @@ func Plan(ctx context.Context, stack runner.Stack, cluster Cluster, services ...
 			}
 			result.note("It is not among the manifests, but forwards to a Service that is.")
 		}
-		if result.Outcome != NotServed || isLoadBalancer(applied.Service) {
+		if result.Outcome != NotServed || convert.IsLoadBalancer(applied.Service) {
 			results = append(results, result)
 		}
 	}
@@ -151,7 +151,7 @@ func (p *planner) dependents(ctx context.Context) (found []Applied, err error) {
 
 func (p *planner) plan(ctx context.Context, applied Applied) (Result, error) {
 	service, result := applied.Service, Result{Service: applied.Key()}
-	tracked, served := slices.Contains(service.Finalizers, names.Finalizer), Served(service, p.cluster.TakeOver)
+	tracked, served := slices.Contains(service.Finalizers, names.Finalizer), convert.Served(service, p.cluster.TakeOver)
 	if len(applied.Kept) > 0 && served {
 		result.note("kubectl apply keeps what the manifest lacks but did not set: %s. For a tool that removes it, as Helm "+
 			"does, plan with --replace.", list(applied.Kept))
@@ -159,26 +159,26 @@ func (p *planner) plan(ctx context.Context, applied Applied) (Result, error) {
 	switch {
 	case applied.Rejection != "":
 		result.refuse("RejectedByKubernetes", applied.Rejection)
-	case tracked && (!isLoadBalancer(service) || service.DeletionTimestamp != nil):
+	case tracked && (!convert.IsLoadBalancer(service) || service.DeletionTimestamp != nil):
 		deletion := &events.Deletion{
 			Ref: events.Ref{Key: result.Service, UID: string(service.UID)}, Annotations: service.Annotations,
 		}
 		deletion.Hash = deletion.ContentHash()
 		return result, p.run(ctx, applied, deletion, &result)
 	case tracked && !served:
-		result.refuse(core.ReasonNotServed,
+		result.refuse(convert.ReasonNotServed,
 			fmt.Sprintf("nlbsync would stop serving it, and its load balancer would keep its last spec. "+
 				"To hand that to another controller, run `nlbsync release %s`.", result.Service))
 	case !served:
 		result.Outcome = NotServed
 		result.note("Its spec.loadBalancerClass is not %s, and take-over mode is off or does not cover it.", names.Class)
-	case core.BelongsToAnother(service):
+	case convert.BelongsToAnother(service):
 		result.Outcome = AwaitsAdoption
 		result.note("Another controller made its load balancer. To preview taking that over, run `nlbsync adopt %s`.",
 			result.Service)
-	case core.IsCloudProviders(service):
+	case convert.IsCloudProviders(service):
 		result.Outcome = NotServed
-		result.note("%s", core.LeftToCloudProvider)
+		result.note("%s", convert.LeftToCloudProvider)
 	default:
 		event, err := p.serviceEvent(ctx, applied, &result)
 		if err == nil {
@@ -194,7 +194,7 @@ func (p *planner) serviceEvent(
 	ctx context.Context, applied Applied, result *Result,
 ) (event *events.Service, err error) {
 	placeholders := slices.Clone(applied.Placeholders)
-	event = core.ServiceEvent(applied.Service, func(name string) (backend *corev1.Service) {
+	event = convert.ServiceEvent(applied.Service, func(name string) (backend *corev1.Service) {
 		key := events.KeyOf(applied.Service.Namespace, name)
 		if other, listed := p.applied[key]; listed {
 			placeholders = append(placeholders, other.Placeholders...)

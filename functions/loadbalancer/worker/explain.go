@@ -11,8 +11,8 @@ import (
 
 	"nlbsync.dev/nlbsync/events"
 	"nlbsync.dev/nlbsync/shared/aws/cloud"
+	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/shared/plan/balancer"
-	"nlbsync.dev/nlbsync/shared/record"
 )
 
 // explain puts a refusal in plain words. For a blocked deletion it looks for the
@@ -33,7 +33,7 @@ func (s *session) explain(ctx context.Context, step balancer.Write, err error) b
 	}
 	passing := func(format string, args ...any) {
 		refusal.Notice, refusal.Passing =
-			events.Notice{Reason: record.ReasonDeleting, Message: fmt.Sprintf(format, args...)}, true
+			events.Notice{Reason: names.ReasonDeleting, Message: fmt.Sprintf(format, args...)}, true
 	}
 	switch step := step.(type) {
 	case balancer.DeleteBalancer:

@@ -108,7 +108,7 @@ func (Worker) Run(ctx context.Context, pass *runner.Pass) runner.Outcome {
 		}}
 	}
 	if r.AwaitsPods() {
-		waiting := record.Waiting(record.ReasonReconciling, "The Service's endpoints have not arrived from the cluster yet.")
+		waiting := record.Waiting(names.ReasonReconciling, "The Service's endpoints have not arrived from the cluster yet.")
 		return runner.Outcome{Blocker: waiting, Again: pass.Config.Timing.SlowRetry.Std()}
 	}
 	if req.inPlace(r, pass.Recheck) {
@@ -160,7 +160,7 @@ func (s *session) shortcut(ctx context.Context) (outcome runner.Outcome, enough 
 
 func (s *session) awaitProvisioning(outcome *runner.Outcome) {
 	if outcome.Blocker == nil {
-		outcome.Blocker = record.Waiting(record.ReasonProvisioning, "AWS is provisioning the load balancer, which takes a "+
+		outcome.Blocker = record.Waiting(names.ReasonProvisioning, "AWS is provisioning the load balancer, which takes a "+
 			"few minutes.")
 	}
 	outcome.Within(s.Config.Timing.Poll.Std())
@@ -192,7 +192,7 @@ func (s *session) outcome(plan balancer.Plan, err error) runner.Outcome {
 		s.awaitProvisioning(&outcome)
 	}
 	if blocker := outcome.Blocker; blocker != nil && s.record.Deletion != nil && !blocker.Stalled {
-		outcome.Blocker = record.Waiting(record.ReasonDeleting, blocker.Message)
+		outcome.Blocker = record.Waiting(names.ReasonDeleting, blocker.Message)
 	}
 	outcome.Commit = func(next *record.Record) {
 		s.save(next)

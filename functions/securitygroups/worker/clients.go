@@ -9,6 +9,7 @@ import (
 	"nlbsync.dev/nlbsync/events"
 	"nlbsync.dev/nlbsync/functions/runner"
 	"nlbsync.dev/nlbsync/shared/aws/cloud"
+	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/shared/plan/rules"
 	"nlbsync.dev/nlbsync/shared/record"
 	"nlbsync.dev/nlbsync/shared/topology"
@@ -100,7 +101,7 @@ func (k *ingressKeeper) keep(ctx context.Context, set []record.SecurityGroup) er
 	}
 	if slices.ContainsFunc(set, unsure) {
 		if r := k.pass.Record; isOutdated(r) {
-			waiting := record.Waiting(record.ReasonReconciling, "The change is being applied in AWS.")
+			waiting := record.Waiting(names.ReasonReconciling, "The change is being applied in AWS.")
 			k.outcome.Blocker = record.Weightier(k.outcome.Blocker, waiting)
 			k.outcome.Within(max(r.Work[topology.LoadBalancer].DueAt.Sub(k.Now()), 0) + k.Config.Timing.Poll.Std()/8)
 			return nil
@@ -182,7 +183,7 @@ func (k *ingressKeeper) conclude(set []record.SecurityGroup, work *edit) (done b
 	if i < 0 {
 		return true
 	}
-	blocker := record.Waiting(record.ReasonSwitching, "The rules for the Service's clients are moving between "+
+	blocker := record.Waiting(names.ReasonSwitching, "The rules for the Service's clients are moving between "+
 		"security groups.")
 	switch refusal := cmp.Or(work.refusal, work.full); {
 	case work.refusal == nil && work.Crowded():

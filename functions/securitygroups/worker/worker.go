@@ -14,6 +14,7 @@ import (
 	"nlbsync.dev/nlbsync/events"
 	"nlbsync.dev/nlbsync/functions/runner"
 	"nlbsync.dev/nlbsync/shared/aws/cloud"
+	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/shared/pace"
 	"nlbsync.dev/nlbsync/shared/plan/rules"
 	"nlbsync.dev/nlbsync/shared/record"
@@ -89,7 +90,7 @@ func keepClaim(ctx context.Context, pass *runner.Pass, report *record.Rules, out
 			outcome.Within(wait)
 			if !report.Granted.Covers(claim) && pass.Record.Status.ReadyFor != pass.Record.InputHash() ||
 				pass.Record.Deletion != nil {
-				outcome.Blocker = record.Waiting(record.ReasonReconciling, "The rules on the nodes' security groups are "+
+				outcome.Blocker = record.Waiting(names.ReasonReconciling, "The rules on the nodes' security groups are "+
 					"being updated.")
 			}
 			// A refusal stands until the writer has tried again.

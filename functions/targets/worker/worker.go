@@ -12,6 +12,7 @@ import (
 	"nlbsync.dev/nlbsync/events"
 	"nlbsync.dev/nlbsync/functions/runner"
 	"nlbsync.dev/nlbsync/shared/aws/cloud"
+	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/shared/pace"
 	"nlbsync.dev/nlbsync/shared/plan/targets"
 	"nlbsync.dev/nlbsync/shared/record"
@@ -255,7 +256,7 @@ func (s *session) rosters(existing []record.Group) (groups []group) {
 		roster, known := s.roster(g)
 		if !known {
 			if s.record.Service != nil && s.record.Resources.Selection != nil && !s.record.Resources.Retained {
-				s.block(record.Waiting(record.ReasonReconciling, "The Service's "+g.Identity.TargetType+" targets have not "+
+				s.block(record.Waiting(names.ReasonReconciling, "The Service's "+g.Identity.TargetType+" targets have not "+
 					"arrived from the cluster yet."))
 				s.outcome.Within(s.Config.Timing.SlowRetry.Std())
 			}

@@ -81,6 +81,3 @@ func (s Settings) FunctionJSON(g Generated) (string, error) {
 	encoded, err := json.Marshal(s.FunctionConfig(g))
 	return string(encoded), err
 }
-
-// ConfigParameter is the SSM parameter in which the CLI finds a cluster's Config.
-func ConfigParameter(cluster string) string { return "/nlbsync/" + cluster + "/config" }

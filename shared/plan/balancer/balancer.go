@@ -29,7 +29,7 @@ func (p *planner) ensureBalancer(want *chosenBalancer) bool {
 	}
 	// A create that fails on a group too new to be seen still takes a token from AWS's slowest bucket.
 	if !want.Exists && p.RateLimited && want.own != nil && InDoubt(want.own.Named, p.Now, settleTime) {
-		p.wait(record.ReasonProvisioning, "The new security group %s is spreading through AWS.", want.own.Name)
+		p.wait(names.ReasonProvisioning, "The new security group %s is spreading through AWS.", want.own.Name)
 		p.within(settleTime)
 		return false
 	}

@@ -2,7 +2,6 @@ package balancer
 
 import (
 	"nlbsync.dev/nlbsync/shared/names"
-	"nlbsync.dev/nlbsync/shared/record"
 	"nlbsync.dev/nlbsync/shared/spec"
 )
 
@@ -37,7 +36,7 @@ func (p *planner) postpone(b *Balancer, changes map[string]string) bool {
 	switch units, changing := changes[KeyCapacity]; {
 	case !changing || units == "0":
 	case !b.Active && !p.SkipWaits:
-		p.wait(record.ReasonProvisioning, "Capacity is reserved once AWS has provisioned the load balancer.")
+		p.wait(names.ReasonProvisioning, "Capacity is reserved once AWS has provisioned the load balancer.")
 		delete(changes, KeyCapacity)
 	case find(b.Listeners, func(l *Listener) bool { return !l.Foreign && l.Config.Protocol == spec.TLS }) != nil:
 		delete(changes, KeyCapacity) // the spec has no TLS listener, so this one is on its way out

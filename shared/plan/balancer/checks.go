@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/shared/record"
 	"nlbsync.dev/nlbsync/shared/spec"
 )
@@ -97,7 +98,7 @@ func (p *planner) clearsCheck(b *Balancer, group *wantedGroup, want spec.HealthC
 	// With a twin, the port was served when the trial began, and this may be a gap between pods.
 	if group.Health.Healthy == 0 && p.findGroup(b, group.Identity, true) == nil && !p.checksClosedPort(group.Group) {
 		if !down {
-			p.wait(record.ReasonSwitching, "The health check of port %d changes once its targets have a verdict under the "+
+			p.wait(names.ReasonSwitching, "The health check of port %d changes once its targets have a verdict under the "+
 				"old one.", port)
 		}
 		return down
@@ -168,7 +169,7 @@ func (p *planner) tryOnTwin(b *Balancer, group *wantedGroup, want spec.HealthChe
 func (p *planner) awaitTwin(twin *Group, want spec.HealthCheck, mostFail bool) {
 	health, port := twin.Health, twin.Identity.ListenerPort
 	if health.JustAttached || health.Initial > 0 || health.Healthy > 0 && !mostFail {
-		p.wait(record.ReasonSwitching, "The new health check of port %d (%s) is being tried beside the old one.", port,
+		p.wait(names.ReasonSwitching, "The new health check of port %d (%s) is being tried beside the old one.", port,
 			describeCheck(want))
 		return
 	}
@@ -261,7 +262,7 @@ func (p *planner) watchCheck(group *wantedGroup) {
 	case health.Healthy > 0 || health.Initial+health.Unhealthy == 0 || former == group.HealthCheck:
 		group.FormerCheck = nil
 	case health.Initial > 0:
-		p.wait(record.ReasonSwitching, "The new health check of port %d (%s) could not be tried beside the old one. "+
+		p.wait(names.ReasonSwitching, "The new health check of port %d (%s) could not be tried beside the old one. "+
 			"It is taken back if no target passes it.", group.Identity.ListenerPort, describeCheck(group.HealthCheck))
 	default:
 		group.CheckFailedFor = p.Record.InputHash()

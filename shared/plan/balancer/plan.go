@@ -166,7 +166,7 @@ func (p *planner) wait(reason, format string, args ...any) {
 // await is wait for something that another worker reports.
 func (p *planner) await(format string, args ...any) {
 	p.Awaits = true
-	p.wait(record.ReasonSwitching, format, args...)
+	p.wait(names.ReasonSwitching, format, args...)
 }
 
 func (p *planner) warn(reason, format string, args ...any) {
@@ -184,7 +184,7 @@ func (p *planner) invisible(kind record.Kind, named record.Named, seen Observed)
 	if named.ID == "" || !p.inDoubt(named, seen) {
 		return false
 	}
-	p.wait(record.ReasonProvisioning, "AWS does not show the new %s %s yet.", kind, named.Name)
+	p.wait(names.ReasonProvisioning, "AWS does not show the new %s %s yet.", kind, named.Name)
 	p.within(max(p.Now.Sub(named.AttemptedAt), p.Config.Timing.Poll.Std()/4)) // it usually takes a moment
 	return true
 }

@@ -58,7 +58,7 @@ func (p *planner) mayAppear(kind record.Kind, named record.Named, seen Observed)
 	if !p.inDoubt(named, seen) || p.SkipWaits {
 		return false
 	}
-	p.wait(record.ReasonDeleting, "The %s %s was created moments ago, so its absence is being confirmed.",
+	p.wait(names.ReasonDeleting, "The %s %s was created moments ago, so its absence is being confirmed.",
 		kind, named.Name)
 	return true
 }

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/shared/record"
 )
 
@@ -27,7 +28,7 @@ func (p *planner) handOver(next *chosenBalancer, groups wantedGroups, inPlace bo
 		return
 	}
 	if !next.Active && !p.SkipWaits {
-		p.wait(record.ReasonProvisioning, "The new load balancer %s is being provisioned, and %s serves until it is ready.",
+		p.wait(names.ReasonProvisioning, "The new load balancer %s is being provisioned, and %s serves until it is ready.",
 			next.Name, old.Name)
 		return
 	}

@@ -138,7 +138,7 @@ func (p *planner) configure(s Subject, want map[string]string, allow func(change
 			refusal, _ := p.refusal(step)
 			switch {
 			case refusal.Code == "CapacityReservationPending":
-				p.block(record.Waiting(record.ReasonProvisioning, "The reserved capacity changes once AWS has provided what was "+
+				p.block(record.Waiting(names.ReasonProvisioning, "The reserved capacity changes once AWS has provided what was "+
 					"asked for before."))
 				p.Retry = true
 			case class != DroppedCertificates || mayDrop:

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"nlbsync.dev/nlbsync/shared/record"
+	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/shared/spec"
 )
 
@@ -118,7 +118,7 @@ func (p *planner) switchWithoutTrial(b *Balancer, move shift, direct ModifyListe
 			p.write(direct)
 		}
 	case slices.ContainsFunc(empty.Health.Members, func(member Member) bool { return member.Unseen }):
-		p.wait(record.ReasonSwitching, "Port %d moves to %s once AWS shows them.", move.listener.Port, empty.Label())
+		p.wait(names.ReasonSwitching, "Port %d moves to %s once AWS shows them.", move.listener.Port, empty.Label())
 	default:
 		p.stall("NewTargetsUnhealthy", "Port %d moves to %s, but there are none in the load balancer's zones. "+
 			"Its old target group serves until there are. Check the selector and the node labels, or undo the edit.",
@@ -228,7 +228,7 @@ func (s shift) unproven(wasServed bool) *Group {
 func (p *planner) awaitHealth(group *Group, move, meanwhile string) {
 	health := group.Health
 	if health.JustAttached || health.Initial > 0 {
-		p.wait(record.ReasonSwitching, "%s once they are healthy. %s", move, meanwhile)
+		p.wait(names.ReasonSwitching, "%s once they are healthy. %s", move, meanwhile)
 		return
 	}
 	cause := "none passes its health check"

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"nlbsync.dev/nlbsync/shared/record"
+	"nlbsync.dev/nlbsync/shared/names"
 	"nlbsync.dev/nlbsync/shared/spec"
 )
 
@@ -45,10 +45,10 @@ func (p *planner) survivesIn(b *Balancer, staying []Mapping, port int32, group *
 	}
 	switch {
 	case !p.Record.Targets.Groups[group.Name].HeldSince.IsZero():
-		p.wait(record.ReasonSwitching, "The load balancer leaves its old zones once the new targets of port %d have taken "+
+		p.wait(names.ReasonSwitching, "The load balancer leaves its old zones once the new targets of port %d have taken "+
 			"over from the old.", port)
 	case group.Health.Initial > remaining: // and not just any, since pods may never stop changing
-		p.wait(record.ReasonSwitching, "The load balancer leaves its old zones once the targets in the others have had "+
+		p.wait(names.ReasonSwitching, "The load balancer leaves its old zones once the targets in the others have had "+
 			"their first health checks.")
 	case remaining == 0 && len(leaving) > 0:
 		slices.Sort(leaving)

@@ -1,4 +1,4 @@
-package core
+package convert
 
 // The leader's Lease, by which the CLI finds the stack from the cluster.
 const (

@@ -1,4 +1,6 @@
-package core
+// Package convert is what the forwarder and the CLI must read alike in a cluster: a Service as an event, whose
+// Service it is, the pods' readiness gates, the forwarder's reasons and its Lease.
+package convert
 
 import (
 	"cmp"
@@ -13,6 +15,7 @@ import (
 
 	"nlbsync.dev/nlbsync/events"
 	"nlbsync.dev/nlbsync/shared/names"
+	"nlbsync.dev/nlbsync/shared/sets"
 	"nlbsync.dev/nlbsync/shared/spec"
 )
 
@@ -23,7 +26,7 @@ func TrimService(service *corev1.Service) *corev1.Service {
 			Namespace: service.Namespace, Name: service.Name, UID: service.UID,
 			ResourceVersion: service.ResourceVersion, Generation: service.Generation,
 			DeletionTimestamp: service.DeletionTimestamp,
-			Finalizers:        service.Finalizers, Annotations: relevantAnnotations(service),
+			Finalizers:        service.Finalizers, Annotations: RelevantAnnotations(service),
 		},
 		Spec:   service.Spec,
 		Status: service.Status,
@@ -35,20 +38,20 @@ func TrimService(service *corev1.Service) *corev1.Service {
 // limit on events, the result holds only the Ref and a Refusal.
 func ServiceEvent(service *corev1.Service, lookup func(name string) *corev1.Service) *events.Service {
 	event := &events.Service{
-		Ref:                   refOf(service),
-		Class:                 classOf(service),
-		Annotations:           relevantAnnotations(service),
-		Ports:                 portsOf(service),
+		Ref:                   RefOf(service),
+		Class:                 ClassOf(service),
+		Annotations:           RelevantAnnotations(service),
+		Ports:                 PortsOf(service),
 		ExternalTrafficPolicy: string(service.Spec.ExternalTrafficPolicy),
 		HealthCheckNodePort:   service.Spec.HealthCheckNodePort,
 		SourceRanges:          service.Spec.LoadBalancerSourceRanges,
 		IPFamilies:            familiesOf(service),
 		SessionAffinity:       string(service.Spec.SessionAffinity),
 		LoadBalancerIP:        service.Spec.LoadBalancerIP,
-		Hostname:              hostnameOf(service),
+		Hostname:              HostnameOf(service),
 	}
 	var err error
-	for _, key := range actionBackends(service) {
+	for _, key := range ActionBackends(service) {
 		_, name := key.Split()
 		if backend := lookup(name); backend != nil {
 			// Many Services may name one backend, so its ports are counted before they are copied.
@@ -57,7 +60,7 @@ func ServiceEvent(service *corev1.Service, lookup func(name string) *corev1.Serv
 				break
 			}
 			event.Backends = append(event.Backends, events.Backend{
-				Name: name, Ports: portsOf(backend), IPFamilies: familiesOf(backend),
+				Name: name, Ports: PortsOf(backend), IPFamilies: familiesOf(backend),
 				ExternalTrafficPolicy: string(backend.Spec.ExternalTrafficPolicy),
 				HealthCheckNodePort:   backend.Spec.HealthCheckNodePort,
 			})
@@ -67,7 +70,7 @@ func ServiceEvent(service *corev1.Service, lookup func(name string) *corev1.Serv
 		// The event's type means nothing to the Service's owner.
 		limit := strings.TrimPrefix(err.Error(), string(event.Type())+": ")
 		event = &events.Service{Ref: event.Ref,
-			Refusal: &events.Notice{Reason: ReasonTooLarge, Message: printable(fmt.Sprintf(
+			Refusal: &events.Notice{Reason: ReasonTooLarge, Message: Printable(fmt.Sprintf(
 				"This Service is past a limit (%s). Make it smaller or split it; until then its last accepted spec keeps serving.",
 				limit))}}
 	}
@@ -83,17 +86,17 @@ func checkLimits(event events.Service) error {
 	return err
 }
 
-// refuseNotServed marks a Service that bears our finalizer but no longer asks for nlbsync.
-func refuseNotServed(event *events.Service) {
+// RefuseNotServed marks a Service that bears our finalizer but no longer asks for nlbsync.
+func RefuseNotServed(event *events.Service) {
 	event.Refusal = &events.Notice{Reason: ReasonNotServed, Message: fmt.Sprintf(
 		"nlbsync no longer serves this Service: its class is not %s, and take-over mode is off or does not cover it. "+
 			"The load balancer keeps its last spec. Undo the change, or run `nlbsync release %s`.", names.Class, event.Key)}
 	event.Hash = event.ContentHash()
 }
 
-// deletionEvent must always be sendable, so past the limit it keeps the shortest
+// DeletionEvent must always be sendable, so past the limit it keeps the shortest
 // annotations, among which is any valid deletion policy.
-func deletionEvent(ref events.Ref, annotations map[string]string) *events.Deletion {
+func DeletionEvent(ref events.Ref, annotations map[string]string) *events.Deletion {
 	if events.AnnotationBytes(annotations) > events.MaxAnnotationBytes {
 		keys := slices.Sorted(maps.Keys(annotations))
 		size := func(key string) int { return len(key) + len(annotations[key]) }
@@ -111,20 +114,13 @@ func deletionEvent(ref events.Ref, annotations map[string]string) *events.Deleti
 	return deletion
 }
 
-func refOf(service *corev1.Service) events.Ref {
+// RefOf identifies the Service.
+func RefOf(service *corev1.Service) events.Ref {
 	return events.Ref{Key: events.KeyOf(service.Namespace, service.Name), UID: string(service.UID)}
 }
 
-func classOf(service *corev1.Service) string { return valueOf(service.Spec.LoadBalancerClass) }
-
-func valueOf[T any](pointer *T) (value T) {
-	if pointer != nil {
-		value = *pointer
-	}
-	return value
-}
-
-func relevantAnnotations(service *corev1.Service) map[string]string {
+// RelevantAnnotations returns the annotations that nlbsync reads, or nil.
+func RelevantAnnotations(service *corev1.Service) map[string]string {
 	var relevant map[string]string
 	for key, value := range service.Annotations {
 		if spec.Relevant(key) {
@@ -137,8 +133,8 @@ func relevantAnnotations(service *corev1.Service) map[string]string {
 	return relevant
 }
 
-// portsOf applies the API server's defaults, which a manifest may rely on.
-func portsOf(service *corev1.Service) []events.Port {
+// PortsOf applies the API server's defaults, which a manifest may rely on.
+func PortsOf(service *corev1.Service) []events.Port {
 	var ports []events.Port
 	for _, port := range service.Spec.Ports {
 		target := port.TargetPort.String()
@@ -161,7 +157,8 @@ func familiesOf(service *corev1.Service) []string {
 	return families
 }
 
-func hostnameOf(service *corev1.Service) string {
+// HostnameOf returns the hostname that the Service shows, in lower case, or "".
+func HostnameOf(service *corev1.Service) string {
 	for _, ingress := range service.Status.LoadBalancer.Ingress {
 		if ingress.Hostname != "" {
 			return strings.ToLower(ingress.Hostname)
@@ -170,14 +167,15 @@ func hostnameOf(service *corev1.Service) string {
 	return ""
 }
 
-func actionBackends(service *corev1.Service) []events.Key {
-	return serviceKeys(service.Namespace, spec.ActionBackends(service.Annotations))
+// ActionBackends lists the Services to which the Service's actions forward.
+func ActionBackends(service *corev1.Service) []events.Key {
+	return ServiceKeys(service.Namespace, spec.ActionBackends(service.Annotations))
 }
 
-// serviceKeys sorts the names and drops those that no Service can have.
-func serviceKeys(namespace string, serviceNames []string) []events.Key {
+// ServiceKeys sorts the names and drops those that no Service can have.
+func ServiceKeys(namespace string, serviceNames []string) []events.Key {
 	var keys []events.Key
-	for _, name := range sortedSet(serviceNames) {
+	for _, name := range sets.Sorted(serviceNames) {
 		if events.KeyOf("any", name).Validate() == nil {
 			keys = append(keys, events.KeyOf(namespace, name))
 		}

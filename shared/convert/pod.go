@@ -1,0 +1,22 @@
+package convert
+
+import (
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"nlbsync.dev/nlbsync/shared/names"
+)
+
+// lbcGatePrefix starts the gates that the AWS Load Balancer Controller injects.
+const lbcGatePrefix = "target-health.elbv2.k8s.aws/"
+
+// IsTargetHealthGate reports whether the gate is ours or the AWS Load Balancer Controller's.
+func IsTargetHealthGate(gate corev1.PodReadinessGate) bool {
+	return gate.ConditionType == names.ReadinessGate || strings.HasPrefix(string(gate.ConditionType), lbcGatePrefix)
+}
+
+// PodEnded reports whether the pod is terminating, has succeeded or has failed.
+func PodEnded(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}

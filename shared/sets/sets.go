@@ -1,0 +1,14 @@
+// Package sets treats slices as sets.
+package sets
+
+import (
+	"cmp"
+	"slices"
+)
+
+// Sorted returns a sorted copy without repeats. It is nil if there are no values.
+func Sorted[T cmp.Ordered](values []T) []T {
+	values = append([]T(nil), values...)
+	slices.Sort(values)
+	return slices.Compact(values)
+}
