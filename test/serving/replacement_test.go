@@ -1,6 +1,7 @@
 package serving
 
 import (
+	"net/netip"
 	"testing"
 	"time"
 
@@ -184,6 +185,26 @@ func TestRangesMeantForAnInternalBalancerNeverWidenThePublicOne(t *testing.T) {
 	w.awaitHandOver(hostname)
 	w.Run(time.Minute)
 	same(w, "the old balancer's rules", w.Rules(old), "tcp 80-80 from 10.0.200.0/24")
+}
+
+func TestTheNodesFollowTheRangesForAReplacedBalancerWithoutSecurityGroups(t *testing.T) {
+	for name, c := range map[string]struct{ scheme, ranges, next, then, want string }{
+		"internal":    {"internal", "", "internet-facing", "10.0.200.0/24", "10.0.200.0/24"},
+		"public":      {"internet-facing", "", "internal", "10.0.200.0/24", "10.0.200.0/24"},
+		"never wider": {"internet-facing", "10.0.200.0/24", "internal", "0.0.0.0/0", "10.0.200.0/24"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := serve(t, annotations{"scheme": c.scheme, "disable-nlb-sg": "true", sourceRanges: c.ranges})
+			old, hostname := w.nlb().ARN, w.Hostname(web)
+			w.try(annotations{"scheme": c.next, "disable-nlb-sg": "", allowReplacement: "true", overlap: "1h"})
+			w.awaitHandOver(hostname)
+			w.try(annotations{sourceRanges: c.then})
+			w.Run(5 * time.Minute)
+			reaches := func(client netip.Addr) bool { return len(w.AWS.Paths(old, 80, "tcp", client)) > 0 }
+			equal(w, "a listed client gets in", reaches(netip.MustParsePrefix(c.want).Addr().Next()), true)
+			equal(w, "a stranger gets in", reaches(netip.MustParseAddr("10.0.201.9")), false)
+		})
+	}
 }
 
 func TestAReplacementCannotShareAUsersTargetGroup(t *testing.T) {

@@ -181,6 +181,10 @@ func (p *planner) ingress(b *Balancer) [][]record.Rule {
 func (p *planner) admitToReplaced(want *chosenBalancer) {
 	access := p.Spec.Access
 	for _, old := range p.state.Balancers {
+		narrowOnly := old.Scheme != want.scheme && want.scheme == spec.Internal
+		if old != want.Balancer && old.Exists && len(old.SecurityGroups) == 0 && access.Restricted {
+			old.admitOnNodes(slices.Concat(access.SourceRanges, access.PrefixLists), narrowOnly)
+		}
 		known := find(p.ownGroups(old.Name), func(g *SecurityGroup) bool {
 			return (g.Ingress != nil || access.Restricted) && old.carries(g)
 		})
@@ -196,8 +200,8 @@ func (p *planner) admitToReplaced(want *chosenBalancer) {
 				}
 			}
 			stated := rules.ForClients(access, listeners)
-			if old.Scheme != want.scheme && want.scheme == spec.Internal {
-				stated = slices.Concat(within(stated, admitted), within(admitted, stated))
+			if narrowOnly {
+				stated = intersection(stated, admitted)
 			}
 			admitted = stated
 		}
@@ -207,6 +211,29 @@ func (p *planner) admitToReplaced(want *chosenBalancer) {
 		}
 	}
 }
+
+// admitOnNodes sets the clients of an NLB without security groups, whom only the nodes' rules can keep out.
+func (b *Balancer) admitOnNodes(clients []string, narrowOnly bool) {
+	if b.NodeAccess == nil || !b.ManagesRules() {
+		return
+	}
+	if narrowOnly {
+		asRules := func(peers []string) (all []record.Rule) {
+			for _, peer := range peers {
+				all = append(all, record.Rule{Peer: peer})
+			}
+			return all
+		}
+		common := record.Distinct(intersection(asRules(clients), asRules(b.NodeAccess.Clients)))
+		clients = nil
+		for _, rule := range common {
+			clients = append(clients, rule.Peer)
+		}
+	}
+	b.NodeAccess = &record.NodeAccess{Balancer: b.NodeAccess.Balancer, Clients: clients}
+}
+
+func intersection(a, b []record.Rule) []record.Rule { return slices.Concat(within(a, b), within(b, a)) }
 
 // within returns the rules that admit no more than one of the bounds does.
 func within(rules, bounds []record.Rule) []record.Rule {
