@@ -135,6 +135,28 @@ func TestNoRuleIsRevokedWhereverTheTableIsLost(t *testing.T) {
 	}
 }
 
+// TestANewServiceServesWhereverTheTableIsLost includes a loss between storing the endpoints and announcing them.
+func TestANewServiceServesWhereverTheTableIsLost(t *testing.T) {
+	t.Parallel()
+	for point := range 30 {
+		w := guarded(t, Options{Sweep: true})
+		w.Scale("web", 1)
+		w.Settle()
+		seen := 0
+		w.Chaos.At = func(simcall.Call) Fault {
+			if seen++; seen-1 == point {
+				w.Messages.EmptyTable()
+			}
+			return NoFault
+		}
+		w.Apply(NewService("web", ip, TCP(80, 8080)))
+		w.Run(10 * time.Minute)
+		if len(w.Paths("web", 80, "tcp")) != 1 {
+			t.Fatalf("with the table lost before call %d, the port has no path", point)
+		}
+	}
+}
+
 func TestASlowWriterSparesARuleThatWasClaimedMeanwhile(t *testing.T) {
 	t.Run("from the shared group", func(t *testing.T) { claimDuringASlowPass(t, ip) })
 	t.Run("from the VPC", func(t *testing.T) {

@@ -52,6 +52,9 @@ func (Worker) Run(ctx context.Context, pass *runner.Pass) runner.Outcome {
 	}
 	s.outcome.Commit = func(r *record.Record) {
 		s.askForZones(r)
+		if s.lostEndpoints && r.Endpoints == pass.Record.Endpoints {
+			r.Endpoints.Hash = "" // the next inventory then asks for them
+		}
 		if r.Targets = s.report; cloud.KindOf(s.outcome.Err) == cloud.Missing {
 			pass.Missed(r)
 		}
@@ -111,9 +114,11 @@ type session struct {
 	recheck bool
 
 	endpoints *events.Endpoints
-	nodes     *record.NodeView
-	placer    *placer
-	vpcBlocks []string
+	// lostEndpoints means that the record announces endpoints which the table does not hold.
+	lostEndpoints bool
+	nodes         *record.NodeView
+	placer        *placer
+	vpcBlocks     []string
 	// lacksIPv6 says of each instance looked up whether it has no primary IPv6 address.
 	lacksIPv6 map[string]bool
 	// reads and missing hold, by name, what came of reading each group.
@@ -230,8 +235,10 @@ func (s *session) load(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		stored := item.Value.From(s.Link.UID)
+		s.lostEndpoints = r.Endpoints.Hash != "" && (stored == nil || r.Endpoints.Version.After(item.Value.Version))
 		// A predecessor's pods are not this Service's.
-		if stored := item.Value.From(s.Link.UID); stored != nil && stored.UID == r.Ref().UID {
+		if stored != nil && stored.UID == r.Ref().UID {
 			s.endpoints = stored
 		}
 	}
