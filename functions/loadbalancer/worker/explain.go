@@ -61,8 +61,8 @@ func (s *session) explain(ctx context.Context, step balancer.Write, err error) b
 }
 
 func (s *session) endpointServices(ctx context.Context, arn string) string {
-	for input := (&ec2.DescribeVpcEndpointServiceConfigurationsInput{}); ; {
-		out, err := cloud.Do(ctx, s.Cloud.EC2.DescribeVpcEndpointServiceConfigurations, input)
+	for pages := ec2.NewDescribeVpcEndpointServiceConfigurationsPaginator(s.Cloud.EC2, nil); pages.HasMorePages(); {
+		out, err := cloud.NextPage(ctx, pages)
 		if err != nil {
 			break
 		}
@@ -70,9 +70,6 @@ func (s *session) endpointServices(ctx context.Context, arn string) string {
 			if slices.Contains(service.NetworkLoadBalancerArns, arn) {
 				return "the VPC endpoint service " + aws.ToString(service.ServiceId)
 			}
-		}
-		if input.NextToken = out.NextToken; aws.ToString(input.NextToken) == "" {
-			break
 		}
 	}
 	return "a VPC endpoint service"

@@ -271,20 +271,15 @@ func (s *session) readAttributes(ctx context.Context, subject balancer.Subject, 
 }
 
 func (s *session) readCertificates(ctx context.Context, arn *string, into map[string]string) error {
-	for input := (&elb.DescribeListenerCertificatesInput{ListenerArn: arn}); ; {
-		out, err := cloud.Do(ctx, s.Cloud.ELB.DescribeListenerCertificates, input)
-		if err != nil {
-			return err
-		}
-		for _, certificate := range out.Certificates {
+	input := &elb.DescribeListenerCertificatesInput{ListenerArn: arn}
+	pages := elb.NewDescribeListenerCertificatesPaginator(s.Cloud.ELB, input)
+	return cloud.EachPage(ctx, pages, func(page *elb.DescribeListenerCertificatesOutput) {
+		for _, certificate := range page.Certificates {
 			if !aws.ToBool(certificate.IsDefault) {
 				into[balancer.KeyCertificate+aws.ToString(certificate.CertificateArn)] = balancer.Attached
 			}
 		}
-		if input.Marker = out.NextMarker; aws.ToString(input.Marker) == "" {
-			return nil
-		}
-	}
+	})
 }
 
 func (s *session) countBalancers(ctx context.Context, coming *balancer.Balancer) (err error) {
