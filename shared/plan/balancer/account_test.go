@@ -1,0 +1,195 @@
+package balancer
+
+import (
+	"fmt"
+	"net/netip"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/shared/config"
+	"nlbsync.dev/nlbsync/shared/names"
+	"nlbsync.dev/nlbsync/shared/record"
+	"nlbsync.dev/nlbsync/shared/spec"
+)
+
+// account answers the planner's reads from its fields, and takes every write as done.
+type account struct {
+	Input
+	t       *testing.T
+	state   State
+	service events.Service
+	// others are the tags of resources that hold a name already.
+	others map[record.Found]map[string]string
+	// verdicts are by target port. A port without one is still being checked.
+	verdicts map[int32]Health
+	// rulesLate means that the other workers have not reported on new groups.
+	rulesLate bool
+	created   int
+}
+
+var (
+	passing = Health{Healthy: 1, Members: []Member{{ID: "pod", Zone: "a", Healthy: true}}}
+	failing = Health{Unhealthy: 1, Members: []Member{{ID: "pod", Zone: "a"}}}
+	// unchecked is a group at weight 0, if AWS does not check such groups.
+	unchecked = Health{Unused: 1, Members: []Member{{ID: "pod", Zone: "a"}}}
+	checking  = Health{Initial: 1, Members: []Member{{ID: "pod", Zone: "a", Initial: true}}}
+)
+
+// newAccount has a Service with pods on port 8080, and nothing in AWS.
+func newAccount(t *testing.T) *account {
+	a := &account{t: t, others: map[record.Found]map[string]string{}, verdicts: map[int32]Health{8080: passing}}
+	a.service = events.Service{
+		Ref: events.Ref{Key: "shop/web", UID: "web"}, Class: names.Class,
+		Ports:       []events.Port{{Protocol: "TCP", Port: 80, TargetPort: "8080", NodePort: 30080}},
+		Annotations: map[string]string{annotation + "nlb-target-type": "ip", annotation + "subnets": "subnet-0a"},
+	}
+	a.Input = Input{
+		Owner:  names.Owner{Cluster: "prod", ClusterUID: "uid", Service: a.service.Key},
+		Config: config.Default(), Record: &record.Record{Key: a.service.Key, Service: &a.service},
+		Now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC),
+	}
+	a.Config.SharedSecurityGroup = "sg-shared"
+	a.state.Taken = map[record.Found]map[string]string{}
+	return a
+}
+
+// servingAccount has built that Service's NLB.
+func servingAccount(t *testing.T) *account {
+	a := newAccount(t)
+	if _, plan := a.pass(); !plan.Settled() {
+		t.Fatalf("the create has not settled: %+v", plan)
+	}
+	return a
+}
+
+func (a *account) delete() {
+	a.Record.Service, a.Record.Deletion = nil, &events.Deletion{Ref: a.service.Ref}
+}
+
+// pass plans until no step is left, and returns the writes and the last plan.
+func (a *account) pass() (writes []string, plan Plan) {
+	a.t.Helper()
+	if a.Spec, a.Controls = nil, spec.ReadControls(a.service.Annotations); a.Record.Service != nil {
+		result := spec.Parse(&a.service, a.Config.Guardrails)
+		if a.Spec = result.Spec; a.Spec == nil {
+			a.t.Fatal(result.Problems)
+		}
+	}
+	for _, group := range a.state.Groups {
+		group.Health = nil
+	}
+	for range 60 {
+		if plan = Next(a.Input, &a.state); len(plan.Reads)+len(plan.Writes) == 0 {
+			return writes, plan
+		}
+		for _, step := range plan.Reads {
+			a.read(step)
+		}
+		for _, step := range plan.Writes {
+			writes = append(writes, a.describe(step))
+			a.created++
+			step.Done(fmt.Sprint("id-", a.created))
+		}
+		if !a.rulesLate {
+			a.report()
+		}
+	}
+	a.t.Fatalf("the planner does not come to rest: %q", writes)
+	return nil, plan
+}
+
+// expect runs a pass, and checks its writes and the reason that it leaves. No blocker is "".
+func (a *account) expect(reason string, want ...string) Plan {
+	a.t.Helper()
+	writes, plan := a.pass()
+	var blocker record.Blocker
+	if plan.Blocker != nil {
+		blocker = *plan.Blocker
+	}
+	if !slices.Equal(writes, want) || blocker.Reason != reason {
+		a.t.Fatalf("wrote %q, leaving %q (%s)\nwant %q, leaving %q", writes, blocker.Reason, blocker.Message, want, reason)
+	}
+	return plan
+}
+
+func (a *account) read(step Read) {
+	switch step := step.(type) {
+	case ReadSubnets:
+		a.state.Subnets = []Subnet{{ID: "subnet-0a", Zone: "a", IPv4: netip.MustParsePrefix("10.0.0.0/24"), Free: 200}}
+	case Lookup:
+		a.lookUp(step.Found)
+	case Verify:
+		for _, b := range a.state.Balancers {
+			b.Unverified = false
+		}
+		for _, group := range a.state.Groups {
+			group.Unverified = false
+		}
+	case Poll:
+		step.Balancer.Unpolled, step.Balancer.Active, step.Balancer.DNSName = false, true, step.Balancer.Name+".example"
+	case ReadHealth:
+		health, known := a.verdicts[step.Group.Identity.Port]
+		if !known {
+			health = checking
+		}
+		step.Group.Health = &health
+	case ReadZones:
+		step.Group.Health.Zoned = true
+	default:
+		a.t.Fatalf("unexpected read %T", step)
+	}
+}
+
+func (a *account) lookUp(found record.Found) {
+	named := record.Named{Name: found.Name}
+	switch tags, taken := a.others[found]; {
+	case taken:
+		a.state.Taken[found] = tags
+	case found.Kind == record.KindBalancer:
+		a.state.Balancers = append(a.state.Balancers, &Balancer{Balancer: record.Balancer{Named: named}})
+	case found.Kind == record.KindGroup:
+		a.state.Groups = append(a.state.Groups, &Group{Group: record.Group{Named: named}})
+	default:
+		a.state.SecurityGroups = append(a.state.SecurityGroups,
+			&SecurityGroup{SecurityGroup: record.SecurityGroup{Named: named}})
+	}
+}
+
+// report stands in for the targets and securitygroups workers.
+func (a *account) report() {
+	a.Record.Targets.Groups, a.Record.Rules.Ingress = map[string]record.TargetReport{}, map[string]string{}
+	for _, group := range a.state.Groups {
+		a.Record.Targets.Groups[group.Name] = record.TargetReport{ARN: group.ID}
+	}
+	for _, group := range a.state.SecurityGroups {
+		a.Record.Rules.Ingress[group.ID] = events.Digest(group.Ingress)
+	}
+}
+
+// describe names a group by its target port, and gives a listener's action as port:weight.
+func (a *account) describe(step Write) string {
+	words := []string{reflect.TypeOf(step).Name()}
+	var forwards []Forward
+	switch step := step.(type) {
+	case CreateBalancer:
+		words = append(words, step.Scheme)
+	case DeleteBalancer:
+		words = append(words, step.Balancer.Scheme)
+	case CreateGroup:
+		words = append(words, fmt.Sprint(step.Group.Identity.Port))
+	case DeleteGroup:
+		words = append(words, fmt.Sprint(step.Group.Identity.Port))
+	case CreateListener:
+		forwards = step.Config.Forwards
+	case ModifyListener:
+		forwards = step.Config.Forwards
+	}
+	for _, forward := range forwards {
+		words = append(words, fmt.Sprintf("%d:%d", a.state.GroupByARN(forward.ARN).Identity.Port, forward.Weight))
+	}
+	return strings.Join(words, " ")
+}
