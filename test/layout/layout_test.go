@@ -1,8 +1,10 @@
-// Package layout_test checks which packages each binary and each planner may link.
+// Package layout_test checks who may import whom, and which SDKs each binary and each planner links.
 package layout_test
 
 import (
+	"io/fs"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -14,9 +16,7 @@ const (
 	elbSDK     = sdk + "/service/elasticloadbalancingv2"
 	ec2SDK     = sdk + "/service/ec2"
 	clientGo   = "k8s.io/client-go"
-	simulators = module + "infra/sandbox"
-	// The CDK app links these plain types through the policy evaluator. They simulate nothing.
-	callTypes = simulators + "/simcall"
+	simulators = module + "sandbox"
 )
 
 func TestDependencies(t *testing.T) {
@@ -51,7 +51,6 @@ func TestDependencies(t *testing.T) {
 func TestOnlyTheSandboxLinksTheSimulators(t *testing.T) {
 	var linkers []string
 	for _, p := range list(t, "cmd/...", "functions/...", "infra/...") {
-		p.deps = slices.DeleteFunc(p.deps, func(dep string) bool { return dep == callTypes })
 		if p.name == "main" && p.linked(simulators) != "" {
 			linkers = append(linkers, p.path)
 		}
@@ -65,6 +64,8 @@ type goPackage struct {
 	name, path string
 	// deps include the indirect ones, and leave out those of tests.
 	deps []string
+	// imports are the direct ones.
+	imports []string
 }
 
 // linked returns a dependency at or under root, or "".
@@ -79,7 +80,9 @@ func (p goPackage) linked(root string) string {
 
 func list(t *testing.T, patterns ...string) (packages []goPackage) {
 	t.Helper()
-	args := []string{"list", "-deps", "-f", `{{if not .DepOnly}}{{.Name}} {{.ImportPath}} {{join .Deps " "}}{{end}}`}
+	watchSources(t)
+	const format = `{{if not .DepOnly}}{{.Name}} {{.ImportPath}} {{join .Deps " "}};{{join .Imports " "}}{{end}}`
+	args := []string{"list", "-deps", "-f", format}
 	for _, pattern := range patterns {
 		args = append(args, module+pattern)
 	}
@@ -91,8 +94,23 @@ func list(t *testing.T, patterns ...string) (packages []goPackage) {
 		t.Fatalf("go list found nothing for %q: %v\n%s", patterns, err, &stderr)
 	}
 	for line := range strings.Lines(string(out)) {
-		words := strings.Fields(line)
-		packages = append(packages, goPackage{words[0], words[1], words[2:]})
+		linked, imports, _ := strings.Cut(line, ";")
+		words := strings.Fields(linked)
+		packages = append(packages, goPackage{words[0], words[1], words[2:], strings.Fields(imports)})
 	}
 	return packages
+}
+
+// watchSources opens the source folders. The test cache does not see what `go list` reads, and would
+// otherwise repeat a pass after an import has changed.
+func watchSources(t *testing.T) {
+	t.Helper()
+	for _, folder := range []string{"cmd", "events", "functions", "infra", "sandbox", "shared"} {
+		err := filepath.WalkDir(filepath.Join("..", "..", folder), func(_ string, _ fs.DirEntry, err error) error {
+			return err
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
 }

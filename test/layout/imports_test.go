@@ -1,0 +1,124 @@
+package layout_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+)
+
+// mayImport lists, for each package outside test/, the packages of this module that it may import. Test files are free.
+var mayImport = map[string]string{
+	"events":      "events/pack",
+	"events/pack": "",
+
+	"shared/config":   "",
+	"shared/pace":     "",
+	"shared/sets":     "",
+	"shared/names":    "events",
+	"shared/topology": "events",
+	// This is both the model and the parser of Services, so whoever needs the one links the other.
+	"shared/spec":    "events shared/config shared/names shared/sets",
+	"shared/convert": "events shared/names shared/sets shared/spec",
+	"shared/record":  "events shared/names shared/pace shared/spec shared/topology",
+
+	"shared/plan/balancer": `events shared/config shared/names shared/record shared/spec shared/topology
+		shared/plan/rules shared/plan/tags`,
+	"shared/plan/rules":   "shared/config shared/record shared/spec",
+	"shared/plan/tags":    "shared/names shared/record",
+	"shared/plan/targets": "events shared/config shared/spec",
+
+	"shared/aws/bus":   "events",
+	"shared/aws/cloud": "events shared/pace",
+	"shared/aws/store": "events events/pack shared/pace shared/record shared/topology",
+
+	"functions/runner":         passes + "shared/aws/bus shared/aws/store shared/config",
+	"functions/cleanup":        "functions/runner functions/cleanup/worker",
+	"functions/loadbalancer":   "functions/runner functions/loadbalancer/worker",
+	"functions/securitygroups": "functions/runner functions/securitygroups/worker",
+	"functions/tags":           "functions/runner functions/tags/worker",
+	"functions/targets":        "functions/runner functions/targets/worker",
+
+	"functions/tags/worker":           worker + "shared/plan/tags",
+	"functions/securitygroups/worker": worker + "shared/aws/store shared/spec shared/plan/rules",
+	// These two call the securitygroups worker's Confirm, and the first also reads rules through it.
+	"functions/loadbalancer/worker": worker + `shared/spec shared/plan/balancer shared/plan/tags shared/plan/targets
+		functions/securitygroups/worker`,
+	"functions/targets/worker": worker + `shared/aws/store shared/spec shared/plan/rules shared/plan/targets
+		functions/securitygroups/worker`,
+	"functions/cleanup/worker": worker + `shared/aws/store shared/spec
+		functions/loadbalancer/worker functions/securitygroups/worker functions/targets/worker`,
+
+	"cmd/forwarder":            "cmd/forwarder/core cmd/forwarder/kube shared/config shared/topology",
+	"cmd/forwarder/core":       "events shared/convert shared/names shared/sets shared/spec",
+	"cmd/forwarder/kube":       "cmd/forwarder/core events shared/aws/bus shared/convert",
+	"cmd/forwarder/memcluster": "cmd/forwarder/core events shared/convert",
+
+	"cmd/nlbsync":          "cmd/nlbsync/cli",
+	"cmd/nlbsync/manifest": "events",
+	"cmd/nlbsync/preview":  dryRun + "shared/plan/tags shared/plan/targets",
+	"cmd/nlbsync/adopt":    dryRun + "cmd/nlbsync/preview shared/aws/cloud shared/aws/store shared/topology",
+	"cmd/nlbsync/cli": dryRun + `cmd/nlbsync/adopt cmd/nlbsync/manifest cmd/nlbsync/preview functions/cleanup/worker
+		shared/aws/bus shared/aws/cloud shared/aws/store shared/config shared/pace shared/plan/targets shared/topology`,
+
+	"infra/cdk":             "infra/stack infra/stack/settings",
+	"infra/chart":           "",
+	"infra/policy":          "events shared/names shared/topology",
+	"infra/release":         "infra/release/gobuild shared/topology",
+	"infra/release/gobuild": "shared/topology",
+	"infra/stack": `events infra/policy infra/release/gobuild infra/stack/settings
+		shared/config shared/names shared/topology`,
+	"infra/stack/settings":  "shared/config shared/names shared/topology",
+	"infra/stack/stacktest": "infra/policy infra/stack sandbox/iamsim shared/topology",
+
+	"cmd/nlbsync-sandbox": "infra/sandbox sandbox/awssim sandbox/proc shared/names",
+	"infra/sandbox": `events infra/chart shared/config shared/topology
+		sandbox/awssim sandbox/kube sandbox/kubelet sandbox/lambdahost sandbox/msgsim sandbox/proc sandbox/simcall`,
+	"sandbox/awssim":      "sandbox/awssim/wire sandbox/simcall",
+	"sandbox/awssim/wire": "",
+	"sandbox/iamsim":      "infra/policy sandbox/simcall shared/topology",
+	"sandbox/kube":        "sandbox/proc",
+	"sandbox/kubelet":     "sandbox/awssim",
+	"sandbox/lambdahost":  "sandbox/msgsim sandbox/proc sandbox/simcall",
+	"sandbox/msgsim":      "events sandbox/simcall shared/topology",
+	"sandbox/proc":        "",
+	"sandbox/simcall":     "",
+}
+
+const (
+	passes = "events shared/aws/cloud shared/names shared/pace shared/record shared/topology "
+	worker = passes + "functions/runner "
+	// dryRun is what the CLI needs to plan a Service as the functions would.
+	dryRun = `events shared/convert shared/names shared/plan/balancer shared/plan/rules shared/record shared/spec
+		functions/runner functions/loadbalancer/worker functions/securitygroups/worker `
+)
+
+func TestEveryImportIsOnTheAllowList(t *testing.T) {
+	exists := map[string]bool{}
+	for _, p := range list(t, "...") {
+		name := strings.TrimPrefix(p.path, module)
+		exists[name] = true
+		rule, covered := mayImport[name]
+		if !covered {
+			if !strings.HasPrefix(name, "test/") {
+				t.Errorf("no rule covers %s: add it to mayImport, and to the layout in docs/architecture.md", name)
+			}
+			continue
+		}
+		allowed := strings.Fields(rule)
+		for _, path := range p.imports {
+			if imported, ours := strings.CutPrefix(path, module); ours && !slices.Contains(allowed, imported) {
+				t.Errorf("%s may not import %s", name, imported)
+			}
+		}
+		for _, imported := range allowed {
+			if !slices.Contains(p.imports, module+imported) {
+				t.Errorf("%s does not import %s: take it off the list", name, imported)
+			}
+		}
+	}
+	for name := range mayImport {
+		if !exists[name] {
+			t.Errorf("%s does not exist: take it off the list", name)
+		}
+	}
+}
