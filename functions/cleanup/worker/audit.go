@@ -18,22 +18,22 @@ import (
 type trailEvent struct {
 	ErrorCode string `json:"errorCode"`
 	UserAgent string `json:"userAgent"`
-	// Every call names its subject somewhere in its parameters, each in its own field.
+	// The field that names the changed resource differs from call to call, so all parameters are searched.
 	RequestParameters any `json:"requestParameters"`
 }
 
-// hearAudit turns someone else's change to one of our resources into an immediate repair.
+// hearAudit takes a CloudTrail record of someone else's change, and asks for a repair of the resources that it names.
 func hearAudit(ctx context.Context, stack runner.Stack, envelope events.Envelope) error {
 	var call trailEvent
 	if err := json.Unmarshal(envelope.Detail, &call); err != nil {
 		return fmt.Errorf("not a CloudTrail record: %w", err)
 	}
-	// The rule leaves our own roles out; this also stops a loop if someone widens it.
+	// The EventBridge rule already excludes our own calls. This check prevents a loop if someone widens that rule.
 	if call.ErrorCode != "" || slices.Contains(strings.Fields(call.UserAgent), "app/"+runner.AppID) {
 		return nil
 	}
 	mentioned := texts(call.RequestParameters)
-	// The rule matches everyone's changes in the Region, and few are to our resources.
+	// The EventBridge rule matches every change in the Region, and few of them are to our resources.
 	items, err := stack.RecordsIfNamed(ctx, mentioned)
 	if err != nil {
 		return err

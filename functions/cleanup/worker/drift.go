@@ -17,7 +17,8 @@ import (
 	"nlbsync.dev/nlbsync/shared/topology"
 )
 
-// recordsPerStep one-port Services fill one DescribeTags call.
+// recordsPerStep is how many Services one step checks. The ARNs of that many one-port Services fit in one DescribeTags
+// call.
 const recordsPerStep = 6
 
 // checkDrift runs the workers' own planners, without their writes, on the next few Services.
@@ -43,7 +44,8 @@ func (s *sweeper) checkDrift(ctx context.Context) error {
 	}))
 }
 
-// isLiving is false for a Service that inventories lack: what someone deletes of an orphan must stay deleted.
+// isLiving reports whether the record has a Service that the inventory still lists. An orphan's resources are not
+// repaired, so what someone deletes of them stays deleted.
 func isLiving(r *record.Record) bool { return r.Service != nil && r.Evidence.AbsentSince.IsZero() }
 
 // oneBatch keeps the first records whose tags one call can read, so that large Services do not add up to a burst.
@@ -58,7 +60,8 @@ func oneBatch(items []*runner.RecordItem) []*runner.RecordItem {
 	return items
 }
 
-// tolerate keeps one Service's trouble from stopping the round. It passes on only the errors that ask for a pause.
+// tolerate logs an error and drops it, so that one Service cannot stop the sweep. It returns only throttling and
+// running out of time.
 func (s *sweeper) tolerate(ctx context.Context, err error, attributes ...any) error {
 	if err == nil || mustPause(ctx, err) {
 		return err
@@ -100,7 +103,8 @@ func (s *sweeper) checkServices(ctx context.Context, items []*runner.RecordItem)
 	return nil
 }
 
-// refreshHealth has the targets worker read what the sweep has. Targets that fail or recover are no drift.
+// refreshHealth asks the targets worker to read target health again and update the status. A change of health does not
+// count as drift.
 func (s *sweeper) refreshHealth(ctx context.Context, item *runner.RecordItem) error {
 	return s.Change(ctx, item, func(r *record.Record) error {
 		if !isLiving(r) || !r.Work[topology.Targets].Current() {
@@ -111,7 +115,7 @@ func (s *sweeper) refreshHealth(ctx context.Context, item *runner.RecordItem) er
 	})
 }
 
-// checkService leaves out what a worker is about to look at anyway.
+// checkService compares one Service with AWS. It skips the checks of workers that are about to run anyway.
 func (s *sweeper) checkService(ctx context.Context, reader *cloud.Reader, r *record.Record) (
 	drift map[topology.Name][]string, healthChanged bool, err error) {
 	drift = map[topology.Name][]string{}
@@ -146,7 +150,8 @@ func (s *sweeper) repair(
 		r.ChangeID = s.NewID()
 		return nil
 	})
-	// The worker can tell a stale read from a change by hand. The sweep cannot, so it counts neither.
+	// Just after a write, the sweep cannot tell a stale read from a manual change. The worker is still asked to look, but
+	// no drift is logged or counted.
 	asked = slices.DeleteFunc(asked, func(worker topology.Name) bool { return mayLag(checked, worker, fresh) })
 	if err != nil || len(asked) == 0 {
 		return err
@@ -168,7 +173,7 @@ func movedOn(checked, present *record.Record, worker topology.Name, now time.Tim
 	if before == nil || after == nil {
 		return before != after
 	}
-	// A timer's pass, such as the one that deletes a drained group, moves only the due time.
+	// A pass started by a timer, such as one that deletes a drained target group, changes DueAt but not Wanted.
 	return before.Wanted != after.Wanted || !before.DueAt.Equal(after.DueAt) ||
 		after.Pending() && after.DueAt.Before(now.Add(timerSlack))
 }

@@ -73,14 +73,15 @@ func assemble(ctx context.Context, pass *runner.Pass) (*audit, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Asking again also mends a node set that was stored by a function that then died.
+	// The node view is compared, not the stored nodes, so a resend also repairs a function's crash between the two.
 	seen := view.Value.From(pass.Link.UID)
 	a.nodesAgree = seen != nil && (seen.Hash == inventory.Data.NodesHash || view.Value.Version.After(a.summary.Version))
 	a.answer.ResendNodes = !a.nodesAgree
 	return a, nil
 }
 
-// askFor asks again for what the record lacks, and reports whether it lacks nothing.
+// askFor asks the forwarder to resend the Service or endpoints if the record's are out of date. It reports whether both
+// are current.
 func (a *audit) askFor(entry events.InventoryEntry, r *record.Record) bool {
 	service, endpoints := a.agrees(entry, r)
 	if !service {
@@ -138,7 +139,8 @@ func (a *audit) compare(ctx context.Context, item *runner.RecordItem) error {
 	return a.wakeOverdue(ctx, r)
 }
 
-// isBulky reports whether dropping the notes of old writes, which any change does, saves more in reads than it costs.
+// isBulky reports whether the record holds so many expired notes of writes that rewriting it, which drops them, saves
+// more in table reads than it costs.
 func (a *audit) isBulky(r *record.Record) bool {
 	const bulky = 32
 	old := 0
@@ -151,9 +153,9 @@ func (a *audit) isBulky(r *record.Record) bool {
 func (a *audit) notePresent(entry events.InventoryEntry, r *record.Record) {
 	r.Evidence.AbsentSince = time.Time{}
 	service, endpoints := a.agrees(entry, r)
-	// A lost table takes the notes of recent writes with it, so reads must have caught up with them.
+	// A rebuilt record has no notes of recent writes, so workers wait until AWS's reads must show those writes.
 	caughtUp := a.summary.TakenAt.After(r.Evidence.FoundAt) && !r.Evidence.FoundAt.After(a.FreshUntil())
-	// The Service is back and its event is lost or late. The verdict must not be carried out meanwhile.
+	// A Service marked as an orphan exists again, and its event is lost or late. Unconfirmed stops the deletion.
 	if r.Evidence.Orphaned {
 		r.Evidence.Unconfirmed = true
 	} else if r.Evidence.Unconfirmed && service && endpoints && a.nodesAgree && caughtUp {
@@ -168,7 +170,8 @@ func (a *audit) notePresent(entry events.InventoryEntry, r *record.Record) {
 	}
 }
 
-// noteAbsent counts only an inventory that is newer than all that is known of the Service.
+// noteAbsent records that the inventory lacks the Service, but only if the inventory is newer than the record's input
+// and than the last resource found for it.
 func (a *audit) noteAbsent(r *record.Record) {
 	ours := r.ClusterUID == a.Link.UID
 	newer := a.summary.TakenAt.After(r.Evidence.FoundAt) &&
@@ -179,7 +182,7 @@ func (a *audit) noteAbsent(r *record.Record) {
 	if r.Orphanable() && r.Evidence.AbsentSince.IsZero() {
 		r.Evidence.AbsentSince = a.summary.TakenAt
 	}
-	// The cluster said that it was deleted, and has now confirmed it.
+	// The inventory confirms the recorded deletion, so the loadbalancer worker may carry it out.
 	if r.Deletion != nil && r.Evidence.Unconfirmed {
 		r.Evidence.Unconfirmed = false
 		r.Want(topology.LoadBalancer, pace.Edits, a.Now())
@@ -236,7 +239,8 @@ func (a *audit) finish(ctx context.Context) error {
 	return a.scanEndpoints(ctx, summary)
 }
 
-// closeAccounts lets node rules narrow once a rebuilt table knows every living Service's claim.
+// closeAccounts allows unneeded node rules to be revoked again, once a rebuilt table knows which rules every existing
+// Service needs.
 func (a *audit) closeAccounts(ctx context.Context) error {
 	if !a.Link.Listed || a.unknown > 0 {
 		return nil
@@ -248,12 +252,12 @@ func (a *audit) closeAccounts(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// A listing that found resources must be followed by an inventory that is newer.
+	// Only an inventory taken after the listing of the account can speak for the resources that the listing found.
 	progress, err := a.Table.Sweep(ctx)
 	if err != nil || !a.summary.TakenAt.After(progress.Value.ListedAt) {
 		return err
 	}
-	// The records read before must be from this table's life, which the job's own lease proves.
+	// If the table was emptied since the records were read, this job's lease is gone too, and Confirm fails.
 	if err := a.Confirm(ctx); err != nil {
 		return err
 	}
@@ -270,7 +274,7 @@ func (a *audit) closeAccounts(ctx context.Context) error {
 	return a.StartJob(ctx, topology.SecurityGroups, record.JobNodeRules, false)
 }
 
-// releaseHeldRules has the writer revoke what it kept for a Service whose claim is known by now.
+// releaseHeldRules starts the node rule writer if it kept rules because a Service's needs were unknown.
 func (a *audit) releaseHeldRules(ctx context.Context) error {
 	ruleState, err := a.Table.NodeRuleState(ctx)
 	if err != nil || ruleState.Value.HeldFor == "" {

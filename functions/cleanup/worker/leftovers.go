@@ -22,9 +22,10 @@ func (a *audit) dropEndpoints(ctx context.Context, item *runner.RecordItem) erro
 	return a.DropEndpoints(ctx, item, a.summary.Version)
 }
 
-// scanEndpoints finds what a death between two writes has left, and what has outlived its tombstone.
+// scanEndpoints deletes endpoints items that no record points to: those left by a crash between the two writes, or by a
+// record that has expired.
 func (a *audit) scanEndpoints(ctx context.Context, summary *store.Item[record.InventorySummary]) error {
-	// A pass that failed may have stopped between a record and its endpoints.
+	// After a failed pass the scan runs at once: that pass may have updated a record and not deleted its endpoints.
 	if !a.Recheck && a.Now().Sub(summary.Value.ScannedAt) < scanInterval {
 		return nil
 	}

@@ -31,7 +31,8 @@ func (s *sweeper) marker() *string {
 	return &s.Cursor
 }
 
-// The listing asks ELBv2 and EC2 themselves: the Tagging API both omits what exists and lists what does not.
+// listBalancers reads one page of the VPC's NLBs. It avoids the Tagging API, which both omits resources that exist and
+// lists deleted ones.
 func (s *sweeper) listBalancers(ctx context.Context) error {
 	out, err := cloud.Do(ctx, s.Cloud.ELB.DescribeLoadBalancers, &elb.DescribeLoadBalancersInput{
 		Marker: s.marker(), PageSize: aws.Int32(pageSize),
@@ -120,7 +121,7 @@ func (s *sweeper) finishListing(ctx context.Context) error {
 	return s.openTable(ctx)
 }
 
-// openTable lets the workers start, now that they cannot overlook an existing resource.
+// openTable marks the account as listed, which lets the workers start: the records now name every existing resource.
 func (s *sweeper) openTable(ctx context.Context) error {
 	link, err := s.Table.ClusterLink(ctx)
 	if err == nil {
@@ -154,7 +155,7 @@ func (s *sweeper) takeIn(ctx context.Context, found record.Found, tags map[strin
 		if slices.Contains(r.Names(), found) {
 			return store.ErrUnchanged
 		}
-		// The loadbalancer worker would delete it as soon as it knew of it.
+		// In report-only mode the resource is not recorded, since the loadbalancer worker would then delete it.
 		if s.Config.Cleanup.ReportOnly && r.GroupsDecided() {
 			s.Log.InfoContext(ctx, "leftover reported", "service", key, "kind", found.Kind, "name", found.Name)
 			return store.ErrUnchanged
@@ -162,7 +163,7 @@ func (s *sweeper) takeIn(ctx context.Context, found record.Found, tags map[strin
 		s.Log.InfoContext(ctx, "found a resource that the table lacked", "service", key, "kind", found.Kind,
 			"name", found.Name)
 		r.TakeIn(found, tags[names.TagClusterUID], tags[names.TagDeletion] == names.StateRetained, s.Now())
-		// A tombstone is no proof either: in a table restored from a backup, the Service may have returned since.
+		// A recorded deletion needs confirming too: in a table restored from a backup, the Service may exist again.
 		if r.Service == nil || !s.Link.Listed {
 			r.Evidence.Unconfirmed, r.Evidence.Unaccounted = true, true
 		}

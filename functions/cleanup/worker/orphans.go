@@ -18,7 +18,7 @@ type Verdict struct {
 	Evidence string
 }
 
-// Judge weighs the evidence. It reports false for a record that is under no suspicion.
+// Judge decides whether the record's resources are orphans. suspected is false unless inventories lack its Service.
 func Judge(stack runner.Stack, summary record.InventorySummary, r *record.Record) (verdict Verdict, suspected bool) {
 	since, grace := r.Evidence.AbsentSince, stack.Config.Cleanup.Grace.Std()
 	if !r.Orphanable() || since.IsZero() {
@@ -68,7 +68,8 @@ func (s *sweeper) judgeOrphans(ctx context.Context) error {
 	for _, item := range items {
 		r := item.Value
 		verdict, suspected := Judge(s.Stack, *summary.Value, r)
-		// The cap also counts those within their grace period or only just found, or a wave could pass it a few at a time.
+		// The cap also counts Services within their grace period or only just found. Otherwise a mass deletion could slip
+		// under it a few Services at a time.
 		if (suspected || r.InputHash() == "" && r.Orphanable()) && r.ClusterUID == s.Link.UID && len(r.Names()) > 0 {
 			missing++
 		}

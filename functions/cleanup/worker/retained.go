@@ -11,8 +11,8 @@ import (
 	"nlbsync.dev/nlbsync/shared/topology"
 )
 
-// checkRetained stops sparing the groups of a retained NLB that someone has deleted.
-// The loadbalancer worker looks for the NLB again before it deletes them.
+// checkRetained releases the target groups and security groups of a retained NLB that someone has deleted. The
+// loadbalancer worker looks for the NLB again before it deletes them.
 func (s *sweeper) checkRetained(ctx context.Context, items []*runner.RecordItem) error {
 	for _, item := range items {
 		seen := item.Value.Snapshot()
@@ -38,7 +38,7 @@ func (s *sweeper) checkRetained(ctx context.Context, items []*runner.RecordItem)
 				return store.ErrUnchanged
 			}
 			if r.Deletion == nil {
-				r.Resources.Retained = false // with no word from the cluster, the rest needs an orphan's evidence
+				r.Resources.Retained = false // no deletion is recorded, so the rest must first be judged orphans
 			}
 			r.Want(topology.LoadBalancer, pace.Background, s.Now())
 			return nil

@@ -49,7 +49,7 @@ func sweep(ctx context.Context, pass *runner.Pass) runner.Outcome {
 	return runner.Outcome{Err: cloud.ErrOutOfTime}
 }
 
-// spend sets when the next step may begin.
+// spend delays the next step according to the calls just made, to keep the sweep within its share of the rate.
 func (s *sweeper) spend(ctx context.Context, calls int, began time.Time) {
 	if s.Config.RateShare == 0 {
 		return
@@ -59,7 +59,7 @@ func (s *sweeper) spend(ctx context.Context, calls int, began time.Time) {
 		s.NotBefore = began
 	}
 	rate := pace.Any.Rate() * s.Config.RateShare * readShare
-	// At its full share, the sweep would leave too few calls to use the whole rate for registering targets.
+	// The sweep halves its rate while passes queue for the rate buckets, so that registering targets is not slowed.
 	if buckets, err := s.Table.Pace(ctx); err == nil && buckets.Value.HasQueue(s.Config.RateShare, s.Now()) {
 		rate /= 2
 	}
@@ -70,8 +70,8 @@ func mustPause(ctx context.Context, err error) bool {
 	return cloud.KindOf(err) == cloud.Throttled || cloud.OutOfTime(ctx)
 }
 
-// save keeps a request that arrived during the step. After a failed step it keeps only the pause, unless it gives
-// the step up.
+// save stores the sweep's progress, and keeps a request for a new round that arrived during the step. After a failed
+// step that is to be repeated, it stores only the delay.
 func (s *sweeper) save(ctx context.Context, item *store.Item[record.Sweep], stepErr error) error {
 	phase := item.Value.Phase
 	if err := s.Confirm(ctx); err != nil {
@@ -96,8 +96,8 @@ func (s *sweeper) save(ctx context.Context, item *store.Item[record.Sweep], step
 	return cmp.Or(stepErr, err)
 }
 
-// giveUp moves the round past a step that keeps failing, so that drift is still repaired.
-// Without its listing, a round judges no orphan. A new table cannot do without one at all.
+// giveUp skips a step that keeps failing, so that drift is still repaired. A round whose listing is skipped judges no
+// orphans. A new table's first listing is never skipped.
 func (s *sweeper) giveUp(ctx context.Context, phase record.Phase, err error) bool {
 	if !s.Link.Listed || mustPause(ctx, err) || s.Record.Work[topology.Cleanup].Failures < stepRetries {
 		return false
@@ -116,7 +116,7 @@ func (s *sweeper) step(ctx context.Context) error {
 	}
 	switch s.Phase {
 	case record.PhaseIdle:
-		// Listing costs by the size of the account, so it is done only as often as orphans can ripen.
+		// A listing's cost grows with the account, so it runs only twice per grace period of orphans.
 		if s.Phase, s.Cursor = record.PhaseOrphans, ""; !s.Link.Listed || s.ListRequested ||
 			s.Now().Sub(s.ListedAt) >= s.Config.Cleanup.Grace.Std()/2 {
 			s.Phase = record.PhaseBalancers

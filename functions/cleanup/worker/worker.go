@@ -13,7 +13,7 @@ import (
 	"nlbsync.dev/nlbsync/shared/topology"
 )
 
-// Worker implements runner.Worker and runner.Listener.
+// Worker implements runner.Worker and runner.AWSEventHandler.
 type Worker struct{}
 
 // Name implements runner.Worker.
@@ -35,7 +35,7 @@ func (Worker) Run(ctx context.Context, pass *runner.Pass) runner.Outcome {
 	return runner.Outcome{Err: checkInventory(ctx, pass)}
 }
 
-// Hear implements runner.Listener.
+// Hear implements runner.AWSEventHandler.
 func (Worker) Hear(ctx context.Context, stack runner.Stack, envelope events.Envelope) (bool, error) {
 	tick := envelope.Source == topology.ScheduleSource && envelope.DetailType == topology.ScheduleDetailType
 	switch {
