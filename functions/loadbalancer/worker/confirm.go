@@ -8,15 +8,16 @@ import (
 	"nlbsync.dev/nlbsync/shared/plan/balancer"
 )
 
-// confirmMove comes just before a round that moves clients onto another path: a write that does, or a
-// new hostname. The path's rules must still be there, and the Service must still be what was planned for.
+// confirmMove runs before a round that moves client traffic, by a write or by switching to another NLB's hostname. It
+// checks that the security group rules still exist and, if the hostname or the source addresses change, that the
+// Service has not changed since the pass began.
 func (s *session) confirmMove(ctx context.Context, steps []balancer.Write, wasServing string) error {
 	handsOver := wasServing != "" && s.state.Serving != wasServing
 	if s.pass == nil || !handsOver && !slices.ContainsFunc(steps, s.movesClients) {
 		return nil
 	}
 	err := securitygroups.Confirm(ctx, s.pass)
-	// A Destroy is confirmed when its turn comes.
+	// Destroy steps are confirmed one by one, in attempt.
 	if err == nil && (handsOver || slices.ContainsFunc(steps, s.changesSource)) {
 		err = s.pass.Confirm(ctx)
 	}
@@ -42,7 +43,8 @@ func (s *session) movesClients(step balancer.Write) bool {
 	return s.changesSource(step)
 }
 
-// changesSource reports whether serving targets are to see connections come from other addresses.
+// changesSource reports whether the step sets client IP preservation on a target group that has traffic, which changes
+// the source addresses that its targets see.
 func (s *session) changesSource(step balancer.Write) bool {
 	change, configures := step.(balancer.Configure)
 	if !configures || change.Values["preserve_client_ip.enabled"] == "" {

@@ -15,11 +15,11 @@ import (
 	"nlbsync.dev/nlbsync/shared/plan/balancer"
 )
 
-// explain puts a refusal in plain words. For a blocked deletion it looks for the
-// blocker; if that lookup fails, the general explanation stands.
+// explain puts AWS's refusal of a step in plain words. For a blocked deletion it looks up what uses the resource; if
+// that lookup fails, the message stays general.
 func (s *session) explain(ctx context.Context, step balancer.Write, err error) balancer.Refusal {
 	refusal := balancer.Refusal{Notice: cloud.Explain(step.String(), err), Code: cloud.Code(err)}
-	// No error code is documented for too many groups in an action, so the quota has to show it.
+	// AWS documents no error code for too many target groups in a listener's action, so the quota is read instead.
 	if change, ok := step.(balancer.ModifyListener); ok && len(change.Config.Forwards) > 1 &&
 		refusal.Reason == "RefusedByAWS" {
 		limits, _ := s.Cloud.Limits(ctx)
@@ -75,7 +75,8 @@ func (s *session) endpointServices(ctx context.Context, arn string) string {
 	return "a VPC endpoint service"
 }
 
-// isAnothers reports whether a load balancer exists without the Service's tags. The hold of any other ends by itself.
+// isAnothers reports whether the named load balancer exists and lacks this Service's owner tags. Only such a one blocks
+// a deletion for good: the Service's own, or a deleted one, lets go by itself.
 func (s *session) isAnothers(ctx context.Context, name string) bool {
 	s.reader.Forget(name)
 	found, _ := s.reader.Balancers(ctx, name)
@@ -132,7 +133,8 @@ func (s *session) usersOfSecurityGroup(ctx context.Context, group *balancer.Secu
 	return strings.Join(users[:min(len(users), 5)], " and ")
 }
 
-// referrers leaves out the group itself, whose rules go with it.
+// referrers lists the security groups whose rules refer to groupID. It leaves out that group, whose own rules do not
+// block its deletion.
 func (s *session) referrers(ctx context.Context, filter, groupID string) (users []string) {
 	groups, _ := s.Cloud.SecurityGroups(ctx, cloud.Filter(filter, groupID))
 	for _, found := range groups {

@@ -17,8 +17,8 @@ import (
 	"nlbsync.dev/nlbsync/shared/topology"
 )
 
-// readHealth counts a target as still being checked if its verdict may predate a recent write.
-// Such a target is not trusted to take traffic over, and is not given up either.
+// readHealth counts the target group's targets by health. One whose reported health may predate a recent write counts
+// as initial: traffic is not moved to it, and it has not failed either.
 func (s *session) readHealth(ctx context.Context, group *balancer.Group) error {
 	if group.Health != nil {
 		return nil
@@ -70,8 +70,8 @@ func (s *session) readHealth(ctx context.Context, group *balancer.Group) error {
 	return nil
 }
 
-// awaitsRules reports whether the group's rules are claimed and not acknowledged. The writer's pass for
-// any other Service may have opened them a moment ago.
+// awaitsRules reports whether the target group needs node rules that the record does not show as granted. A pass for
+// another Service may have just opened them, so failed health checks prove nothing yet.
 func (s *session) awaitsRules(group *balancer.Group) bool {
 	b, present := s.record.Resources.Balancer(group.Balancer), group.Group
 	present.HealthPorts = []int32{group.HealthCheck.Port}
@@ -79,13 +79,14 @@ func (s *session) awaitsRules(group *balancer.Group) bool {
 	return b != nil && !s.record.Rules.Granted.Covers(present.Needs(b.NodeAccess, report))
 }
 
-// verdictsFrom is when reads show which targets fail a check that began at that moment.
+// verdictsFrom returns when reported target health can be trusted, for a health check that changed at began.
 func (s *session) verdictsFrom(check spec.HealthCheck, began time.Time) time.Time {
 	failing := time.Duration(check.Interval*check.UnhealthyThreshold) * time.Second
 	return began.Add(min(failing, s.Config.Timing.Hold.Std()) + s.Config.Timing.StaleFor.Std())
 }
 
-// readZones asks EC2 only about instances that the node view cannot place, and that will stay in the group.
+// readZones finds the zones of instance targets. It asks EC2 only about instances whose zone the node view lacks, and
+// that will stay in the target group.
 func (s *session) readZones(ctx context.Context, group *balancer.Group) error {
 	health := group.Health
 	if health.Zoned || group.Identity.TargetType != spec.TargetInstance {

@@ -8,8 +8,8 @@ import (
 	"nlbsync.dev/nlbsync/shared/spec"
 )
 
-// kept returns the values of an adoption. The tags are the truth, since the table may have been lost.
-// The record's copy carries them over to the successor of an NLB that someone has deleted.
+// kept returns the live values that were kept when the NLB was adopted. The NLB's tags come first, since the table may
+// have been lost. The record's copy serves when someone has deleted the NLB and it must be created again.
 func (s *session) kept() spec.Kept {
 	if kept, known := s.state.Kept(); known || s.record.Deletion != nil {
 		return kept
@@ -17,7 +17,7 @@ func (s *session) kept() spec.Kept {
 	return s.record.Resources.Kept
 }
 
-// rereadRequest parses the Service again if the tags hold other values than the record.
+// rereadRequest parses the Service again if the kept values in the NLB's tags differ from the record's.
 func (s *session) rereadRequest() {
 	if kept := s.kept(); !maps.Equal(kept, s.record.Resources.Kept) {
 		observed := s.record.Snapshot()

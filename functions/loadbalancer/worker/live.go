@@ -35,7 +35,7 @@ func (s *session) liveListener(ctx context.Context, described types.Listener) (l
 	listener = spec.Listener{
 		Port: *described.Port, Protocol: config.Protocol, TLSPolicy: config.TLSPolicy, ALPN: config.ALPN,
 	}
-	// Only these have an attribute, and AWS refuses the call for TLS.
+	// Only TCP and TCP_UDP listeners have attributes, and AWS refuses the call for a TLS listener.
 	if config.Protocol == spec.TCP || config.Protocol == spec.TCPUDP {
 		if listener.Attributes, err = s.liveAttributes(ctx, spec.ListenerAttribute, *described.ListenerArn); err != nil {
 			return listener, err

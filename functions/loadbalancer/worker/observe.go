@@ -43,7 +43,7 @@ func ReadAhead(ctx context.Context, reader *cloud.Reader, records ...*record.Rec
 	if err == nil {
 		_, err = reader.NamedSecurityGroups(ctx, securityGroups...)
 	}
-	// With an NLB gone, its ARNs would only fail the batch.
+	// If an NLB is gone, its ARNs would fail the whole DescribeTags call, so tags are not read ahead.
 	if err == nil && !slices.ContainsFunc(balancers, func(name string) bool { return found[name] == nil }) {
 		_, err = reader.Tags(ctx, arns...)
 	}
@@ -133,7 +133,8 @@ func (s *session) lookUp(ctx context.Context, name record.Found) error {
 	return nil
 }
 
-// recordLookup takes in what a lookup saw, which is nothing if id is empty, and reports whether that is ours.
+// recordLookup updates a resource's state from a lookup by name, and reports whether the resource found is ours. An
+// empty id means that nothing was found.
 func (s *session) recordLookup(
 	name record.Found, named *record.Named, observed *balancer.Observed, id string, tags map[string]string,
 ) bool {
@@ -142,7 +143,7 @@ func (s *session) recordLookup(
 	case id == "" || s.wasDeleted(id):
 		if named.ID != "" && !balancer.InDoubt(*named, s.now, s.lag()) {
 			if id == "" {
-				s.noteDeleted(named.ID) // by hand; a stale read may yet show it in its successor's place
+				s.noteDeleted(named.ID) // deleted by hand; a stale read may still show it under the reused name
 			}
 			named.ID = ""
 		}
@@ -150,7 +151,7 @@ func (s *session) recordLookup(
 		named.ID, observed.Exists, observed.Unverified, observed.Tags = id, true, false, tags
 		return true
 	case id == named.ID && !observed.Unverified && s.record.Deletion == nil:
-		// Forgetting it would have a second one built.
+		// The resource has lost our tags. It stays in the record, or a second one would be created.
 		s.state.Disowned, observed.Exists, named.Disowned = append(s.state.Disowned, name), true, true
 	default:
 		if id == named.ID && !observed.Unverified {
@@ -226,7 +227,7 @@ func describeBalancer(b *balancer.Balancer, described *types.LoadBalancer) {
 	slices.SortFunc(b.Mappings, func(x, y balancer.Mapping) int { return cmp.Compare(x.Subnet, y.Subnet) })
 }
 
-// errUnseen stands for a read that cannot be right yet.
+// errUnseen means that AWS's reads do not yet show something that must exist.
 type errUnseen struct{ what string }
 
 func (e errUnseen) Error() string { return "AWS does not show " + e.what + " yet" }

@@ -59,7 +59,7 @@ func Plan(ctx context.Context, stack runner.Stack, r *record.Record) (Preview, e
 		return preview, nil
 	}
 	if r.Service != nil && r.CheckPorts == nil {
-		// No pod has been seen, and these say what depends on the pods.
+		// Without endpoints, parse again to get the warnings about settings that depend on the pods.
 		preview.Warnings = spec.ParseAdopted(r.Service, stack.Config.Guardrails, run.kept()).Warnings
 	}
 	plan, next, err := run.rehearse(ctx)
@@ -76,7 +76,7 @@ func Plan(ctx context.Context, stack runner.Stack, r *record.Record) (Preview, e
 	return preview, nil
 }
 
-// rehearse pretends to converge, and returns the record that a real pass would leave.
+// rehearse runs converge with simulated writes, and returns the record that a real pass would leave.
 func (s *session) rehearse(ctx context.Context) (balancer.Plan, *record.Record, error) {
 	plan, err := s.converge(ctx)
 	if err != nil {
@@ -88,7 +88,7 @@ func (s *session) rehearse(ctx context.Context) (balancer.Plan, *record.Record, 
 	return plan, next, nil
 }
 
-// pretend returns the ID that a create would.
+// pretend returns a made-up ID for the resource that the step would create.
 func (s *session) pretend(step balancer.Write) string {
 	switch step := step.(type) {
 	case balancer.CreateGroup:
@@ -132,8 +132,8 @@ func (s *session) tagDrift(want record.Tagging) (differences []string) {
 	return differences
 }
 
-// Check compares a settled Service with AWS, and returns what differs by the worker that can mend it.
-// The stack's settings can change with no event, so it also notices a verdict that would now differ.
+// Check compares a settled Service with AWS, and returns the differences, keyed by the worker that can repair them. It
+// also notices when changed stack settings, which send no event, now refuse or accept the Service.
 func Check(
 	ctx context.Context, stack runner.Stack, reader *cloud.Reader, r *record.Record,
 ) (map[topology.Name][]string, error) {
@@ -148,7 +148,7 @@ func Check(
 	if err := run.observe(ctx); err != nil {
 		return nil, err
 	}
-	if refusal := run.request.refusal; refusal != nil { // the tags keep other values than the record
+	if refusal := run.request.refusal; refusal != nil { // the NLB's tags hold other adopted values than the record
 		return map[topology.Name][]string{topology.LoadBalancer: {refusal.Message}}, nil
 	}
 	plan, next, err := run.rehearse(ctx)

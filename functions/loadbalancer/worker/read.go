@@ -298,7 +298,8 @@ func (s *session) countBalancers(ctx context.Context, coming *balancer.Balancer)
 			}
 		}
 	}
-	// The record holds the place until the pass ends. By then only a create call that may have worked should.
+	// The record reserves a place under the NLB cap until the pass ends. After that, only a create call that may have
+	// succeeded should keep it.
 	if !inDoubt || count >= s.Config.Guardrails.MaxLoadBalancers {
 		coming.AttemptedAt = before
 	}

@@ -14,15 +14,15 @@ import (
 	"nlbsync.dev/nlbsync/shared/spec"
 )
 
-// The words in which this worker notes its recent writes. These are stored.
+// Subjects and keys of this worker's notes of recent writes. They are stored in the table, so must not change.
 const (
-	// The keys of this subject are resources.
+	// The keys under subjectDeleted are the IDs of deleted resources.
 	subjectDeleted = "deleted"
 
 	keyShape  = "shape"
 	keyCheck  = "check"
 	keyMarker = "marker"
-	// keyReset matches no read: a listener that changes its protocol loses settings.
+	// keyReset makes every read of a listener's settings count as stale, because a change of protocol resets them.
 	keyReset = "reset"
 )
 
@@ -32,10 +32,10 @@ func (s *session) note(subject, key, value string) {
 	s.recent.Note(subject, map[string]string{key: value}, s.Now())
 }
 
-// commit takes a step that AWS has accepted into the state, and notes what later reads must show.
+// commit applies a step that AWS has accepted to the state, and notes the write so that stale reads can be spotted.
 func (s *session) commit(step balancer.Write, id string) {
 	if s.pass == nil {
-		step.Done(id) // AWS will never show what a preview pretends
+		step.Done(id) // a preview writes nothing, so there is nothing to note
 		return
 	}
 	s.noteEndings(step)
@@ -75,7 +75,7 @@ func (s *session) commit(step balancer.Write, id string) {
 	}
 }
 
-// noteEndings notes what the state forgets once the step is done.
+// noteEndings makes the notes that need the state from before the step, such as the ID of a deleted resource.
 func (s *session) noteEndings(step balancer.Write) {
 	switch step := step.(type) {
 	case balancer.DeleteBalancer:
@@ -108,7 +108,8 @@ func (s *session) noteListener(listener *balancer.Listener) {
 	}
 }
 
-// noteChecks allows for either answer to whether AWS checks a group at weight 0.
+// noteChecks notes the target groups whose health checks a listener change may start or stop. A weight going to or from
+// 0 counts too, since it is unknown whether AWS checks a target group at weight 0.
 func (s *session) noteChecks(before, after balancer.ListenerConfig) {
 	standing := func(config balancer.ListenerConfig, arn string) int32 {
 		if i := slices.IndexFunc(config.Forwards, func(f balancer.Forward) bool { return f.ARN == arn }); i >= 0 {
@@ -156,7 +157,7 @@ func markerOf(observed balancer.Observed) string {
 	return events.Digest(tags)
 }
 
-// wasDeleted spots a resource that only a stale read still has.
+// wasDeleted reports whether the resource was deleted recently, so that a read which shows it is stale.
 func (s *session) wasDeleted(id string) bool {
 	return s.recent.History(subjectDeleted)[record.Subject(id)] != nil
 }
@@ -185,7 +186,7 @@ func (s *session) checkObserved() (err error) {
 	return err
 }
 
-// checkSettings does the same for the classes of settings that were read.
+// checkSettings fails if the settings that were read are older than a recent write.
 func (s *session) checkSettings(step balancer.ReadSettings, settings map[string]string) error {
 	return s.recent.Check(settingsOf(step.Subject.ARN), func(key, value string) bool {
 		have, read := settings[key]

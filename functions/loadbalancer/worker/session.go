@@ -30,7 +30,7 @@ type session struct {
 	now       time.Time
 	skipWaits bool
 	recent    *record.Recent
-	// retagged means that the tags that were observed may be older than the tags worker's last writes.
+	// retagged means that the tags worker wrote recently, so the tags that this session read may be stale.
 	retagged bool
 	// These are nil until a group needs its instances' zones.
 	nodeView  *record.NodeView
@@ -78,7 +78,7 @@ func (s *session) converge(ctx context.Context) (balancer.Plan, error) {
 			return plan, err
 		}
 		if len(plan.Reads)+len(plan.Writes) == 0 {
-			// A refusal may have been about the order of things, so later writes earn it one more try.
+			// AWS may have refused a step only because it came too early. After later writes, it is tried once more.
 			if len(s.state.Refused) == 0 || len(s.done) == doneAtRefusal || !secondChance {
 				return plan, nil
 			}
@@ -112,8 +112,9 @@ func (s *session) converge(ctx context.Context) (balancer.Plan, error) {
 	return balancer.Plan{}, fmt.Errorf("the plan did not settle in %d rounds", maxRounds)
 }
 
-// reserve records what a lost reply must not lose: the names about to be created, and the verdicts about
-// to be voided. It returns, for each step, how to take that back if the call surely did nothing.
+// reserve saves to the record, before the calls, what must survive a lost reply: the names about to be created, and
+// when health can be trusted again after a health check change. It returns an undo for each step, for a call that
+// surely did nothing.
 func (s *session) reserve(ctx context.Context, steps []balancer.Write) (undo []func(), err error) {
 	reserved := false
 	for _, step := range steps {
@@ -135,7 +136,7 @@ func (s *session) reserve(ctx context.Context, steps []balancer.Write) (undo []f
 	if !reserved || s.pass == nil {
 		return undo, nil
 	}
-	// The write may turn up a newer input, and then nothing more is built for the old one.
+	// The record may hold a newer Service by now. If so, nothing more is created for the old one.
 	superseded := false
 	err = s.pass.Checkpoint(ctx, func(next *record.Record) {
 		if superseded = next.InputHash() != s.record.InputHash(); !superseded {
@@ -151,7 +152,7 @@ func (s *session) reserve(ctx context.Context, steps []balancer.Write) (undo []f
 	return undo, err
 }
 
-// saveReserved changes nothing else in the record, so that the other workers are woken once, at the end of the pass.
+// saveReserved writes only what reserve must save, so that the other workers are woken once, at the end of the pass.
 func (s *session) saveReserved(next *record.Record) {
 	var present record.Resources
 	s.state.Export(&present, s.now, s.lag())
@@ -192,13 +193,14 @@ next:
 	return merged
 }
 
-// attemptReads leaves it to the planner to report settings that AWS refuses to show, and to go on without them.
+// attemptReads performs the reads. If AWS refuses to show a resource's settings, the refusal goes into the state, and
+// the planner reports it and goes on without them.
 func (s *session) attemptReads(ctx context.Context, steps []balancer.Read) error {
 	for _, step := range steps {
 		err := s.read(ctx, step)
 		if settings, ok := step.(balancer.ReadSettings); ok && cloud.KindOf(err) == cloud.Refused {
 			s.state.Refused[settings.String()] = balancer.Refusal{Notice: cloud.Explain(settings.String(), err)}
-			err = s.checkSettings(settings, nil) // a stale answer may be about the protocol that a listener had
+			err = s.checkSettings(settings, nil) // the refusal may be stale, and about the listener's former protocol
 		}
 		if err != nil {
 			return err

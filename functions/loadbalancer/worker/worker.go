@@ -25,14 +25,14 @@ type Worker struct{}
 // Name implements runner.Worker.
 func (Worker) Name() topology.Name { return topology.LoadBalancer }
 
-// request is a record's input, understood.
+// request is the record's Service, parsed and validated.
 type request struct {
 	// spec is nil for a deleted Service and for a refused one.
 	spec     *spec.Spec
 	controls spec.Controls
 	refusal  *record.Blocker
 	warnings []events.Notice
-	// digest covers all that the plan depends on but tags, which are another worker's.
+	// digest covers everything that the plan depends on except tags, which the tags worker handles.
 	digest string
 }
 
@@ -59,7 +59,7 @@ func understand(stack runner.Stack, r *record.Record) request {
 	return req
 }
 
-// inPlace reports whether the last pass left AWS as this request wants it, and nothing casts doubt on that.
+// inPlace reports whether the last pass applied this same request, with no recheck or newly found resource since.
 func (req request) inPlace(r *record.Record, recheck bool) bool {
 	return req.spec != nil && req.digest == r.Resources.Applied && !recheck && len(r.Found) == 0
 }
@@ -88,7 +88,7 @@ func (Worker) Demand(stack runner.Stack, r *record.Record) pace.Cost {
 			return g.ID != "" && balancer.InDoubt(g.Named, stack.Now(), time.Minute)
 		}
 		if work.Failures == 0 && slices.ContainsFunc(r.Resources.SecurityGroups, justMade) {
-			return pace.Cost{} // it has had its turn, and is charged afterwards
+			return pace.Cost{} // the pass that created the security group queued already; this one pays afterwards
 		}
 		ports := len(req.spec.Listeners)
 		return pace.Cost{pace.Create: 1, pace.Change: 2 * ports, pace.Any: 4 + 3*ports}
@@ -130,7 +130,7 @@ func (Worker) Run(ctx context.Context, pass *runner.Pass) runner.Outcome {
 	return run.outcome(plan, err)
 }
 
-// shortcut spares the full look at AWS when only tags have changed, or only provisioning is awaited.
+// shortcut avoids reading every resource when only tags have changed, or the NLB is still provisioning.
 func (s *session) shortcut(ctx context.Context) (outcome runner.Outcome, enough bool) {
 	r, active := s.record, isActive(s.record)
 	if !active {
@@ -166,11 +166,11 @@ func (s *session) awaitProvisioning(outcome *runner.Outcome) {
 	outcome.Within(s.Config.Timing.Poll.Std())
 }
 
-// retag hands the tags worker what it is to keep, and wakes it if it has work.
+// retag records the wanted tags for the tags worker, and wakes that worker if it has work.
 func (s *session) retag(next *record.Record, want record.Tagging, unobserved bool) {
 	changed := next.Resources.Tagging == nil || !reflect.DeepEqual(*next.Resources.Tagging, want)
 	next.Resources.Tagging = &want
-	// A pass may still be writing the old tags over what was observed, or have done so unseen.
+	// The tags worker may be writing the old tags now, or may have done so too recently for reads to show it.
 	busy := s.record.Work[topology.Tags].Pending() || next.Work[topology.Tags].Pending() || s.retagged
 	switch differs := !unobserved && len(s.tagDrift(want)) > 0; {
 	case differs && !changed && !busy && s.record.GroupsDecided():
@@ -206,7 +206,7 @@ func (s *session) outcome(plan balancer.Plan, err error) runner.Outcome {
 	return outcome
 }
 
-// save writes down what exists or may exist.
+// save writes to the record the resources that exist or may exist.
 func (s *session) save(next *record.Record) {
 	s.state.Export(&next.Resources, s.now, s.Config.Timing.ReadLag.Std())
 	next.Resources.Applied, next.Resources.Caveats, next.Resources.Kept = "", nil, s.kept()
@@ -260,7 +260,7 @@ func borrowedOf(want *spec.Spec) (borrowed []record.Borrowed) {
 	return borrowed
 }
 
-// selectionOf is the same for all groups of a Service, as far as it applies to them.
+// selectionOf returns the Service's target selection. All its target groups share it, so the first one's is used.
 func selectionOf(want *spec.Spec) *spec.Selection {
 	selection := &spec.Selection{}
 	for _, listener := range want.Listeners {

@@ -63,7 +63,7 @@ func (s *session) perform(ctx context.Context, step balancer.Write) (string, err
 	case balancer.DeleteGroup:
 		return "", gone(cloud.Send(ctx, api.DeleteTargetGroup, &elb.DeleteTargetGroupInput{TargetGroupArn: &step.Group.ID}))
 	case balancer.DeleteSecurityGroup:
-		// "Not found" may be a stale answer here, so it is left for the next look to settle.
+		// EC2's "not found" may be stale here, so it is returned as an error and the next pass checks again.
 		return "", cloud.Send(ctx, s.Cloud.EC2.DeleteSecurityGroup, &ec2.DeleteSecurityGroupInput{GroupId: &step.Group.ID})
 	}
 	return "", fmt.Errorf("unknown step %T", step)
@@ -116,7 +116,7 @@ func (s *session) setSubnets(ctx context.Context, step balancer.SetSubnets) erro
 	if step.SourceNAT || step.Balancer.SourceNAT {
 		input.EnablePrefixForIpv6SourceNat = sourceNAT(step.SourceNAT)
 	}
-	// Health that was read before counts the targets of other zones.
+	// Target health depends on the NLB's zones, so what was read before this change is dropped.
 	for _, listener := range step.Balancer.Listeners {
 		for _, forward := range listener.Config.Forwards {
 			if group := s.state.GroupByARN(forward.ARN); group != nil {
