@@ -8,7 +8,8 @@ import (
 	"nlbsync.dev/nlbsync/shared/record"
 )
 
-// storeEndpoints writes the endpoints before the record that announces them.
+// storeEndpoints writes the endpoints item. The caller updates the record afterwards, so that the record never points
+// to endpoints that are not stored yet.
 func (s Stack) storeEndpoints(
 	ctx context.Context, header events.Header, endpoints *events.Endpoints,
 ) (*RecordItem, error) {
@@ -17,7 +18,7 @@ func (s Stack) storeEndpoints(
 		return nil, err
 	}
 	if r := item.Value; r.ClusterUID == header.ClusterUID && !header.Version.After(r.Endpoints.Version) {
-		return item, nil // the record will not announce them, so storing them could leave an item that it does not know of
+		return item, nil // the record will ignore this old event, so a stored item could be left untracked
 	}
 	stored, err := s.Table.Endpoints(ctx, endpoints.Key)
 	if err != nil {
@@ -28,10 +29,10 @@ func (s Stack) storeEndpoints(
 	})
 }
 
-// DropEndpoints deletes the endpoints of a Service that was gone as of that version of the
-// bound cluster's events. Later ones stay if they are a successor's, whose own event may be late.
+// DropEndpoints deletes the endpoints of a Service that was gone at version goneAt. Newer endpoints stay if they belong
+// to a new Service of the same name, whose ServiceChanged may be late.
 //
-// The record forgets them first, so that an inventory asks again if the Service returns.
+// The record's reference is cleared first, so that the next inventory has the endpoints resent if the Service returns.
 func (s Stack) DropEndpoints(ctx context.Context, item *RecordItem, goneAt events.Version) error {
 	stored, err := s.Table.Endpoints(ctx, item.Value.Key)
 	if err != nil {

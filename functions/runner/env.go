@@ -65,7 +65,7 @@ func (s Stack) Owner(key events.Key) names.Owner {
 // NewReader starts a fresh view of the account.
 func (s Stack) NewReader() *cloud.Reader { return &cloud.Reader{Clients: s.Cloud, VPC: s.Config.VPC} }
 
-// FreshUntil is the last moment whose writes every read shows.
+// FreshUntil returns the time up to which all writes are taken to show in AWS's reads.
 func (e *Env) FreshUntil() time.Time { return e.Now().Add(-e.Config.Timing.StaleFor.Std()) }
 
 // RecentOf returns the writes of a worker that reads may not show yet.
@@ -83,11 +83,11 @@ func (s Stack) Change(ctx context.Context, item *RecordItem, change func(*record
 	return err
 }
 
-// change does not wake the worker named inline, which the caller is about to run.
+// change is Change, except that it does not wake the worker named inline, which the caller is about to run.
 func (s Stack) change(
 	ctx context.Context, item *RecordItem, inline topology.Name, change func(*record.Record) error,
 ) (written bool, err error) {
-	// Both accumulate over attempts: an attempt that seemed to lose may have been written.
+	// woken and statusChanged accumulate over retries, since a write that seemed to fail may have succeeded.
 	var woken []topology.Name
 	statusChanged := false
 	var abandoned []*pace.Ticket
@@ -121,7 +121,8 @@ func (s Stack) change(
 	}
 	var errs []error
 	for _, function := range topology.Functions {
-		// A running worker sees the request when it gives up its lease, and one with a ticket has a timer.
+		// No wake is needed for a running worker, which sees the request when it releases its lease, or for one that queues
+		// for the rate buckets, whose delayed message is on its way.
 		if work := item.Value.Work[function.Name]; slices.Contains(woken, function.Name) && work != nil &&
 			work.Ticket == nil && !work.Lease.Held(s.Now()) {
 			errs = append(errs, s.Wake(ctx, function.Name, item.Value, work.DueAt.Sub(s.Now())))
@@ -136,7 +137,7 @@ func (s Stack) change(
 	return written, errors.Join(errs...)
 }
 
-// saysNothingNew spots the status that the forwarder has already written by itself.
+// saysNothingNew reports whether the status says no more than "Reconciling", which the forwarder writes by itself.
 func saysNothingNew(r *record.Record) bool {
 	work := r.Work[topology.LoadBalancer]
 	return work != nil && work.Tried < work.Wanted && work.Blocker == nil && work.Lease.Owner == "" &&
@@ -156,7 +157,7 @@ func (s Stack) StartJob(ctx context.Context, function topology.Name, job string,
 	})
 }
 
-// maxDelay is SQS's limit. A longer wait takes several hops.
+// maxDelay is the longest delay that SQS allows. A longer wait takes several messages.
 const maxDelay = 15 * time.Minute
 
 // Wake sends a function one message about a record.

@@ -50,8 +50,8 @@ func (h Handler) HandleBatch(ctx context.Context, batch lambdaevents.SQSEvent) l
 		if !cloud.OutOfTime(ctx) {
 			err = run.handle(ctx, d)
 		}
-		// A fresh copy has a fresh receive count, which keeps mere waiting out of the dead-letter queue.
-		// It resends only what is owed: if every copy sent wakes, they would multiply.
+		// The message is queued again as a copy, whose fresh receive count keeps it out of the dead-letter queue. The copy
+		// asks for a resend only if wakes or a status may be unsent; otherwise wakes would multiply.
 		if isCongestion(err) {
 			err = h.Env.enqueue(ctx, h.Worker.Name(), withResend(message.Body, d.resend || errors.Is(err, errUnsent)),
 				time.Second)
@@ -80,8 +80,8 @@ type invocation struct {
 	Handler
 	passes, failures int
 	calls            cloud.Meter
-	// reserve is how long before the deadline passes end. If one dies, reads show its writes by the time that its
-	// lease is over.
+	// reserve is how long before the invocation's deadline passes must end. If the function dies, AWS's reads then show
+	// its writes by the time that its lease expires.
 	reserve time.Duration
 }
 
@@ -96,9 +96,9 @@ func (h Handler) begin(ctx context.Context) *invocation {
 // delivery is one message.
 type delivery struct {
 	body []byte
-	// resend holds until the wakes and the status that an earlier delivery may owe have been sent.
+	// resend means that an earlier delivery may have left wakes or a status unsent.
 	resend bool
-	// queued is false for an event that someone invokes the function with, whose time means nothing.
+	// queued is false for a direct invocation, whose event's timestamp is not checked for lateness.
 	queued bool
 }
 

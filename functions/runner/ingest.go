@@ -23,7 +23,7 @@ func (run *invocation) bind(
 	case *events.Status, *events.InventoryChecked:
 		return false, fmt.Errorf("%s is for the forwarder, not for a function", event.Payload.Type())
 	}
-	// Terms follow the clock. One from the future would silence every true leader until then.
+	// Terms are Unix times. Accepting one from the future would drop every real leader's events until then.
 	if limit := run.Env.Now().Add(time.Hour).Unix(); event.Version.Term > limit {
 		return false, fmt.Errorf("version.term %d is more than an hour ahead of the clock: correct the cluster's clock and "+
 			"delete the forwarder's Lease", event.Version.Term)
@@ -46,7 +46,7 @@ func (run *invocation) bind(
 				"Otherwise deploy a stack under another cluster name.", event.Cluster, stack.Link.UID, event.ClusterUID))
 	}
 	if event.Version.Term < stack.Link.Term {
-		// A true successor ignores this answer, since it bears the older term.
+		// The answer carries the old term, so a newer leader ignores it.
 		return false, stack.refuse(ctx, event, "LeaderSuperseded",
 			fmt.Sprintf("The stack has heard from a newer forwarder. If there is none, restart the forwarder after %s.",
 				time.Unix(stack.Link.Term, 0).UTC().Format(time.RFC3339)))
@@ -68,7 +68,7 @@ func (s Stack) startListing(ctx context.Context) error {
 	return s.StartJob(ctx, topology.Cleanup, record.JobSweep, false)
 }
 
-// refuse drops the event, and gives the reason in answer to an inventory.
+// refuse logs and drops the event. If it is an inventory, the forwarder is told the reason.
 func (s Stack) refuse(ctx context.Context, event events.Event, reason, message string) error {
 	s.Log.WarnContext(ctx, "event refused", "reason", reason, "type", event.Payload.Type(), "clusterUID", event.ClusterUID,
 		"changeID", event.ChangeID)
@@ -124,7 +124,7 @@ func (s Stack) ingest(
 	return item, news, err
 }
 
-// recordFor returns no record for a ServiceChanged that may have come after its Service went.
+// recordFor returns the Service's record, or nil for a ServiceChanged that may have arrived after the deletion.
 func (s Stack) recordFor(ctx context.Context, event events.Event, d *delivery, key events.Key) (*RecordItem, error) {
 	item, err := s.Table.Record(ctx, key)
 	if err != nil || item.Value.Service != nil {
@@ -157,7 +157,7 @@ func storeForJob[P any](
 	return s.Table.Job(ctx, job)
 }
 
-// wantJob asks even for a repeated event, whose first delivery may have died after storing it.
+// wantJob asks for a pass even for a repeated event: its first delivery may have died just after storing it.
 func (s Stack) wantJob(function topology.Name, event events.Event) func(*record.Record) error {
 	return func(r *record.Record) error {
 		r.ChangeID = event.ChangeID

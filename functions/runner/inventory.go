@@ -10,7 +10,7 @@ import (
 	"nlbsync.dev/nlbsync/shared/record"
 )
 
-// lateAfter is two of the forwarder's usual intervals, so an event that has only queued has a newer inventory.
+// lateAfter is two of the forwarder's usual inventory intervals, so a newer inventory should exist for an older event.
 const lateAfter = 2 * time.Minute
 
 // isLate goes by the time at which EventBridge took the event, which retries and redrives keep.
@@ -19,9 +19,9 @@ func (d *delivery) isLate(now time.Time) bool {
 	return d.queued && json.Unmarshal(d.body, &stamp) == nil && !stamp.Time.IsZero() && now.Sub(stamp.Time) > lateAfter
 }
 
-// mayBeGone stands in for the tombstone that a lost table or a lost deletion has not left. A complete inventory
-// that is newer than the event decides. Without one, a late event is not believed: if its Service
-// exists, the next inventory has it sent again.
+// mayBeGone reports whether the event's Service may have been deleted without a tombstone, as when the table or the
+// deletion was lost. A complete inventory that is newer than the event decides. Without one, a late event counts as
+// gone: if its Service exists, the next inventory has it sent again.
 func (s Stack) mayBeGone(ctx context.Context, event events.Event, late bool, key events.Key) (bool, error) {
 	summary, err := s.Table.InventorySummary(ctx)
 	if err != nil || summary.Value.ClusterUID != event.ClusterUID || !summary.Value.Version.After(event.Version) {

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// knownFor is how long a warm instance takes an ID that it does not know for someone else's.
+// knownFor is how long a warm Lambda instance trusts its cached resource IDs.
 const knownFor = time.Minute
 
 // knownIDs are the resources that the records named when this instance last read them all.

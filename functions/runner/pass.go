@@ -12,7 +12,7 @@ import (
 	"nlbsync.dev/nlbsync/shared/topology"
 )
 
-// Worker is the part of a function that is its own.
+// Worker is the logic of one function; the runner supplies the rest.
 type Worker interface {
 	Name() topology.Name
 	// Demand estimates the ELBv2 calls of the next pass, without making any.
@@ -30,7 +30,7 @@ type Pass struct {
 	Recheck bool
 	// Queued means that the pass had to wait for AWS's rates, so a wasted call delays others.
 	Queued bool
-	// Recent is the worker's own. It adds to it, and checks its reads against it.
+	// Recent holds this worker's recent writes. The worker adds to it, and checks AWS's reads against it.
 	Recent record.Recent
 	Log    *slog.Logger
 
@@ -42,17 +42,17 @@ type Pass struct {
 	lane   pace.Lane
 	// ticket is the one that the record held when the lease was taken.
 	ticket *pace.Ticket
-	// unannounced are the records whose change failed, perhaps after it was written.
+	// unannounced are the records whose update returned an error, so that their wakes and status may be unsent.
 	unannounced []*RecordItem
 }
 
-// Outcome is what a pass leaves behind.
+// Outcome is the result of a pass.
 type Outcome struct {
 	// Commit writes the worker's part of the record. It runs after an error too, and may run twice.
 	Commit func(*record.Record)
 	// Err ends the pass early. The runner retries at a pace that suits it.
 	Err error
-	// Again asks for another pass after that long. Retry asks for one at a slowing pace.
+	// Again asks for another pass after that long. Retry asks for one with exponential backoff.
 	Again time.Duration
 	Retry bool
 	// Awaits asks for a pass as soon as another worker reports progress.
@@ -63,7 +63,7 @@ type Outcome struct {
 	Blocker  *record.Blocker
 	Warnings []events.Notice
 	Note     string
-	// Did describes the writes made. Repaired are those of them that the pass itself knows to undo someone's change.
+	// Did describes the writes made. Repaired lists those of them that the worker knows undid someone else's change.
 	Did, Repaired []string
 }
 

@@ -55,8 +55,8 @@ func (s Stack) resend(ctx context.Context, r *record.Record) error {
 	return errors.Join(errs...)
 }
 
-// Change is Stack.Change, except that what a failure leaves unsent is sent when the pass ends.
-// The next pass would find the change already made, and wake no one.
+// Change is Stack.Change, except that wakes and status left unsent by a failure are sent when the pass ends. A retry
+// would not send them, since it would find the record already changed.
 func (p *Pass) Change(ctx context.Context, item *RecordItem, change func(*record.Record) error) error {
 	err := p.Stack.Change(ctx, item, change)
 	if err != nil && !errors.Is(err, ErrSuperseded) {

@@ -16,7 +16,7 @@ import (
 	"nlbsync.dev/nlbsync/shared/topology"
 )
 
-// quietFailures is how many passes in a row may fail before the Service says so.
+// quietFailures is how many passes in a row may fail before the Service's status shows it.
 const quietFailures = 3
 
 // release writes the outcome and gives up the lease in one write, then sets the
@@ -63,10 +63,10 @@ func (p *Pass) finish(r *record.Record, outcome Outcome) {
 	} else {
 		mended := work.Blocker != nil && work.Blocker.Stalled && outcome.Blocker != nil && !outcome.Blocker.Stalled
 		if work.Tried < p.wanted || mended {
-			work.Failures = 0 // the work may be held up by something new, which deserves quick retries
+			work.Failures = 0 // the input or the blocker is new, so the backoff starts over
 		}
 		if work.Tried = p.wanted; p.worker == topology.Targets && work.Wanted == p.wanted {
-			work.Lane = pace.Background // a timer's pass only looks, and must not crowd out changes
+			work.Lane = pace.Background // the next pass only polls, and must not delay real changes
 		}
 		work.Blocker, work.Warnings, work.Note = outcome.Blocker, outcome.Warnings, outcome.Note
 		if outcome.Retry {
@@ -100,7 +100,7 @@ func (p *Pass) finish(r *record.Record, outcome Outcome) {
 	}
 }
 
-// fail returns the pause before the next attempt, and shows an error that lasts.
+// fail returns the pause before the next attempt. It sets a blocker if AWS refused the call or failures persist.
 func (p *Pass) fail(work *record.Work, outcome Outcome) time.Duration {
 	timing := p.Config.Timing
 	work.Recheck, work.Drift = true, work.Drift || p.drift
@@ -124,7 +124,7 @@ func (p *Pass) fail(work *record.Work, outcome Outcome) time.Duration {
 	}
 	first := time.Second
 	if p.worker == topology.LoadBalancer {
-		// Looking too soon for what was just created has it created again.
+		// A retry that comes too soon may not see a resource that was just created, and would create it again.
 		first = max(first, timing.Poll.Std()/4)
 	}
 	return p.backoff(work.Failures, first, min(4*timing.Poll.Std(), timing.SlowRetry.Std()))

@@ -11,7 +11,8 @@ import (
 	"nlbsync.dev/nlbsync/shared/topology"
 )
 
-// A Service may spend one call a second per worker, and save up for a burst.
+// These limits slow down a Service that flaps. Each call adds a second to the worker's BusyUntil, at most flapPassCap
+// per pass, and the worker waits while BusyUntil is more than flapBurst ahead.
 const (
 	flapBurst   = time.Minute
 	flapPassCap = 10 * time.Second
@@ -32,7 +33,7 @@ func (run *invocation) admit(ctx context.Context, s Stack, r *record.Record) (*p
 		if wait := work.BusyUntil.Sub(s.Now().Add(flapBurst)); wait > clockSlack {
 			return nil, wait, nil
 		}
-		// A pass that failed has had its turn, and the back of the line may be hours away. It is charged afterwards.
+		// A quick retry of a failed pass skips the queue, which may be hours long. Its calls are charged afterwards.
 		if work.Failures > 0 && work.Failures <= quietFailures && (work.Blocker == nil || !work.Blocker.Stalled) {
 			return nil, 0, nil
 		}
@@ -46,7 +47,7 @@ func (run *invocation) admit(ctx context.Context, s Stack, r *record.Record) (*p
 	err = buckets.Update(ctx, func(state *pace.State) error {
 		ticket = *start
 		wait = state.Advance(&ticket, s.Config.RateShare, s.Now())
-		// Only a new place in line is worth a write: the refill follows from the clock.
+		// The buckets are written only when the ticket takes a new place in a queue: refills are computed from the time.
 		return onlyIf(!start.Queued || ticket.Position != start.Position || ticket.Bucket != start.Bucket &&
 			start.Bucket != pace.Any)
 	})
@@ -55,14 +56,16 @@ func (run *invocation) admit(ctx context.Context, s Stack, r *record.Record) (*p
 
 func sameTicket(a, b *pace.Ticket) bool { return a == b || a != nil && b != nil && *a == *b }
 
-// settle charges the pass for what it used. It was admitted with ticket, which began as held.
+// settle corrects the rate buckets to the calls that the pass made. held is the ticket that the record had before
+// admit, and ticket is the one that admit returned.
 func (p *Pass) settle(ctx context.Context, held, ticket *pace.Ticket, used pace.Cost) {
 	lane := p.lane
 	if ticket != nil {
 		lane = ticket.Lane
 	}
 	if ticket == nil || !sameTicket(p.ticket, held) {
-		// The record's ticket went unused, and whoever took held from the record has settled for that.
+		// Any ticket that the lease took from the record went unused. If held was no longer there, whoever removed it has
+		// settled it, so only what admit drew on top is refunded.
 		p.refund(ctx, p.ticket, nil)
 		if ticket != nil {
 			p.refund(ctx, ticket, held)
@@ -72,14 +75,15 @@ func (p *Pass) settle(ctx context.Context, held, ticket *pace.Ticket, used pace.
 	p.correct(ctx, lane, ticket.Paid(), used)
 }
 
-// refund gives back what the ticket has drawn since it was as from. Either may be nil.
+// refund returns to the buckets what ticket has drawn beyond from, an earlier state of it. Either may be nil.
 func (s Stack) refund(ctx context.Context, ticket, from *pace.Ticket) {
 	if ticket != nil {
 		s.correct(ctx, ticket.Lane, ticket.Paid(), from.Paid())
 	}
 }
 
-// correct only logs a failure: no retry would know the amounts, and the buckets refill by themselves.
+// correct adjusts the buckets by the difference between paid and used. It only logs a failure: a retry would not know
+// the amounts, and the buckets refill by themselves.
 func (s Stack) correct(ctx context.Context, lane pace.Lane, paid, used pace.Cost) {
 	if s.Config.RateShare == 0 || paid == used {
 		return
@@ -108,7 +112,7 @@ func (s Stack) postpone(
 			return store.ErrUnchanged
 		}
 		if !sameTicket(work.Ticket, held) || ticket != nil && work.Lane > ticket.Lane {
-			return store.ErrUnchanged // another delivery has queued, or a faster lane has opened
+			return store.ErrUnchanged // another delivery has queued a ticket, or the work is now in a faster lane
 		}
 		work.Ticket, work.DueAt = ticket, s.Now().Add(wait)
 		if wait > worthTelling && work.Blocker == nil && r.Status.ReadyFor != r.InputHash() {

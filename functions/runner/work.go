@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// clockSlack forgives a timer that arrives early by another instance's clock.
+	// clockSlack is how early a delayed message may arrive, since instances' clocks differ.
 	clockSlack = 500 * time.Millisecond
 	// leaseMargin is the least by which a lease outlasts the invocation that holds it.
 	leaseMargin = 2 * time.Second
@@ -26,7 +26,7 @@ func (run *invocation) work(ctx context.Context, stack Stack, item *RecordItem, 
 		return nil
 	case work.Lease.Held(now):
 		if news {
-			// The holder passes the news on, unless it has died.
+			// The lease's holder will see the new input. This wake is in case the holder has died.
 			return stack.Wake(ctx, name, item.Value, work.Lease.Until.Sub(now))
 		}
 		return nil
@@ -34,7 +34,7 @@ func (run *invocation) work(ctx context.Context, stack Stack, item *RecordItem, 
 		if news && work.Ticket == nil {
 			return stack.Wake(ctx, name, item.Value, work.DueAt.Sub(now))
 		}
-		return nil // a timer is on its way
+		return nil // a delayed message for the due time is already queued
 	case item.Value.Key != "" && !stack.Link.Listed:
 		return stack.Wake(ctx, name, item.Value, stack.Config.Timing.Poll.Std())
 	case !stack.MayWork(item.Value):
@@ -72,8 +72,8 @@ func (run *invocation) work(ctx context.Context, stack Stack, item *RecordItem, 
 	return err
 }
 
-// MayWork holds back a record whose input may be stale or another cluster's. The
-// inventory check wakes it when that changes.
+// MayWork is false for a record whose input may be stale or from another cluster. The inventory check wakes the workers
+// when that changes.
 func (s Stack) MayWork(r *record.Record) bool {
 	return r.Job != "" || !r.Evidence.Unconfirmed && (r.Deletion != nil || r.Service != nil && r.ClusterUID == s.Link.UID)
 }
