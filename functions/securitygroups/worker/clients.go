@@ -15,7 +15,8 @@ import (
 	"nlbsync.dev/nlbsync/shared/topology"
 )
 
-// clientEditor is for an NLB's own groups. Once the Service is gone, no spec says what others' rules there should be.
+// clientEditor edits the rules of an NLB's own security groups. While the Service exists, all rules there count as
+// ours, so those added by hand are revoked. Once it is gone, only tagged rules do.
 func clientEditor(stack runner.Stack, r *record.Record) *editor {
 	return &editor{Stack: stack, owner: stack.Owner(r.Key), ownsAll: r.Service != nil}
 }
@@ -27,7 +28,7 @@ func ReadIngress(
 	return clientEditor(stack, r).read(ctx, cloud.Filter("group-id", ids...))
 }
 
-// ingressKeeper is one pass over the groups that say who may connect.
+// ingressKeeper is one pass over the NLBs' own security groups, which say which clients may connect.
 type ingressKeeper struct {
 	*editor
 	pass    *runner.Pass
@@ -38,7 +39,8 @@ type ingressKeeper struct {
 	onShared []rules.Existing
 }
 
-// keepIngress gives each NLB's own groups their rules, and notes those that have them. It returns Events to tell.
+// keepIngress sets the inbound rules of each NLB's own security groups, and notes in the report which groups are done.
+// It returns the Events to show on the Service.
 func keepIngress(
 	ctx context.Context, pass *runner.Pass, report *record.Rules, outcome *runner.Outcome,
 ) (notices []events.Notice, err error) {
@@ -66,19 +68,21 @@ func keepIngress(
 	return k.notices, err
 }
 
-// emptySharedGroup revokes what would open every NLB, since all of them carry that group.
+// emptySharedGroup revokes every inbound rule of the stack's shared security group. All NLBs carry that group, so a
+// rule there would open them all.
 func (k *ingressKeeper) emptySharedGroup(ctx context.Context) error {
 	if len(k.onShared) == 0 {
 		return nil
 	}
 	err := k.revoke(ctx, &rules.Group{ID: k.Config.SharedSecurityGroup, Have: k.onShared}, slices.Clone(k.onShared))
 	if cloud.KindOf(err) == cloud.Missing {
-		return nil // another Service's pass came first
+		return nil // another Service's pass has revoked the rule already
 	}
 	return err
 }
 
-// together sorts groups into sets that rules can move within: those that one NLB carries, and each other one alone.
+// together sorts security groups into sets within which rules can move: one set for those attached to each NLB, and one
+// for each detached group.
 func together(groups []record.SecurityGroup) (sets [][]record.SecurityGroup) {
 	for _, group := range groups {
 		i := slices.IndexFunc(sets, func(set []record.SecurityGroup) bool {
@@ -138,7 +142,7 @@ func isOutdated(r *record.Record) bool {
 	return !r.GroupsDecided() && work.Pending() && work.Failures == 0 && work.Blocker == nil
 }
 
-// coming returns the groups that the set's NLB is about to get.
+// coming returns the security groups that are about to be attached to the set's NLB.
 func (k *ingressKeeper) coming(set []record.SecurityGroup) []record.SecurityGroup {
 	return slices.DeleteFunc(slices.Clone(k.pass.Record.Resources.SecurityGroups), func(g record.SecurityGroup) bool {
 		return set[0].Detached || !g.Detached || g.Balancer != set[0].Balancer
@@ -167,7 +171,7 @@ func (k *ingressKeeper) plan(ctx context.Context, set []record.SecurityGroup) (*
 		return work, err
 	}
 	for _, group := range set {
-		// More than the stack's setting may well fit, if the account's quota was raised.
+		// The limit is at least what the group has or needs: the account's quota may be above the stack's setting.
 		limit := max(k.Config.Quotas.Rules(), work.Weights.Of(group.Ingress...).Max(),
 			work.Weights.Of(rules.RulesOf(have[group.ID])...).Max())
 		work.Groups = append(work.Groups,

@@ -15,8 +15,9 @@ import (
 	"nlbsync.dev/nlbsync/shared/topology"
 )
 
-// Confirm is for another worker that is about to move traffic onto the rules which the record says are in place.
-// Health checks do not take every rule, so it reads them. If one is missing, it asks for the repair and fails.
+// Confirm checks that the security group rules which the record shows as granted exist in AWS. Other workers call it
+// before they move traffic, since passing health checks do not prove every rule. If a rule is missing, it fails and,
+// unless the read may be stale, asks for a repair.
 func Confirm(ctx context.Context, pass *runner.Pass) error {
 	expected, err := acknowledged(ctx, pass)
 	if err != nil || len(expected) == 0 {
@@ -30,7 +31,7 @@ func Confirm(ctx context.Context, pass *runner.Pass) error {
 	for _, group := range groups {
 		have[*group.GroupId] = InboundRules(group)
 	}
-	// A group that is gone guards no target.
+	// A deleted security group blocks no traffic, so its rules are not required.
 	maps.DeleteFunc(expected, func(id string, _ []record.Rule) bool { return have[id] == nil })
 	if have.Covers(expected) {
 		return nil
@@ -60,7 +61,7 @@ func acknowledged(ctx context.Context, pass *runner.Pass) (record.RuleSet, error
 		}
 		vpcBlocks = ruleState.Value.VPCBlocks
 	}
-	// What is no longer claimed may be gone already.
+	// Only rules that the Service still claims are expected: the others may have been revoked already.
 	set := rules.Expand(granted(r.Claim(), record.NodeRuleState{Granted: r.Rules.Granted}), vpcBlocks)
 	for _, group := range r.Resources.SecurityGroups {
 		if group.HasRulesToKeep() && r.Rules.Ingress[group.ID] == events.Digest(group.Ingress) {

@@ -17,15 +17,16 @@ import (
 	"nlbsync.dev/nlbsync/shared/record"
 )
 
-// editor reads and writes the rules of one owner. On others' groups, a rule is ours only by its tags.
+// editor reads and writes the security group rules of one owner. On a group that is not ours, only the rules with our
+// tags are ours.
 type editor struct {
 	runner.Stack
 	owner names.Owner
 	role  string
-	// ownsAll means that the groups are ours whole.
+	// ownsAll means that every rule on the groups counts as ours, tagged or not.
 	ownsAll bool
 	did     []string
-	// strays are the rules of others that it has revoked.
+	// strays describe the revoked rules that lacked our tags.
 	strays []string
 	recent *record.Recent
 }
@@ -35,7 +36,7 @@ func (e *editor) read(ctx context.Context, filters ...types.Filter) (map[string]
 	return e.sort(described), err
 }
 
-// ruleExists is the value, in recent writes, of a rule or a rule's ID that a group has.
+// ruleExists is the value noted in recent writes for a rule, or a rule ID, that is present.
 const ruleExists = "in"
 
 // checkRead fails if the rules that were read are older than a recent write to the group.
@@ -75,8 +76,8 @@ func (e *editor) sort(described []types.SecurityGroupRule) map[string][]rules.Ex
 	return byGroup
 }
 
-// owns does without the cluster's UID where something else ties the rule to this
-// stack, since rules keep a former cluster's UID: it is on a group of ours, or admits the shared one.
+// owns reports whether a rule's tags make it ours. Rules keep a former cluster's UID, so the UID is ignored for a rule
+// that is on an NLB's own security group or admits the stack's shared group.
 func (e *editor) owns(rule record.Rule, tags map[string]string) bool {
 	tied := e.role == "" || rule.Peer == e.Config.SharedSecurityGroup
 	return tags[names.TagRole] == e.role && (e.owner.Owns(tags) || tied && e.owner.IsNamed(tags))
@@ -108,7 +109,7 @@ func Describe(group string, change rules.Change) (lines []string) {
 	return lines
 }
 
-// ReadWeights looks up what each of the prefix lists counts as. One that does not exist is left out.
+// ReadWeights looks up how many rules each prefix list counts as in the quota. A missing list is left out.
 func ReadWeights(ctx context.Context, clients cloud.Clients, ids []string) (rules.Weights, error) {
 	lists, err := clients.PrefixLists(ctx, ids...)
 	weights := rules.Weights{}
@@ -119,13 +120,13 @@ func ReadWeights(ctx context.Context, clients cloud.Clients, ids []string) (rule
 	return weights, err
 }
 
-// edit is a Move and what AWS has said to it.
+// edit is a rules.Move together with AWS's refusals of its steps.
 type edit struct {
 	rules.Move
-	// full is AWS's refusal for want of room, and refusal any other.
+	// full is AWS's error for the rules quota, and refusal is any other refusal.
 	full, refusal error
 	halted        bool
-	// whole means that a grant which finds no room is planned anew, instead of being made in part.
+	// whole means that a grant which exceeds the quota is planned again, instead of being made rule by rule.
 	whole bool
 }
 
@@ -154,7 +155,7 @@ func (e *editor) perform(ctx context.Context, work *edit, step *rules.Step) (err
 	return err
 }
 
-// done takes in a change that AWS has made.
+// done records a change that AWS has accepted: in the group, in the log of writes and in the recent writes.
 func (e *editor) done(group *rules.Group, granted, revoked []rules.Existing) {
 	change := rules.Change{Grant: rules.RulesOf(granted), Revoke: revoked}
 	group.Apply(granted, revoked)
@@ -214,7 +215,7 @@ func (e *editor) grantSingly(ctx context.Context, work *edit, group *rules.Group
 			continue
 		}
 		if err := e.grant(ctx, work, group, []record.Rule{rule}); err != nil {
-			cloud.MeterOf(ctx).Unanswered = true // which of the rest the first call left is unknown
+			cloud.MeterOf(ctx).Unanswered = true // the failed batch may have added some of the remaining rules
 			return err
 		}
 	}

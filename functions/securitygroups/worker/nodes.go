@@ -34,10 +34,12 @@ func (s *survey) plan(editor *editor, id string, mayNarrow bool) *nodeEdit {
 	return work
 }
 
-// unknownLimit is for a group that holds more than the stack's setting allows. AWS's refusal will tell its quota.
+// unknownLimit is assumed for a security group that already has more rules than the stack's quota setting. The real
+// quota is learned when AWS refuses a rule.
 const unknownLimit = 1000
 
-// admit shares the group's limit out. While some Service's needs are unknown, all that our rules admit is pinned.
+// admit decides which Services' claims fit in the security group's quota. Unless mayNarrow, everything that our present
+// rules admit stays admitted.
 func (s *survey) admit(editor *editor, work *nodeEdit, mayNarrow bool) {
 	id := work.group.ID
 	node := rules.NodeGroup{
@@ -85,7 +87,8 @@ func claimOn(r *record.Record, id string, vpcBlocks []string) rules.Claim {
 	return claim
 }
 
-// yields reports whether the group serves no one any more, and all that its successors on the NLB need is known.
+// yields reports whether the target group's rules may be revoked to make room: it serves no one any more, and the rules
+// that its replacements on the NLB need are known.
 func yields(r *record.Record, group record.Group) bool {
 	return !group.Wanted && r.GroupsDecided() && r.ClaimIsWhole() && (!group.HasTraffic() || hasClosedPort(r, group)) &&
 		slices.ContainsFunc(r.Resources.Groups, func(g record.Group) bool { return g.Wanted && g.Balancer == group.Balancer })
@@ -149,7 +152,7 @@ func (s *survey) advance(ctx context.Context, editor *editor, work *nodeEdit, ma
 	}
 }
 
-// held is the rules that the group now has for us.
+// held returns the security group's rules that are ours, and others' rules that we also want.
 func (work *nodeEdit) held() []record.Rule {
 	return rules.RulesOf(slices.DeleteFunc(slices.Clone(work.group.Have), func(e rules.Existing) bool {
 		return !e.Ours && !slices.Contains(work.group.Want, e.Rule)

@@ -15,11 +15,11 @@ import (
 	"nlbsync.dev/nlbsync/shared/topology"
 )
 
-// surveyLife is half of the least time that a new target takes to turn healthy. After
-// it, one that was claimed since the survey may be about to serve through a rule that looks unused.
+// surveyLife is how long the claims that were read may be used to revoke rules: half the least time in which a new
+// target turns healthy. After that, a newer target may be about to serve through a rule that looks unused.
 const surveyLife = 5 * time.Second
 
-// survey is all claims, and the node rules that exist.
+// survey is a snapshot of all Services' claims and of the node rules that exist in AWS.
 type survey struct {
 	records   []*runner.RecordItem
 	claimants []*record.Record
@@ -28,7 +28,7 @@ type survey struct {
 	weights   rules.Weights
 	vpcBlocks []string
 	takenAt   time.Time
-	// claims include record.AnyGroup, and groups does not. late has those that came after the survey.
+	// claims includes record.AnyGroup, and groups does not. late holds the claims made after the survey.
 	claims, late record.RuleSet
 }
 
@@ -60,7 +60,8 @@ func nodeEditor(stack runner.Stack, recent record.Recent) *editor {
 	return &editor{Stack: stack, owner: stack.Owner(""), role: names.RoleNodeRule, recent: &recent}
 }
 
-// takeSurvey also looks at the known groups or, if thorough, at every group that has a rule of ours.
+// takeSurvey reads all claims, and the rules of the claimed, known and recently written security groups. If thorough,
+// it also reads every group that has a node rule of ours.
 func takeSurvey(ctx context.Context, editor *editor, known []string, thorough bool) (found survey, err error) {
 	found.takenAt = editor.Now()
 	if found.records, err = editor.Table.Records(ctx); err != nil {
@@ -105,7 +106,8 @@ func (s *survey) readRules(ctx context.Context, editor *editor) (err error) {
 	return err
 }
 
-// mayNarrow is false while some Service's needs are unknown, as in a rebuilt table.
+// mayNarrow reports whether unclaimed rules may be revoked. It is false while some Service's needs are unknown, as in a
+// rebuilt table.
 func (s *survey) mayNarrow(link record.ClusterLink) bool {
 	return link.Accounted && s.unaccounted() == ""
 }
@@ -119,7 +121,7 @@ func (s *survey) unaccounted() events.Key {
 	return ""
 }
 
-// addLateClaims only adds, since the table may have been emptied meanwhile.
+// addLateClaims reads the records again and adds new claims. It removes none, since the table may have been emptied.
 func (s *survey) addLateClaims(ctx context.Context, editor *editor) error {
 	s.takenAt = editor.Now()
 	records, err := editor.Table.Records(ctx)

@@ -55,15 +55,15 @@ func (Worker) Run(ctx context.Context, pass *runner.Pass) (outcome runner.Outcom
 	return outcome
 }
 
-// keepClaim gets the Service's claim acknowledged. The claim is in the record
-// before the writer's state is read, so any pass of the writer that starts later sees it.
+// keepClaim gets the node rules that the Service claims granted, and notes them in the report. The claim is in the
+// record before the node rule writer's state is read, so any later pass of the writer sees it.
 func keepClaim(ctx context.Context, pass *runner.Pass, report *record.Rules, outcome *runner.Outcome) error {
 	claim := pass.Record.Claim()
 	narrows := !claim.Covers(report.Granted)
 	if !narrows && report.Granted.Covers(claim) && report.Awaited == "" && !pass.Recheck {
 		return nil
 	}
-	// What is no longer claimed may be revoked at any moment.
+	// Rules that are no longer claimed leave the report at once, since any pass of the writer may revoke them.
 	report.Granted = granted(claim, record.NodeRuleState{Granted: report.Granted})
 	item, err := pass.Table.NodeRuleState(ctx)
 	if err != nil {
@@ -73,7 +73,7 @@ func keepClaim(ctx context.Context, pass *runner.Pass, report *record.Rules, out
 	covered := ruleState.Started == ruleState.Finished &&
 		ruleState.Granted.Covers(rules.Expand(claim, ruleState.VPCBlocks)) &&
 		(!rules.NeedsVPC(claim) || ruleState.VPCBlocks != nil)
-	// A pass that died, or a claim that came and went, may have left rules behind, so a recheck always gets a new pass.
+	// A recheck always runs the writer: a crashed pass or a short-lived claim may have left rules behind.
 	if report.Awaited != digest || pass.Recheck {
 		if covered && !narrows && report.Awaited == "" && !pass.Recheck {
 			report.Granted = claim
@@ -93,7 +93,7 @@ func keepClaim(ctx context.Context, pass *runner.Pass, report *record.Rules, out
 				outcome.Blocker = record.Waiting(names.ReasonReconciling, "The rules on the nodes' security groups are "+
 					"being updated.")
 			}
-			// A refusal stands until the writer has tried again.
+			// The last refusal stays on the Service until the writer has tried again.
 			if last := pass.Record.Work[topology.SecurityGroups].Blocker; last != nil && last.Stalled &&
 				!report.Granted.Covers(claim) &&
 				slices.ContainsFunc(slices.Collect(maps.Values(ruleState.Refusals)), func(refusal events.Notice) bool {
@@ -158,8 +158,8 @@ func granted(claim record.RuleSet, ruleState record.NodeRuleState) record.RuleSe
 	return part
 }
 
-// runJob is the writer's pass when no one Service asks for it. What it repairs shows on the Services that need the
-// rule.
+// runJob runs the node rule writer for the whole cluster, not for one Service. Each rule that it restores is reported
+// on the Services that need the rule.
 func runJob(ctx context.Context, pass *runner.Pass) (outcome runner.Outcome) {
 	item, err := pass.Table.NodeRuleState(ctx)
 	var wait time.Duration

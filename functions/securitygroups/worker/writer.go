@@ -18,7 +18,7 @@ import (
 // the same per Service at any size. A small cluster never waits.
 const servicesPerSecond = 100
 
-// write makes one pass of the single writer, or returns how long to wait for one.
+// write runs one pass of the node rule writer, under its cluster-wide lease, or returns how long to wait for one.
 func write(
 	ctx context.Context, pass *runner.Pass, item *store.Item[record.NodeRuleState], repair bool,
 ) (wait time.Duration, err error) {
@@ -71,7 +71,7 @@ func reconcile(
 	ctx context.Context, pass *runner.Pass, editor *editor, item *store.Item[record.NodeRuleState], thorough bool,
 ) (record.NodeRuleState, error) {
 	before := item.Value.Granted
-	// These writes are for all Services, so they are no part of what this pass did for its own.
+	// Node rules are shared by all Services, so these writes are logged here and not in this Service's outcome.
 	defer func() { pass.Log.InfoContext(ctx, "node rules checked", "did", editor.did) }()
 	// The table may have been emptied since the invocation read the cluster link, and before it took this lease.
 	link, err := pass.Table.ClusterLink(ctx)
@@ -85,7 +85,7 @@ func reconcile(
 	if err != nil {
 		return record.NodeRuleState{}, err
 	}
-	// With the lease gone, the table may have been emptied under the survey, and the claims be incomplete.
+	// A lost lease may mean that the table was emptied during the survey, so the claims may be incomplete.
 	if item.Value.Lease.Owner != pass.Lease().Owner {
 		return record.NodeRuleState{}, runner.ErrSuperseded
 	}
@@ -115,7 +115,7 @@ func reconcile(
 	return ruleState, tellRepairs(ctx, pass, &found, before, ruleState)
 }
 
-// tellRepairs gives an Event to each Service whose acknowledged rules had gone.
+// tellRepairs adds an Event to each Service whose granted rules were missing in AWS and have been restored.
 func tellRepairs(
 	ctx context.Context, pass *runner.Pass, found *survey, before record.RuleSet, after record.NodeRuleState,
 ) error {
