@@ -24,7 +24,8 @@ type Worker struct{}
 // Name implements runner.Worker.
 func (Worker) Name() topology.Name { return topology.Tags }
 
-// resources lists the NLB first: a retained one must say so before anything else.
+// resources splits the record's IDs into ELBv2 ARNs and security groups. The NLB comes first, so that it is the first
+// to be tagged as retained.
 func resources(r *record.Record) (arns, securityGroups []string) {
 	for _, id := range r.Resources.IDs() {
 		if cloud.IsELB(id) {
@@ -110,7 +111,7 @@ func apply(
 	return nil
 }
 
-// fingerprint leaves out the marker of settings, which the loadbalancer worker writes.
+// fingerprint digests a resource's tags, except the settings marker, which the loadbalancer worker writes.
 func fingerprint(have map[string]string) map[string]string {
 	have = maps.Clone(have)
 	maps.DeleteFunc(have, func(key, _ string) bool { return strings.HasPrefix(key, names.TagSettings) })
