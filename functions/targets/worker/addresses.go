@@ -14,12 +14,13 @@ import (
 	"nlbsync.dev/nlbsync/shared/record"
 )
 
-// isHandWritten reports whether only an EndpointSlice, which a tenant can write, vouches for the address.
+// isHandWritten reports whether the address comes only from an EndpointSlice, which a tenant can write, and is not
+// known to be a pod's.
 func (g group) isHandWritten(endpoint events.Endpoint) bool {
 	return endpoint.HandWritten || g.roster.Manual && isOnNoNode(endpoint)
 }
 
-// isOnNoNode reports whether only its address says where an endpoint is.
+// isOnNoNode reports whether the endpoint has no trusted instance or interface, so must be located by its address.
 func isOnNoNode(endpoint events.Endpoint) bool {
 	return endpoint.HandWritten || endpoint.Instance == "" && endpoint.Interface == ""
 }
@@ -64,11 +65,12 @@ func (s *session) isOutsideVPC(ctx context.Context, address string) (_ bool, err
 // addressPlacement is where a hand-written address was found.
 type addressPlacement struct {
 	record.Placement
-	// foreign is the group that guards it, if none of its groups is the cluster's. No rule is opened there.
+	// foreign is a security group of the address, if none of its groups is the cluster's. No rule is opened there.
 	foreign string
 }
 
-// placeAddresses finds the interfaces that hold addresses in the VPC. One that has none is left out.
+// placeAddresses finds the security group of each address through its network interface. An address with no interface
+// in the VPC is left out.
 func (p *placer) placeAddresses(ctx context.Context, addresses []string) (map[string]addressPlacement, error) {
 	if len(addresses) == 0 {
 		return nil, nil
@@ -130,7 +132,8 @@ func (p *placer) readNodes(ctx context.Context) error {
 	return nil
 }
 
-// placeInterface chooses among the groups that are the cluster's own, so that a tenant cannot have a database's opened.
+// placeInterface chooses only among the cluster's own security groups, so that a tenant cannot open, say, a database's
+// group by listing its address.
 func (p *placer) placeInterface(ctx context.Context, eni types.NetworkInterface) (found addressPlacement, err error) {
 	if eni.Attachment != nil {
 		if _, isNode := p.nodes[aws.ToString(eni.Attachment.InstanceId)]; isNode {
@@ -155,7 +158,7 @@ func (p *placer) placeInterface(ctx context.Context, eni types.NetworkInterface)
 	return found, nil
 }
 
-// warnOfUnopened says which rules the owners of others' groups must add.
+// warnOfUnopened warns of the rules that targets need on security groups that nlbsync does not manage.
 func (s *session) warnOfUnopened() {
 	all := record.RuleSet{}
 	for _, report := range s.report.Groups {

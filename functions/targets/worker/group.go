@@ -31,7 +31,7 @@ func (s *session) isNew(g group) bool {
 func (s *session) keep(ctx context.Context, g group, registered registry) error {
 	before, known := s.report.Groups[g.Name]
 	if s.pass == nil && before.Queued > 0 {
-		return nil // the next step is no drift
+		return nil // the rest is waiting for room under a quota, which is not drift
 	}
 	if g.HasTraffic() {
 		g.roster.KeepSoleTargets(registered.Registered)
@@ -68,7 +68,7 @@ func (s *session) keep(ctx context.Context, g group, registered registry) error 
 	}
 	earlier := len(s.outcome.Did)
 	done, err := s.apply(ctx, g, change, g.pool.tight || len(report.Reissued) > 0, before.Refused)
-	// The group already had these very targets. A read of their health may find that changed before the sweep does.
+	// The wanted targets have not changed since they were last in place, so these writes repaired drift.
 	if len(s.outcome.Did) > earlier && before.Digest == s.digest(g) {
 		s.outcome.Repaired = append(s.outcome.Repaired, s.outcome.Did[earlier:]...)
 	}
@@ -78,12 +78,12 @@ func (s *session) keep(ctx context.Context, g group, registered registry) error 
 	report.Added, report.Refused = s.added(interim.Added, g.roster.Wanted, done.left), done.refused
 	report.Queued = change.Queued + done.crowded
 	report.Filling = g.parked || interim.Filling && !g.HasTraffic() && (done.crowded > 0 || s.lacksRoom(g))
-	// The hold's time is for new targets to turn healthy in, so it starts again with each step.
+	// The hold gives new targets time to turn healthy, so its clock restarts with each step of a stepwise change.
 	if change.Advances || done.crowded > 0 {
 		before.HeldSince = time.Time{}
 	}
 	s.reportHold(g, change, before, &report)
-	// Targets that are held or draining, or whose group is unclear today, still need the rules that they had.
+	// Targets that are held or draining, or whose security group is unknown, still need the rules that they had.
 	needed := breadth(report)
 	if !placed || change.Leaving {
 		report = merge(report, before)
@@ -96,7 +96,7 @@ func (s *session) keep(ctx context.Context, g group, registered registry) error 
 	case breadth(report) > needed && g.balancer.ManagesRules():
 		s.awaitDraining(change)
 	case registered.doubtful || len(report.Reissued) > 0:
-		s.outcome.Within(s.Config.Timing.StaleFor.Std()) // a later read shows what came of the call
+		s.outcome.Within(s.Config.Timing.StaleFor.Std()) // a later read shows whether the call took effect
 	case len(change.Held) == 0:
 		report.Digest = s.digest(g)
 	}
@@ -105,7 +105,7 @@ func (s *session) keep(ctx context.Context, g group, registered registry) error 
 	return nil
 }
 
-// trustsVerdicts is false while a target may read as healthy under a check, or in a zone, that it no longer has.
+// trustsVerdicts is false while reported health may predate a change of the health check, listener or zones.
 func (s *session) trustsVerdicts(g group) bool {
 	return !s.Now().Before(g.VerdictsFrom) && !s.RecentOf(s.record, topology.LoadBalancer).VoidsVerdicts(g.ID)
 }
@@ -141,7 +141,7 @@ func (s *session) digest(g group) string {
 	return events.Digest([]any{text.String(), s.shared(), g.balancer.ManagesRules()})
 }
 
-// shared reports whether others may have registered targets too, or that is unknown.
+// shared reports whether the target groups are multi-cluster, or may be, so that some targets may not be ours.
 func (s *session) shared() bool {
 	selection := s.record.Resources.Selection
 	return selection != nil && selection.MultiCluster || selection == nil && !s.record.Resources.Retained
@@ -149,7 +149,7 @@ func (s *session) shared() bool {
 
 func (s *session) removable(g group, before record.TargetReport) func(targets.Target) bool {
 	return func(target targets.Target) bool {
-		// An address that the forwarder calls gone was one of this cluster's pods.
+		// An address that the forwarder reports on is, or was, one of this cluster's pods.
 		ownPod := s.endpoints != nil && strings.ContainsAny(target.ID, ".:") && g.roster.Fate(target.ID) != targets.Unknown &&
 			!s.record.Resources.Retained
 		return !s.shared() || ownPod || slices.Contains(before.Added, target.String())
@@ -172,8 +172,8 @@ func (s *session) added(before []string, wanted []targets.Candidate, left []targ
 	return slices.Compact(list)
 }
 
-// noteAhead records what new targets need, and that they are ours, before they are registered. After
-// a crash they would otherwise be orphans, or serve through a rule that nothing claims.
+// noteAhead records the rules that new targets need, and that the targets are ours, before they are registered. After a
+// crash they would otherwise never be deregistered, or would serve through a rule that nothing claims.
 func (s *session) noteAhead(ctx context.Context, g group, before, interim record.TargetReport) error {
 	hasClients := s.record.Status.Ingress != nil && s.record.Status.Ingress.Hostname != ""
 	if s.pass == nil || len(interim.Added) <= len(before.Added) && (!hasClients || breadth(interim) <= breadth(before)) {
@@ -186,7 +186,7 @@ func (s *session) noteAhead(ctx context.Context, g group, before, interim record
 	})
 }
 
-// breadth grows with the rules that a report claims.
+// breadth counts a report's security groups and ports, to tell which of two reports needs more rules.
 func breadth(report record.TargetReport) int {
 	count := len(report.SecurityGroups) + len(report.Ports)
 	if report.Unplaced {
@@ -202,7 +202,7 @@ func merge(a, b record.TargetReport) record.TargetReport {
 	return a
 }
 
-// awaitDraining looks again until the targets that keep a rule claimed have gone.
+// awaitDraining schedules another pass, so that the rules of draining targets are released once those have gone.
 func (s *session) awaitDraining(change targets.Change) {
 	wait := 2 * s.Config.Timing.Poll.Std()
 	if len(change.Deregister) > 0 {
@@ -211,9 +211,9 @@ func (s *session) awaitDraining(change targets.Change) {
 	s.outcome.Within(wait)
 }
 
-// awaitGates notes the gated pods that this group is not ready for. A group on its
-// way out counts for as long as it has the traffic, or a rollout would end the last
-// pod that it can reach. One that AWS does not check, for want of traffic, does not.
+// awaitGates notes the pods whose readiness gate must wait for this target group. A group that is being replaced counts
+// while it has the traffic, or a rollout would end the last pod that it can reach. A group that AWS does not
+// health-check, because it is unused, does not count.
 func (s *session) awaitGates(g group, registered registry) {
 	if g.isRetired() || g.Twin {
 		return
@@ -237,8 +237,8 @@ func (s *session) awaitGates(g group, registered registry) {
 	}
 }
 
-// isRetired reports whether the Service shows another NLB's hostname. This one may stay for long, as with deletion
-// protection.
+// isRetired reports whether the Service shows another NLB's hostname. This group's NLB may still exist for long, for
+// example with deletion protection.
 func (g group) isRetired() bool { return !g.balancer.RetiredAt.IsZero() }
 
 func (g group) lacksZoneOf(candidate targets.Candidate) bool {

@@ -13,24 +13,24 @@ import (
 	"nlbsync.dev/nlbsync/shared/topology"
 )
 
-// watched is a group that the Service's hostname leads to.
+// watched is a target group that gets the traffic sent to the Service's hostname.
 type watched struct {
 	arn  string
 	port int32
-	// own is nil for the user's group.
+	// own is nil for a target group that the user made.
 	own *group
 }
 
-// followHealth notes, for the Serving condition, whether each group that has traffic has a healthy target.
-// It reads only a group whose last reading was bad, or no longer holds.
+// followHealth notes, for the Serving condition, whether each target group with traffic has a healthy target. It calls
+// AWS only for a group whose last reading was not healthy, or is out of date.
 func (s *session) followHealth(ctx context.Context, groups []group) error {
 	all := map[string]record.Health{}
-	// served is true for a port that has a healthy target. It is false for one that may get one by waiting.
+	// served is true for a port with a healthy target, and false for one whose targets may yet turn healthy.
 	served, checking := map[int32]bool{}, false
 	var waitsFor int32
 	for _, w := range s.watched(groups) {
 		health, known := s.record.Targets.Health[record.Subject(w.arn)]
-		// One port that waits decides the condition, so a poll stops there.
+		// One port without a healthy target decides the condition, so later ports are not read.
 		spare := waitsFor != 0 && waitsFor != w.port && !served[waitsFor] && !s.recheck
 		if s.wasRead(w) || !spare && !s.stands(w, health) {
 			var err error
@@ -87,7 +87,7 @@ func (s *session) wasRead(w watched) bool {
 	return read || s.lacks(*w.own) != "" && !s.shared()
 }
 
-// under is the digest of what voids a reading when it changes.
+// under digests what a health reading depends on: the NLB's listeners and zones, and the last health check change.
 func (s *session) under(w watched) string {
 	balancer := s.record.Resources.ServedBy()
 	parts := []any{balancer.ListenerARNs, balancer.Zones}
@@ -97,7 +97,7 @@ func (s *session) under(w watched) string {
 	return events.Digest(parts)
 }
 
-// stands reports whether the group is still healthy, as far as can be told without a call.
+// stands reports whether the target group's last reading was healthy and can be reused without a call.
 func (s *session) stands(w watched, health record.Health) bool {
 	if s.recheck || health.Reason != events.ServingHealthy || health.Under != s.under(w) {
 		return false
@@ -140,7 +140,8 @@ func (s *session) judge(ctx context.Context, w watched) (record.Health, error) {
 	return health, nil
 }
 
-// judgeOwn leaves out the targets that are only held: they do not show that the wanted ones work.
+// judgeOwn derives the health of one of our target groups. It ignores old targets that are only held, since they do not
+// show that the wanted ones work.
 func (s *session) judgeOwn(g group, registered registry) record.Health {
 	lack, seen := s.lacks(g), map[targets.Health]bool{}
 	outside, node := false, ""
@@ -181,8 +182,8 @@ func (s *session) judgeOwn(g group, registered registry) record.Health {
 	return record.Health{Reason: reason, Node: node}
 }
 
-// clearedCheck reports whether the group's new check is known to pass. A group that has healthy
-// targets gets any other only with a former one to go back to.
+// clearedCheck reports whether the target group's changed health check is known to pass: the group was healthy, and has
+// no FormerCheck, which is set when a check could not be tried beforehand.
 func (s *session) clearedCheck(g group) bool {
 	return g.FormerCheck == nil && s.record.Targets.Health[record.Subject(g.ID)].Reason == events.ServingHealthy
 }
@@ -213,7 +214,8 @@ func reasonOf(seen map[targets.Health]bool) string {
 	return events.ServingNoTargets
 }
 
-// pollHealth slows down while nothing changes. It leaves targets that keep failing to the sweep.
+// pollHealth schedules the next health reading, at growing intervals. After timing.hold, it leaves targets that keep
+// failing to the sweep.
 func (s *session) pollHealth(checking bool) {
 	work, timing := s.record.Work[topology.Targets], s.Config.Timing
 	if s.report.UnhealthySince = s.record.Targets.UnhealthySince; s.report.UnhealthySince.IsZero() ||
@@ -226,7 +228,7 @@ func (s *session) pollHealth(checking bool) {
 	}
 	wait := max(waited/2, timing.Poll.Std())
 	if s.pass != nil && s.pass.Queued {
-		wait *= 4 // others wait for AWS's rates
+		wait *= 4 // other passes are queuing for AWS's rates
 	}
 	s.outcome.Within(min(wait, timing.SlowRetry.Std()))
 }

@@ -18,8 +18,8 @@ import (
 // maxNamedNodes fits a status message even with the longest of EC2's host names.
 const maxNamedNodes = 30
 
-// skipNodesWithoutIPv6 takes out of the change the instances that an IPv6 group would refuse, and
-// reports whether there were any. EC2 is asked instead, since each refusal spends a registration token.
+// skipNodesWithoutIPv6 removes from the change the instances that an IPv6 target group would refuse, and reports
+// whether there were any. It asks EC2 first, since each refused RegisterTargets call uses up a rate token.
 func (s *session) skipNodesWithoutIPv6(ctx context.Context, g group, change *targets.Change) (bool, error) {
 	if g.Identity.TargetType != spec.TargetInstance || g.Identity.Family != spec.IPv6 {
 		return false, nil
@@ -48,7 +48,7 @@ func (s *session) skipNodesWithoutIPv6(ctx context.Context, g group, change *tar
 	return true, nil
 }
 
-// readPrimaryIPv6 leaves an instance that EC2 does not show for ELB to judge.
+// readPrimaryIPv6 notes which instances lack a primary IPv6 address. One that EC2 does not show is assumed to have one.
 func (s *session) readPrimaryIPv6(ctx context.Context, candidates []targets.Candidate) error {
 	var unread []string
 	for _, candidate := range candidates {

@@ -79,8 +79,8 @@ func refreshView(ctx context.Context, pass *runner.Pass) (_ *record.NodeView, co
 // fanOutSlice keeps an invocation far from its timeout, and from holding up the rest of its batch for long.
 const fanOutSlice = 10 * time.Second
 
-// fanOut is resumable, since each record notes the revision that it was woken for.
-// The passes that it asks for queue in the slowest lane, behind every pod change.
+// fanOut asks for a targets pass of each Service with instance targets, in the slowest lane, behind every pod change.
+// It can resume, since each record notes the revision of the nodes that it was woken for.
 func fanOut(ctx context.Context, pass *runner.Pass, revision int64) (more bool, err error) {
 	items, err := pass.Table.Records(ctx)
 	if err != nil {

@@ -13,7 +13,7 @@ import (
 	"nlbsync.dev/nlbsync/shared/spec"
 )
 
-// reportHold tells of targets that are held for the sake of traffic, and of a hold that ends without successors.
+// reportHold tells the user of old targets that are kept until a new one is healthy, and when that wait times out.
 func (s *session) reportHold(g group, change targets.Change, before record.TargetReport, report *record.TargetReport) {
 	port, advice := g.Identity.ListenerPort, "Check the selector, and that the pods are ready and listen on "+
 		"the target port."
@@ -48,7 +48,7 @@ func (s *session) reportHold(g group, change targets.Change, before record.Targe
 	}
 }
 
-// awaitRoom tells of targets that wait for others to leave, and looks again.
+// awaitRoom notes in the status that new targets wait for room under a quota, and schedules another pass.
 func (s *session) awaitRoom(g group, report record.TargetReport) {
 	s.outcome.Within(s.Config.Timing.Poll.Std())
 	if !report.HeldSince.IsZero() {
@@ -59,7 +59,8 @@ func (s *session) awaitRoom(g group, report record.TargetReport) {
 	}
 }
 
-// explainEmpty warns of what a typo would cause. A Service without pods is common, and only gets a note.
+// explainEmpty says why a target group has no targets. A likely typo gets a warning; a Service without ready pods is
+// common, and gets only a note.
 func (s *session) explainEmpty(g group) {
 	if !g.Wanted || g.isRetired() || len(g.roster.Wanted) > 0 || s.record.Service == nil {
 		return

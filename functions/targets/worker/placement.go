@@ -20,7 +20,8 @@ import (
 	"nlbsync.dev/nlbsync/shared/spec"
 )
 
-// needs finds the security groups and ports of the wanted targets. It reports false if some target has no group.
+// needs finds the security groups and ports of the wanted targets. placed is false if some target's security group is
+// unknown.
 func (s *session) needs(
 	ctx context.Context, g group, before record.TargetReport, registered registry,
 ) (report record.TargetReport, placed bool, err error) {
@@ -29,7 +30,7 @@ func (s *session) needs(
 		return report, true, nil
 	}
 	staying := g.roster.Staying(registered.Health)
-	// With one group so far, every pod that is already registered is behind that one.
+	// If the last report had one security group, pods that are already registered are behind it, and need no lookup.
 	reuse := len(before.SecurityGroups) == 1 && before.Digest != "" && !s.recheck && g.Identity.TargetType == spec.TargetIP
 	found := map[string]addressPlacement{}
 	var unplaced []events.Endpoint
@@ -74,7 +75,7 @@ func (s *session) needs(
 	return report, placed, nil
 }
 
-// locate adds the targets that EC2 shows to found, and those outside the VPC with no group.
+// locate adds to found the security group of each target that EC2 shows. An address outside the VPC is added with none.
 func (s *session) locate(
 	ctx context.Context, g group, endpoints []events.Endpoint, found map[string]addressPlacement,
 ) error {
@@ -120,7 +121,7 @@ func targetID(endpoint events.Endpoint) string {
 	return endpoint.Instance
 }
 
-// placer finds the security group that guards a pod or a node. It remembers for one pass.
+// placer finds the security group of a pod or a node. It caches EC2's answers for one pass.
 type placer struct {
 	runner.Stack
 	// interfaces is keyed by what was asked for: an instance, an interface or an address.
@@ -135,8 +136,8 @@ func newPlacer(stack runner.Stack) *placer {
 	return &placer{Stack: stack, interfaces: map[string][]types.NetworkInterface{}, tagged: map[string]bool{}}
 }
 
-// lookupOf returns the filter and value that find an endpoint's interface. A pod's
-// address may come from a prefix, which no filter matches, so its node is asked for.
+// lookupOf returns the EC2 filter and value that find an endpoint's network interface. A pod's address may come from a
+// delegated prefix, which no filter matches, so the node's instance is preferred to the address.
 func lookupOf(endpoint events.Endpoint) (filter, value string) {
 	switch {
 	case endpoint.Interface != "":
@@ -159,7 +160,7 @@ func (p *placer) place(ctx context.Context, endpoints []events.Endpoint) (map[st
 		_, value := lookupOf(endpoint)
 		candidates := p.interfaces[value]
 		i := slices.IndexFunc(candidates, func(eni types.NetworkInterface) bool { return holds(eni, endpoint.Address) })
-		// An interface is named by an annotation, which the pod's owner can write, so it must hold the address.
+		// The pod's owner can write the annotation that names an interface, so that interface must hold the address.
 		if i < 0 && endpoint.Interface == "" {
 			i = slices.IndexFunc(candidates, func(eni types.NetworkInterface) bool {
 				return eni.Attachment != nil && aws.ToInt32(eni.Attachment.DeviceIndex) == 0
@@ -227,7 +228,8 @@ func groupsOf(eni types.NetworkInterface) (ids []string) {
 
 func (p *placer) clusterTag() string { return "kubernetes.io/cluster/" + p.Config.Cluster }
 
-// readTags never counts a load balancer's own group, whose tags a Service can set.
+// readTags notes which security groups bear the cluster's tag. An NLB's own group never counts, since a Service can set
+// its tags.
 func (p *placer) readTags(ctx context.Context, ids []string) error {
 	unread := slices.DeleteFunc(slices.Clone(ids), func(id string) bool { _, known := p.tagged[id]; return known })
 	groups, err := p.Cloud.SecurityGroups(ctx, cloud.Filter("group-id", unread...))

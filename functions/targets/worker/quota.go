@@ -17,7 +17,7 @@ import (
 type pool struct {
 	groups []group
 	quota  targets.Quota
-	// drainingCounts is the NLB's record.Limit's.
+	// drainingCounts means that draining targets count against the quota. It is copied from the NLB's record.Limit.
 	drainingCounts bool
 	// tight means that there may be no room for some target. Every group has then been read.
 	tight bool
@@ -75,7 +75,7 @@ func (s *session) shareQuota(balancer *record.Balancer, limit record.Limit, grou
 			return !old.Wanted && old.Identity.ListenerPort == g.Identity.ListenerPort
 		})
 		if replaces && len(g.roster.Wanted) == 0 && len(whole[g.Name]) > 0 {
-			// Not one target fits beside the old group's. AWS refuses the trial, and the switch goes ahead without.
+			// No target fits beside the old group's. AWS will refuse the trial, and the port is then switched without one.
 			g.roster.Wanted = whole[g.Name]
 			s.fit(targets.Quota{PerGroup: 1, PerZone: 1, Total: 1}, g)
 			alone(g)
@@ -135,8 +135,8 @@ func (p *pool) wanted() *targets.Room {
 	return room
 }
 
-// count adds up the targets that counts accepts, and returns the most in one group too.
-// A group that was not read has just its wanted targets.
+// count adds up the pool's targets for which counts is true, and also returns the most in one target group. A group
+// that was not read is taken to hold its wanted targets.
 func (s *session) count(p *pool, counts func(group, registry, targets.Target) bool) (room *targets.Room, most int) {
 	room = targets.NewRoom(p.quota)
 	for _, g := range p.groups {
@@ -157,7 +157,7 @@ func (s *session) count(p *pool, counts func(group, registry, targets.Target) bo
 	return room, most
 }
 
-// occupying accepts the targets that take up room now.
+// occupying returns a filter for the targets that count against the quota now.
 func occupying(drainingCounts bool) func(group, registry, targets.Target) bool {
 	return func(_ group, registered registry, target targets.Target) bool {
 		return registered.Has(target) || drainingCounts && registered.Health[target] == targets.Draining
@@ -170,13 +170,13 @@ func (s *session) mayOverflow(p *pool) bool {
 	return room.Overfull() || most > p.quota.PerGroup
 }
 
-// measure reads the rest of a pool whose room may run out, once one of its groups has work.
+// measure decides whether the pool may run out of room and, if so, reads all its target groups. It does so once a pass.
 func (s *session) measure(ctx context.Context, g group) error {
 	p := g.pool
 	if p.planned != nil {
 		return nil
 	}
-	// A group that is to join a listener needs the others to have made room, which only a read shows.
+	// A target group can join a listener only once the others have made room, and only a read shows that.
 	room := p.wanted()
 	full := !room.Take(targets.Everywhere)
 	if p.tight = full || p.drainingCounts || s.mayOverflow(p); p.tight {
@@ -188,7 +188,7 @@ func (s *session) measure(ctx context.Context, g group) error {
 	return nil
 }
 
-// step cuts a change down to the group's part of the room.
+// step trims the change to what fits in the target group's share of the quota.
 func (s *session) step(g group, change *targets.Change, registered registry) {
 	if g.parked {
 		change.Register = nil
@@ -225,8 +225,8 @@ func (s *session) admit(g group, candidates []targets.Candidate) []targets.Candi
 	})
 }
 
-// lacksRoom reports whether AWS might refuse to put the group on a listener. It takes draining targets
-// to count, since the port would then be switched without a trial.
+// lacksRoom reports whether the targets quota might make AWS refuse to put the target group on a listener. It counts
+// draining targets to be safe, since a refusal would switch the port without a trial.
 func (s *session) lacksRoom(g group) bool {
 	room, _ := s.count(g.pool, occupying(true))
 	return g.parked || g.pool.tight && room.Overfull()

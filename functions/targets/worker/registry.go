@@ -26,14 +26,14 @@ const batchSize = 200
 
 const anyZone = "all"
 
-// registry is who is in a group. The pass's own calls keep it up to date.
+// registry is the targets that are registered in a target group. The pass's own calls keep it up to date.
 type registry struct {
 	targets.Registered
-	// described is what names each target in a call.
+	// described holds each target as AWS described it, for use in DeregisterTargets.
 	described map[targets.Target]types.TargetDescription
-	// doubtful means that AWS's answer did not bear out a recent call.
+	// doubtful means that the read contradicted a recent register or deregister call.
 	doubtful bool
-	// failsOpen means that the targets that count as healthy only do so because the group is uncheckable.
+	// failsOpen means that no target is really healthy: failing ones count as healthy because the group is uncheckable.
 	failsOpen bool
 }
 
@@ -87,7 +87,7 @@ func (s *session) registryOf(g group, found []types.TargetHealthDescription) reg
 	}
 	for _, candidate := range g.roster.Wanted {
 		known.Zones[candidate.Target] = candidate.Endpoint.Zone
-		// The answer may not show yet that the NLB has left a zone.
+		// The read may still show a target as healthy in a zone that the NLB has just left.
 		inAnyZone := known.described[candidate.Target].AvailabilityZone != nil
 		if g.lacksZoneOf(candidate) && !inAnyZone && known.Health[candidate.Target] == targets.Healthy {
 			known.Health[candidate.Target] = targets.Unused
@@ -96,7 +96,7 @@ func (s *session) registryOf(g group, found []types.TargetHealthDescription) reg
 	return known
 }
 
-// reissue adds to the change the targets that have another pod's QUIC server ID.
+// reissue adds to the change the targets that are registered with another pod's QUIC server ID.
 func (s *session) reissue(g group, change *targets.Change, registered registry, tried []string) []string {
 	if !strings.Contains(g.Identity.Protocol, spec.QUIC) {
 		return nil
@@ -110,7 +110,8 @@ func (s *session) reissue(g group, change *targets.Change, registered registry, 
 	return change.Reissue(*g.roster, registered.Registered, ids, recent, tried)
 }
 
-// Bad targets must not use up the account's 20 tokens for registration.
+// These limit the extra calls per pass for targets that AWS refuses, which must not use up the account's 20 rate tokens
+// for registration.
 const (
 	maxSplits  = 6
 	maxRetried = 3
@@ -118,7 +119,7 @@ const (
 
 // result is what came of a change's calls.
 type result struct {
-	// refused are the wanted targets that AWS refuses, and left those that it has deregistered.
+	// refused are the wanted targets that AWS refused, and left are the targets that were deregistered.
 	refused []string
 	left    []targets.Target
 	// crowded counts the targets for which there was no room yet.
@@ -147,13 +148,13 @@ func (s *session) apply(
 		errs[0] = out.deregister(ctx, change.Deregister)
 	}
 	if in.full || in.unfinished && in.splits == maxSplits {
-		s.outcome.Within(time.Second) // there is a limit to plan by now, or more to try
+		s.outcome.Within(time.Second) // plan again with the limit just learned, or try the remaining targets
 	}
 	done.left, done.complete = out.sent, !in.unfinished && !out.unfinished
 	return done, errors.Join(errs[:]...)
 }
 
-// sender makes the calls for one direction.
+// sender makes either the register calls or the deregister calls for one target group.
 type sender struct {
 	*session
 	group        group
@@ -180,7 +181,8 @@ func (s *sender) deregister(ctx context.Context, leaving []targets.Target) error
 	return s.send(ctx, candidates)
 }
 
-// register returns how many targets found no room, and those that AWS refuses, as it did the suspects before.
+// register returns how many candidates found no room, and those that AWS refuses. suspects are the targets that it
+// refused in earlier passes.
 func (s *sender) register(
 	ctx context.Context, candidates []targets.Candidate, suspects []string,
 ) (crowded int, refused []string, err error) {
@@ -264,7 +266,7 @@ func (s *sender) attempt(ctx context.Context, batch []types.TargetDescription) (
 		s.full = true
 		return nil
 	case badTarget && len(batch) > 1 && (s.splits < maxSplits || len(s.refused) == 0):
-		// One bad target fails its whole call, so the batch is halved until it stands alone.
+		// One bad target fails the whole call, so the batch is halved until that target is found.
 		s.splits = min(s.splits+1, maxSplits)
 		if err := s.attempt(ctx, batch[:len(batch)/2]); err != nil {
 			return err

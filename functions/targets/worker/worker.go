@@ -53,7 +53,7 @@ func (Worker) Run(ctx context.Context, pass *runner.Pass) runner.Outcome {
 	s.outcome.Commit = func(r *record.Record) {
 		s.askForZones(r)
 		if s.lostEndpoints && r.Endpoints == pass.Record.Endpoints {
-			r.Endpoints.Hash = "" // the next inventory then asks for them
+			r.Endpoints.Hash = "" // so that the next inventory has the endpoints resent
 		}
 		if r.Targets = s.report; cloud.KindOf(s.outcome.Err) == cloud.Missing {
 			pass.Missed(r)
@@ -93,7 +93,7 @@ func (s *session) drift(ctx context.Context) ([]string, error) {
 	if len(differences) == 0 && !slices.Equal(s.report.MissingZones, r.Targets.MissingZones) {
 		differences = []string{"the targets' zones have changed"}
 	}
-	// Endpoints and nodes are stored before the record hears of them. That is work on its way, and no drift.
+	// Endpoints and nodes are stored before the record is updated. A difference in between is pending work, not drift.
 	if len(differences) == 0 || s.endpoints != nil && s.endpoints.Hash != r.Endpoints.Hash {
 		return nil, nil
 	}
@@ -140,7 +140,7 @@ func newSession(stack runner.Stack, r *record.Record) *session {
 	}
 }
 
-// group is a target group with its roster.
+// group is a target group with its roster, the targets that it should have.
 type group struct {
 	record.Group
 	balancer *record.Balancer
@@ -206,7 +206,7 @@ func (s *session) keepAll(ctx context.Context, groups []group) error {
 			return err
 		}
 	}
-	// Those that have traffic shrink before a new one grows.
+	// Target groups with traffic go first, so that they free quota before a new group needs it.
 	for _, serving := range []bool{true, false} {
 		for _, g := range groups {
 			if g.HasTraffic() != serving {
@@ -237,7 +237,7 @@ func (s *session) load(ctx context.Context) error {
 		}
 		stored := item.Value.From(s.Link.UID)
 		s.lostEndpoints = r.Endpoints.Hash != "" && (stored == nil || r.Endpoints.Version.After(item.Value.Version))
-		// A predecessor's pods are not this Service's.
+		// Endpoints of an earlier Service of the same name are ignored.
 		if stored != nil && stored.UID == r.Ref().UID {
 			s.endpoints = stored
 		}
@@ -279,7 +279,7 @@ func (s *session) roster(g record.Group) (targets.Roster, bool) {
 	resources := s.record.Resources
 	switch {
 	case resources.Retained:
-		// A Service that has come back gets the groups as they are, once its spec is accepted.
+		// A retained NLB has no targets. If its Service is back, targets are left alone until the spec is accepted.
 		return targets.Nobody(), s.record.Service == nil
 	case g.Identity.TargetType == spec.TargetInstance && s.nodes != nil && resources.Selection != nil:
 		for _, node := range s.nodes.Data.Nodes {
@@ -305,7 +305,7 @@ func (s *session) roster(g record.Group) (targets.Roster, bool) {
 
 // hosts says where the pods behind an instance group are. It is nil if that is unknown.
 func (s *session) hosts(g record.Group) *events.Hosts {
-	// The forwarder sends none for a deleted Service, whose NLB may serve on.
+	// The forwarder sends no hosts for a deleted Service, whose NLB may still be serving.
 	if s.endpoints == nil || s.record.Service == nil || g.Identity.TargetType != spec.TargetInstance {
 		return nil
 	}
@@ -317,7 +317,8 @@ func (s *session) hosts(g record.Group) *events.Hosts {
 	return nil
 }
 
-// clearGates lists the gated pods that no group waits for, once it is known which groups there are.
+// clearGates lists the pods whose readiness gate may open: those that no target group waits for. It lists none until
+// all the Service's target groups are known.
 func (s *session) clearGates(allKnown bool) {
 	s.report.ClearedPods = nil
 	if s.endpoints == nil {
@@ -342,7 +343,7 @@ func (s *session) clearGates(allKnown bool) {
 	s.report.ClearedPods = slices.Compact(s.report.ClearedPods)
 }
 
-// pollGates slows down while nothing changes, since a pod may never turn healthy.
+// pollGates schedules the next look at gated pods, at growing intervals, since a pod may never turn healthy.
 func (s *session) pollGates() {
 	if s.report.GatedSince = s.record.Targets.GatedSince; s.report.GatedSince.IsZero() ||
 		s.record.Work[topology.Targets].Tried < s.record.Work[topology.Targets].Wanted {
