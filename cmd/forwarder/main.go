@@ -108,7 +108,7 @@ func (s *settings) connectAWS(ctx context.Context) error {
 	return nil
 }
 
-// credentialsAdvice goes by the variables that EKS adds to a pod, which it does only as the pod is created.
+// credentialsAdvice picks its advice by the environment variables that EKS injects, only when a pod is created.
 func credentialsAdvice() string {
 	switch {
 	case os.Getenv("AWS_WEB_IDENTITY_TOKEN_FILE") != "":
