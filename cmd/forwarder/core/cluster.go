@@ -41,8 +41,8 @@ type Event struct {
 	Once string
 }
 
-// Listener hears of each change after the Cluster's reads reflect it. For a
-// creation before is nil, and for a deletion after is.
+// Listener is told of each change after the Cluster's reads reflect it. before is nil for a creation, and after is nil
+// for a deletion.
 type Listener interface {
 	ServiceChanged(events.Key)
 	SlicesChanged(service events.Key)

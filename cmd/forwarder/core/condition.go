@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	// waitingReasons stand in for an answer from the functions.
+	// waitingReasons are the Ready reasons that the forwarder writes itself while the functions have not answered.
 	waitingReasons = []string{names.ReasonReconciling, convert.ReasonPublishFailed, convert.ReasonNoAnswer}
 	// reasonPattern is what the API server accepts.
 	reasonPattern = regexp.MustCompile(`^[A-Za-z]([A-Za-z0-9_,:]{0,126}[A-Za-z0-9_])?$`)

@@ -6,10 +6,10 @@ import (
 	"nlbsync.dev/nlbsync/events"
 )
 
-// The functions cannot tell a lost event from one that is still in their queue, so
-// they ask for both. A resend therefore waits, and longer for each that went before.
+// The functions cannot tell a lost event from one that is still in their queue, so they ask for both to be resent. A
+// resend therefore waits, and the wait doubles with each resend.
 const (
-	// queueTime is allowed for each event that an answer asks for.
+	// queueTime is the wait allowed per event that an inventory's answer asks to have resent.
 	queueTime = 20 * time.Millisecond
 	// With these, the wait for a few events stays under the default inventory interval.
 	minRepeatWait = time.Second
@@ -18,7 +18,7 @@ const (
 	maxResendWait = 5 * time.Minute
 )
 
-// delivery is what the bus has been given of one thing.
+// delivery tracks the publishing of one thing: a Service, its endpoints or the nodes.
 type delivery struct {
 	// offered is the hash of the last attempt, which may have arrived even if it failed.
 	offered   string
@@ -26,13 +26,14 @@ type delivery struct {
 	// forced asks for a publish although nothing has changed.
 	forced bool
 
-	// changeID is shared by all attempts at offered. The last had this counter.
+	// changeID is shared by all attempts to publish offered, and counter is the last attempt's version counter.
 	changeID string
 	counter  int64
 	flight   flight
 }
 
-// flight is content that may be in the functions' queue. It is zero once an answer shows that it arrived.
+// flight is a published event that may still be in the functions' queue. It is reset once an inventory's answer shows
+// that the event arrived.
 type flight struct {
 	sentAt  time.Time
 	resends int
@@ -62,7 +63,7 @@ func (d *delivery) offer(hash string) bool {
 	return true
 }
 
-// stamp records the header of an attempt, and gives a repeat the ID of the change that it repeats.
+// stamp records the header of an attempt, and gives a resend the change ID of the first attempt.
 func (d *delivery) stamp(header *events.Header, now time.Time) {
 	if d.changeID == "" {
 		d.changeID = header.ChangeID
@@ -70,18 +71,18 @@ func (d *delivery) stamp(header *events.Header, now time.Time) {
 	header.ChangeID, d.counter, d.flight.sentAt = d.changeID, header.Version.Counter, now
 }
 
-// audit is what the answer to one inventory says of all deliveries.
+// audit describes one answer to an inventory: the inventory's counter, and how many resends the answer asks for.
 type audit struct {
 	counter int64
 	backlog int
 	now     time.Time
 }
 
-// review takes an answer's word on this delivery, and reports whether to publish again.
+// review reports whether to publish again. missing says whether the inventory's answer asked for a resend.
 func (d *delivery) review(answer audit, missing bool) bool {
 	switch {
 	case !d.delivered || d.forced || d.counter > answer.counter:
-		// A publish is on its way, or has followed the inventory.
+		// A publish is pending, or came after the inventory, so the answer says nothing about it.
 		return false
 	case !missing:
 		d.flight = flight{}

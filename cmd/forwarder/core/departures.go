@@ -21,8 +21,8 @@ type podRef struct {
 	uid string
 }
 
-// addressHistory tells an address whose pod still runs, which may stay a target
-// until there is another, from one that is about to be reused.
+// addressHistory sorts a backend's former addresses. A lingering one's pod still runs, so it may stay a target until
+// there is another. A gone one may be reused by any pod.
 type addressHistory struct {
 	sent      map[string]podRef
 	lingering map[string]lingerer
@@ -34,7 +34,7 @@ type lingerer struct {
 	since time.Time
 }
 
-// departures moves the history on to the current targets, and returns the addresses that are not among them.
+// departures updates the history with the current targets, and returns the addresses that are no longer targets.
 func (b *endpointBuild) departures(
 	h *addressHistory, targets []candidate, namespace string, asked []string,
 ) (lingering, gone []string) {
@@ -105,7 +105,7 @@ func (h *addressHistory) markGone(address string, now time.Time) {
 	h.gone[address] = now
 }
 
-// trimGone keeps the newest departures. The functions ask about any that they miss.
+// trimGone forgets old gone addresses, and keeps at most maxGone. The functions ask about any that they still need.
 func (h *addressHistory) trimGone(now time.Time) {
 	maps.DeleteFunc(h.gone, func(_ string, at time.Time) bool { return now.Sub(at) >= goneTime })
 	if len(h.gone) <= maxGone {

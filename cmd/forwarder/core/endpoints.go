@@ -18,7 +18,7 @@ import (
 type endpointState struct {
 	delivery delivery
 	history  map[events.Key]*addressHistory
-	// asked are the addresses that statuses have asked about, until the answer is delivered.
+	// asked are the addresses that the functions have asked about. They are kept until the answer is published.
 	asked    []string
 	tooLarge *events.Notice
 }
@@ -30,9 +30,9 @@ type candidate struct {
 	former []events.ContainerPort
 	tcp    tcpPorts
 	pod    podRef
-	// lastResort marks a pod on a node whose state is unknown.
+	// lastResort marks a pod on a node whose state is unknown. It is a target only if there is no other.
 	lastResort bool
-	// ownAddress means that the pod has the address.
+	// ownAddress means that the pod which the EndpointSlice names really has this address.
 	ownAddress bool
 }
 
@@ -44,7 +44,7 @@ func compareSets(x, y candidate) int {
 		}), slices.Compare(x.tcp[:], y.tcp[:]))
 }
 
-// endpointBuild is one pass over a Service's backends. It notes what it reads.
+// endpointBuild builds the endpoints of one Service. It notes in inputs the pods and nodes that it reads.
 type endpointBuild struct {
 	*Forwarder
 	now        time.Time
@@ -100,7 +100,8 @@ func (f *Forwarder) sendsEndpoints(s *service) bool {
 	return len(f.endpointSources.targets(s.ref.Key))+len(f.hostSources.targets(s.ref.Key)) > 0
 }
 
-// endpointsHash is for the inventory. It avoids rebuilding, since every change queues a publish.
+// endpointsHash returns the hash for the inventory. The last published hash will do, since every change queues a
+// publish.
 func (f *Forwarder) endpointsHash(s *service) string {
 	if !f.sendsEndpoints(s) {
 		return ""
@@ -109,7 +110,7 @@ func (f *Forwarder) endpointsHash(s *service) string {
 		return offered
 	}
 	hash := f.buildEndpoints(s).Hash
-	// None of those addresses has been sent.
+	// buildEndpoints counted the addresses as sent, and they have not been.
 	s.endpoints.history = nil
 	return hash
 }
@@ -178,7 +179,7 @@ func (b *endpointBuild) formerNames(backend events.BackendEndpoints) (names []st
 func (b *endpointBuild) targets(key events.Key, backend *events.BackendEndpoints) []candidate {
 	var targets []candidate
 	namespace, _ := key.Split()
-	// Each address family falls back on its own, since a target group has only one.
+	// The last-resort fallback is per address family, since a target group has only one family.
 	servedIPv6 := map[bool]bool{}
 	isIPv6 := func(c candidate) bool { return strings.Contains(c.Address, ":") }
 	for _, slice := range b.cluster.Slices(key) {
@@ -195,7 +196,7 @@ func (b *endpointBuild) targets(key events.Key, backend *events.BackendEndpoints
 		}
 	}
 	targets = slices.DeleteFunc(targets, func(c candidate) bool { return c.lastResort && servedIPv6[isIPv6(c)] })
-	// Of pods that share an address, one that waits at its gate is kept, or it would never be cleared.
+	// Of pods that share an address, a gated one sorts first and is kept, or its readiness gate would never open.
 	slices.SortFunc(targets, func(x, y candidate) int {
 		return cmp.Or(compareSets(x, y), cmp.Compare(x.Address, y.Address), cmp.Compare(y.GatedPod, x.GatedPod),
 			cmp.Compare(x.pod.key, y.pod.key), cmp.Compare(x.Zone, y.Zone), cmp.Compare(x.Instance, y.Instance))

@@ -145,7 +145,7 @@ func (f *Forwarder) tracked() []*service {
 	return list
 }
 
-// patience is how long trouble must last before it shows on Services.
+// patience is how long a failure must last before it shows on Services.
 func (f *Forwarder) patience() time.Duration {
 	return min(45*time.Second, 10*f.config.InventoryInterval)
 }

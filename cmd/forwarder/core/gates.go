@@ -20,9 +20,9 @@ const (
 	ReasonTargetCleared = "TargetCleared"
 )
 
-// openGates returns the pod's gates that are not True and are ours to set. The AWS
-// Load Balancer Controller's are ours once it has no Service left that selects the
-// pod and we have one; unclaimed reports that one of them is not.
+// openGates returns the pod's readiness gates that are not True and are ours to set. The AWS Load Balancer Controller's
+// gates become ours once a Service of ours selects the pod and none of that controller's does. unclaimed reports that
+// the pod has such a gate which is not ours yet.
 func (f *Forwarder) openGates(pod *Pod) (ours []Gate, unclaimed bool) {
 	for _, gate := range pod.Gates {
 		switch {
@@ -50,12 +50,12 @@ func (f *Forwarder) recheckUnclaimed(service events.Key) {
 	f.enqueue(SyncGates, f.unclaimed.sources(events.Key(namespace)))
 }
 
-// holders lists the Services that should hold the pod.
+// holders lists the Services that must clear the pod before its readiness gate opens.
 func (f *Forwarder) holders(pod *Pod) []events.Key {
 	var holders []events.Key
 	for _, backend := range f.selectors.selecting(pod) {
 		holders = append(holders, f.endpointSources.sources(backend)...)
-		// Only a status can tell whether groups of an earlier spec still send it traffic.
+		// Until a status arrives, target groups of an earlier spec may still be sending traffic to the pod.
 		if s := f.services[backend]; s != nil && !s.departed && s.unsettled && s.latest == nil {
 			holders = append(holders, backend)
 		}
@@ -71,7 +71,7 @@ func (f *Forwarder) blockers(pod *Pod) []events.Key {
 	})
 }
 
-// warnOfStuckGate tells the pod's holders, since the pod itself cannot be written to.
+// warnOfStuckGate records a warning on the pod's holders, since writes to the pod itself are failing.
 func (f *Forwarder) warnOfStuckGate(key events.Key, cause string) {
 	pod := f.cluster.Pod(key)
 	if pod == nil {
@@ -110,7 +110,7 @@ func (f *Forwarder) planGates(key events.Key) (*Pod, []corev1.PodCondition) {
 	}
 	f.gateWaits.set(key, blockers...)
 	if f.unclaimed.set(key, namespaces...) {
-		// Whose gate it is decides the endpoint's GatedPod.
+		// The endpoint's GatedPod depends on whether the gate is ours, which has just changed.
 		f.enqueue(PublishEndpoints, f.endpointInputs.sources(key))
 	}
 	return pod, f.gateConditions(gates, blockers)

@@ -4,8 +4,8 @@ import (
 	"cmp"
 )
 
-// locate checks an endpoint against the pods. Anyone who may write an EndpointSlice can name any node or
-// pod in it, or none, but only the kubelet writes a pod's addresses.
+// locate finds the pod that really has the endpoint's address, or marks the endpoint as hand-written. Anyone who may
+// write an EndpointSlice can name any node or pod in it, but only the kubelet writes a pod's addresses.
 func (b *endpointBuild) locate(target *candidate, namespace string) {
 	if target.ownAddress {
 		return

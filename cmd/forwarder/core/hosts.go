@@ -13,8 +13,8 @@ func isLocal(object *corev1.Service) bool {
 	return object != nil && object.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
 }
 
-// indexHosts records the backends that the Service's instance targets lead to. One with policy Local
-// counts under ip targets too, since an instance group serves until its successor is healthy.
+// indexHosts records the backends whose hosts the Service needs for instance targets. A backend with policy Local
+// counts under ip targets too, since an old instance target group serves until the new one is healthy.
 func (f *Forwarder) indexHosts(s *service, backends []events.Key) {
 	sources := slices.DeleteFunc(slices.Clone(backends), func(key events.Key) bool {
 		return s.deleting() || len(s.podBackends) > 0 && !isLocal(f.cluster.Service(key))

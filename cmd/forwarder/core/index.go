@@ -61,8 +61,8 @@ func sortedHas[T ~string](sorted []T, value T) bool {
 	return found
 }
 
-// selectorIndex finds the Services that select a pod. A namespace's selectors use
-// few distinct sets of label keys, so a search is one look-up for each such shape.
+// selectorIndex finds the Services that select a pod. A selector's shape is its set of label keys. A namespace has few
+// distinct shapes, and a search is one look-up for each.
 type selectorIndex struct {
 	shapes    map[string]map[string]int // namespace, then label keys, to a count of Services
 	shapeOf   map[events.Key]string

@@ -8,7 +8,7 @@ import (
 	"nlbsync.dev/nlbsync/shared/sets"
 )
 
-// echo is what the answers to inventories have shown.
+// echo is the state of the functions' answers to inventories.
 type echo struct {
 	// counter is that of the newest inventory answered.
 	counter int64
@@ -39,7 +39,7 @@ func (f *Forwarder) prepareInventory() *outgoing {
 	}
 	out.delivered = func() {
 		f.queue.AddAfter(Task{Kind: PublishInventory}, f.config.InventoryInterval)
-		// The answer can overtake EventBridge's reply.
+		// The answer may arrive before PutEvents returns, and is then not awaited.
 		if f.echo.counter < out.header.Version.Counter && f.echo.awaitedSince.IsZero() {
 			f.echo.awaitedSince = f.config.Now()
 			f.checkEcho()
@@ -102,7 +102,7 @@ func (f *Forwarder) takeRefusal(refusal *events.Notice) {
 	for _, s := range f.tracked() {
 		s.refusal = refusal
 		if refusal != nil {
-			// Only a status that is repeated after the refusal may clear it.
+			// Forget the last status: only one that is sent again after the refusal may clear it.
 			s.verdict, s.inherited, s.received, s.applied = nil, false, 0, 0
 		}
 		f.queue.Add(Task{SyncService, s.ref.Key})

@@ -7,7 +7,7 @@ import (
 	"nlbsync.dev/nlbsync/events"
 )
 
-// whenStarted runs change under the lock. What came before Start is part of what Start reads.
+// whenStarted runs change under the lock. Before Start it does nothing, since Start reads the whole cluster.
 func (f *Forwarder) whenStarted(change func()) {
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -21,8 +21,8 @@ type outgoing struct {
 	encodeErr, publishErr error
 }
 
-// prepare takes a task's state and its version under one lock, so a higher
-// version never describes an older state.
+// prepare reads a task's state and assigns its version under one lock, so a higher version never describes an older
+// state.
 func (f *Forwarder) prepare(task Task) *outgoing {
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -62,11 +62,12 @@ func (f *Forwarder) takeStatus(latest *status) bool {
 	if s == nil || s.departed || s.ref != latest.Ref || latest.counter <= s.received {
 		return false
 	}
-	// Lowering received lets the last status in again, but none from before it.
+	// received is lowered to accept the last status again. Older ones must still be dropped.
 	if s.latest != nil && latest.counter < s.latest.counter {
 		return false
 	}
-	// A rebuilt table knows neither the hostname nor the groups at first, and gates must stay shut meanwhile.
+	// A rebuilt table knows neither the hostname nor the target groups at first. Keeping the known backends keeps
+	// readiness gates shut meanwhile.
 	if latest.Ingress == nil && len(latest.Needs.Backends) == 0 && !s.deleting() {
 		latest.Needs.Backends = s.needs().Backends
 	}

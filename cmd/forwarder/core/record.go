@@ -15,7 +15,7 @@ const (
 	eventLifetime = time.Hour
 	// warningInterval keeps a standing warning in `kubectl describe`.
 	warningInterval = 30 * time.Minute
-	// pastHappenings are remembered beyond those listed, in case an old status returns.
+	// pastHappenings is how many past one-off Events are remembered, so that an old status does not record them again.
 	pastHappenings = 32
 )
 
@@ -63,7 +63,7 @@ func (f *Forwarder) recordHappenings(s *service, oneOffEvents []events.OneOffEve
 	for _, event := range oneOffEvents {
 		event.At = event.At.UTC()
 		id := events.Digest([]any{s.ref, event})
-		// An earlier leader's Event for this may have expired, and then Once cannot find it.
+		// If an earlier leader recorded this Event and it has expired, Once cannot prevent a duplicate.
 		expired := event.At.Before(f.startedAt) && f.config.Now().Sub(event.At) >= eventLifetime
 		if at := slices.Index(s.happened, id); at >= 0 {
 			s.happened = slices.Delete(s.happened, at, at+1)

@@ -17,17 +17,19 @@ const (
 	ReasonNotServing = "NotServing"
 )
 
-// sliceLag is how long Kubernetes gets to bring slices in line with a changed selector. They bear no mark of it.
+// sliceLag is how long Kubernetes gets to update EndpointSlices after a selector changes. Nothing in a slice shows
+// which selector it reflects.
 const sliceLag = 3 * time.Second
 
-// quietReasons make Serving false while work goes on, or for a cause that Ready gives.
+// quietReasons are reasons for Serving=False that get no Event: work is under way, or Ready already gives the cause.
 var quietReasons = []string{
 	events.ServingNotApplied, events.ServingChecking, events.ServingDeleting, events.ServingInactive,
 	events.ServingUnwatched,
 }
 
-// selector holds digests of the selectors of a Service and its backends. They are no part of its
-// hash, so the endpoints carry one to the functions, and the status brings it back.
+// selector holds digests of the selectors of a Service and its backends: the present ones, and those that the
+// EndpointSlices reflect. Selectors are not in the Service's hash, so the endpoints carry the digest to the functions,
+// and the status brings it back.
 type selector struct {
 	present, followed string
 	changedAt         time.Time
@@ -58,8 +60,8 @@ func (f *Forwarder) followedSelector(s *service) string {
 	return s.selector.followed
 }
 
-// routing is what Kubernetes itself sends traffic by. An edit of it can leave a port
-// unserved before the functions have done anything. Under any other edit, the old targets serve on.
+// routing is the part of a Service by which Kubernetes itself routes traffic. Editing it can break a port before the
+// functions have done anything. After any other edit, the old targets keep serving.
 type routing struct {
 	service  *events.Service
 	selector string
@@ -70,7 +72,8 @@ func (s *service) routing() routing {
 	return routing{event, s.selector.present}
 }
 
-// routesAs ignores the target port of ip targets, which only the load balancer sends to.
+// routesAs reports whether the routing is the same as former. With ip targets it ignores targetPort, since the NLB
+// keeps sending to the old port until the functions change it.
 func (s *service) routesAs(former routing) bool {
 	now := s.routing()
 	return now.service != nil && former.service != nil && now.selector == former.selector &&
@@ -84,8 +87,8 @@ func (s *service) routesAs(former routing) bool {
 		})
 }
 
-// wantedServing returns the Serving condition to go with a Ready one. It is true only
-// on the functions' word about the present ports and selectors.
+// wantedServing returns the Serving condition to go with a Ready one. It is True only if the functions have reported on
+// the present ports and selectors.
 func (s *service) wantedServing(ready readiness) readiness {
 	notApplied := func(message string) readiness {
 		return notReady(events.Notice{Reason: events.ServingNotApplied, Message: message})

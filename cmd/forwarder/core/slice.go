@@ -69,7 +69,7 @@ func (s *Slice) resolve(backend *events.BackendEndpoints) []events.ResolvedPort 
 			return p.Protocol == port.Protocol && p.Name == port.Name
 		})
 		if at < 0 && !backend.Manual {
-			// Slices follow a renamed port a moment later, and its pods must stay targets meanwhile.
+			// EndpointSlices lag behind a renamed port. Matching by number keeps its pods as targets meanwhile.
 			at = slices.IndexFunc(s.ports, func(p events.Port) bool {
 				return p.Protocol == port.Protocol && strconv.Itoa(int(p.Port)) == port.TargetPort
 			})

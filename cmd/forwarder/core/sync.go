@@ -77,7 +77,8 @@ func (f *Forwarder) finalizerWrite(object *corev1.Service, finalizers []string, 
 	}}
 }
 
-// adoptionWrite keeps the one condition that an untracked Service can have.
+// adoptionWrite updates the status of an untracked Service: it sets or clears Ready's AdoptionRequired, and removes our
+// Serving condition.
 func (f *Forwarder) adoptionWrite(object *corev1.Service) *write {
 	ref, current := convert.RefOf(object), readinessOf(object)
 	var wanted readiness
@@ -90,7 +91,7 @@ func (f *Forwarder) adoptionWrite(object *corev1.Service) *write {
 	if current != wanted {
 		f.setCondition(&status, names.ReadyCondition, wanted, object.Generation)
 	}
-	// Nothing would keep it up to date. Any other reason may be another controller's.
+	// Nothing would keep Serving up to date. It is removed only with our healthy reason: another may not be ours.
 	if conditionOf(object, names.ServingCondition).Reason == events.ServingHealthy {
 		f.setCondition(&status, names.ServingCondition, readiness{}, 0)
 	}
@@ -106,7 +107,7 @@ func (f *Forwarder) adoptionWrite(object *corev1.Service) *write {
 	}}
 }
 
-// noticeTampering has the inventory ask for the status again when someone else has changed what it wrote.
+// noticeTampering has the next inventory ask for the status again if someone else has changed what the forwarder wrote.
 func (s *service) noticeTampering(current display) {
 	lost := s.shown.ready.present() && current.ready != s.shown.ready && current.ready != s.writing.ready ||
 		s.shown.serving.present() && current.serving != s.shown.serving && current.serving != s.writing.serving ||
@@ -117,14 +118,14 @@ func (s *service) noticeTampering(current display) {
 	s.shown, s.writing = current, current
 }
 
-// statusWrite restores at once what was wiped. What someone overwrote waits for
-// the next status, so that two controllers cannot trade writes at full speed.
+// statusWrite returns the status write that the Service needs, or nil. A removed value is restored at once. An
+// overwritten one waits for the next status, so that two controllers cannot fight at full speed.
 func (f *Forwarder) statusWrite(s *service, object *corev1.Service, ready, serving readiness) *write {
 	current := s.shown
 	news := s.applied != s.received || s.announced != s.hash
 	status := object.Status
 	set := func(kind string, wanted, shown, settled readiness) {
-		// An equal condition is written only if the generation has moved on.
+		// An unchanged condition is set too, but leads to a write only if its observedGeneration is behind.
 		if wanted == shown && wanted.present() || wanted != shown && (news || wanted != settled || !shown.present()) {
 			f.setCondition(&status, kind, wanted, object.Generation)
 		}
@@ -144,7 +145,7 @@ func (f *Forwarder) statusWrite(s *service, object *corev1.Service, ready, servi
 	return &write{do: func(ctx context.Context) error { return f.cluster.SetStatus(ctx, object, status) }}
 }
 
-// settle does what had to wait until the Service showed the right status.
+// settle runs once the Service shows the right status: it records Events, and allows the Service to be published.
 func (f *Forwarder) settle(s *service, object *corev1.Service, wanted readiness) {
 	if wanted != s.settled {
 		f.recordTransition(convert.RefOf(object), s.settled, wanted)

@@ -48,8 +48,8 @@ const (
 type failure struct {
 	since time.Time
 	delay time.Duration
-	// lasting is the error at the time that patience ran out. It then stays, since
-	// a new request ID in each error would rewrite conditions at every retry.
+	// lasting is the error at the time that the failures had outlasted patience. It is not updated, since the new request
+	// ID in each error would rewrite conditions at every retry.
 	lasting string
 }
 
@@ -130,7 +130,7 @@ func (f *Forwarder) resyncWaiting() {
 	}
 }
 
-// warnOfFailure covers the failures that the Ready condition will not show.
+// warnOfFailure records a warning Event for the failures that the Ready condition will not show.
 func (f *Forwarder) warnOfFailure(task Task, cause string) {
 	s := f.services[task.Key]
 	switch {
@@ -142,7 +142,7 @@ func (f *Forwarder) warnOfFailure(task Task, cause string) {
 			"The forwarder cannot update this Service: %s. Check its RBAC role and your admission policies; it keeps trying.",
 			cause)})
 	case task.Kind == PublishEndpoints && (s.verdict != nil || s.inherited):
-		// Ready describes the spec and does not flap with pods.
+		// Ready describes the spec and stays as it is, so only an Event tells of this.
 		f.warn(s, f.publishFailed("this Service's endpoints", cause))
 	}
 }

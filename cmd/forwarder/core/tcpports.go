@@ -11,7 +11,7 @@ import (
 // Every pod in the cluster has them, and an array this small takes no allocation.
 type tcpPorts [4]uint16
 
-// tcpPortsOf puts first the ports that also take UDP, then those that the kubelet finds listening, then the others.
+// tcpPortsOf orders the pod's TCP ports: those that also take UDP, then those of its probes, then the others.
 func tcpPortsOf(object *corev1.Pod) (ports tcpPorts) {
 	var tcp, udp, readiness, liveness []int32
 	for _, container := range running(object) {
@@ -30,7 +30,7 @@ func tcpPortsOf(object *corev1.Pod) (ports tcpPorts) {
 	twins := slices.DeleteFunc(udp, func(number int32) bool { return !slices.Contains(all, number) })
 	count := 0
 	for _, number := range append(twins, all...) {
-		// The padding keeps port 0 out.
+		// Port 0 is skipped too, since the array's unused entries are 0.
 		if count < len(ports) && !slices.Contains(ports[:], uint16(number)) {
 			ports[count] = uint16(number)
 			count++

@@ -28,15 +28,15 @@ type service struct {
 	// departed means that only the deletion remains to be published.
 	departed bool
 
-	// announced is the hash whose finalizer and condition are in place, so that it may be published.
+	// announced is the hash for which the finalizer and conditions are written. Only that hash may be published.
 	announced string
 	delivery  delivery
-	// introduced means that the functions have had a first event.
+	// introduced means that the Service has been published once, so its endpoints may follow.
 	introduced bool
-	// inherited means that the condition is an earlier leader's, and still stands.
+	// inherited means that an earlier leader wrote the Ready condition, and that it still applies.
 	inherited bool
-	// unsettled means that only a status can tell which groups it has: an earlier leader left it serving but not
-	// Ready, or it states no target type and may have been adopted with ip targets.
+	// unsettled means that the Service's target groups are unknown until a status arrives: an earlier leader left it with
+	// a hostname but not Ready, or it states no target type and may have been adopted with ip targets.
 	unsettled bool
 	endpoints endpointState
 	// namedPorts are those of the newest status.
@@ -46,18 +46,18 @@ type service struct {
 	latest, verdict *status
 	// received and applied are the counters of the last status taken and the last written.
 	received, applied int64
-	// displayed is that of the last verdict written. A status about other input gives no hostname.
+	// displayed is the counter of the last verdict written. Other statuses do not count: their hostname is not shown.
 	displayed int64
 	refusal   *events.Notice
 
-	// shown is what the Service showed when last in order, and writing what we have since tried.
+	// shown is the status last seen on the Service, and writing is the one that the forwarder has since tried to write.
 	shown, writing display
-	// settled is the last condition that we wanted and got.
+	// settled is the last Ready condition that was written successfully.
 	settled readiness
 	// serving is the same for Serving, and troubled means that an Event has said that it is false.
 	serving  readiness
 	troubled bool
-	// servingFor is that for which Serving was last true.
+	// servingFor is the routing for which Serving was last True.
 	servingFor routing
 	warnedAt   map[events.Notice]time.Time
 	happened   []string
@@ -84,7 +84,7 @@ func (f *Forwarder) awaitsAdoption(object *corev1.Service) bool {
 	return f.serves(object) && (convert.BelongsToAnother(object) || convert.IsCloudProviders(object))
 }
 
-// tracks decides on a Service that exists. The record s is of the same UID, or nil.
+// tracks reports whether the forwarder should track an existing Service. s is its state under the same UID, or nil.
 func (f *Forwarder) tracks(object *corev1.Service, s *service) bool {
 	switch {
 	case convert.HasFinalizer(object):
@@ -94,8 +94,8 @@ func (f *Forwarder) tracks(object *corev1.Service, s *service) bool {
 	case convert.IsLoadBalancer(object):
 		return f.serves(object) && !convert.IsCloudProviders(object)
 	}
-	// `kubectl replace` can change the type and drop the finalizer at once, and then it
-	// goes back on. Taking it off a deletion that is under way is deliberate.
+	// `kubectl replace` can change the type and drop the finalizer at once; the finalizer is then put back. If it is
+	// removed while a deletion is under way, that is taken as deliberate.
 	return s != nil && !s.departed && (!s.deleting() || s.announced != s.hash)
 }
 
@@ -198,9 +198,8 @@ func (s *service) describe(payload events.Payload, hash string) {
 	if s.latest == nil || s.latest.InputHash != hash {
 		return
 	}
-	// An edit was undone before it was answered. If it never left, the last status
-	// stands. If it did, the functions may still have missed it and see no change,
-	// so the inventory must ask for that status again.
+	// An edit was undone before the functions answered it. If the edit was never published, the last status still applies.
+	// If it was, the functions may have missed it and see no change, so the inventory must ask for that status again.
 	if s.delivery.offered == hash {
 		s.verdict = s.latest
 	} else {
@@ -258,7 +257,8 @@ func (f *Forwarder) indexForeign(key events.Key, object *corev1.Service) {
 	}
 }
 
-// depart handles a Service that no finalizer of ours holds any longer.
+// depart handles a Service that is gone or has lost our finalizer. It publishes the deletion, unless the functions have
+// already released the Service.
 func (f *Forwarder) depart(s *service) {
 	if s.released() {
 		f.forget(s.ref.Key)
