@@ -67,7 +67,7 @@ func newInformer[O apiObject, T any](
 	return informer[T]{shared}
 }
 
-// trimmedPages serves clusters that cannot stream a list. Left alone, an informer
+// trimmedPages lists in pages and trims each page, for clusters that cannot stream a list. By default an informer
 // accepts a stale list, which a new leader must not, and holds all of it untrimmed.
 func trimmedPages(list cache.ListWithContextFunc, transform cache.TransformFunc) cache.ListWithContextFunc {
 	return func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {

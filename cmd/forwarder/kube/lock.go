@@ -9,8 +9,8 @@ import (
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 )
 
-// lock is the Lease, held at most once. Left alone, client-go leads on until its
-// renew deadline even when it has read that another replica holds the Lease.
+// lock wraps the Lease so that losing it ends the term at once. By default client-go keeps leading until its renew
+// deadline, even after it has read that another replica holds the Lease.
 type lock struct {
 	resourcelock.Interface
 	held atomic.Bool

@@ -73,7 +73,7 @@ func (m *metrics) watchLeader(forwarder *core.Forwarder, queues lanes) (stop fun
 	return func() { m.registry.Unregister(term) }
 }
 
-// meteredPublisher also bounds each batch, so that a dead connection becomes a retry.
+// meteredPublisher counts events and gives each batch a timeout, so that a dead connection leads to a retry.
 type meteredPublisher struct {
 	core.Publisher
 	*metrics

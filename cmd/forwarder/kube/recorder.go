@@ -50,7 +50,7 @@ func (r *recorder) Record(event core.Event) {
 	r.recorder.AnnotatedEventf(service, annotations, kind, event.Reason, "%s", event.Message)
 }
 
-// onceSink names a one-off Event after what happened, so the API server refuses a later leader's copy.
+// onceSink gives a one-off Event a fixed name, so that the API server refuses a later leader's duplicate.
 type onceSink struct{ record.EventSink }
 
 func (s onceSink) Create(event *corev1.Event) (*corev1.Event, error) {

@@ -132,7 +132,8 @@ func (s *Shell) lead(ctx context.Context, clusterUID string) error {
 		Now: time.Now, NewID: func() string { return strings.ToLower(rand.Text()[:16]) }, Log: s.options.Log,
 	}, cluster, queues, publisher)
 
-	// The lists must follow the term, or its events could describe an older cluster than the last leader's.
+	// The caches are filled only after the term is claimed. Otherwise this term's events could describe an older state
+	// than the last leader's.
 	if err := cluster.watch(ctx, forwarder); err != nil {
 		return err
 	}

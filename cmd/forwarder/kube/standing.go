@@ -22,8 +22,8 @@ const (
 // errCutOff ends the term of a leader that cannot reach AWS, where a replica on another node might.
 var errCutOff = errors.New("cut off from AWS")
 
-// stand takes part in elections for as long as the replica has credentials. It does not exit after a term that
-// it gave up: if AWS fails every replica, the kubelet's back-off would keep them all down after AWS is back.
+// stand takes part in leader elections while the replica has AWS credentials. It does not exit after giving up a term:
+// if AWS fails every replica, the kubelet's restart back-off would keep them down after AWS is back.
 func (s *Shell) stand(ctx context.Context, lead func(context.Context) error) error {
 	var rest time.Duration
 	for {
@@ -46,7 +46,7 @@ func (s *Shell) stand(ctx context.Context, lead func(context.Context) error) err
 		if !errors.Is(err, errCutOff) {
 			return err
 		}
-		// The last elector would report a Lease that it has stopped renewing, and fail the liveness probe.
+		// The old elector no longer renews the Lease, so its watchdog would fail the liveness probe.
 		s.watchdog.SetLeaderElection(nil)
 		rest = s.options.LeaseDuration
 		s.options.Log.Error("gave up the Lease, so that a standby can try", "standAgainIn", rest.String(), "error", err)
@@ -62,7 +62,7 @@ func (s *Shell) checkCredentials(ctx context.Context) error {
 	return nil
 }
 
-// watchedPublisher resigns once every event has failed for as long as its patience.
+// watchedPublisher ends the leader's term once every publish has failed for the length of patience.
 type watchedPublisher struct {
 	core.Publisher
 	patience time.Duration
