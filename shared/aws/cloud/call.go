@@ -26,7 +26,7 @@ func WithMeter(ctx context.Context, meter *Meter) context.Context {
 	return context.WithValue(ctx, meterKey{}, meter)
 }
 
-// MeterOf returns the context's meter, or a spare one.
+// MeterOf returns the context's meter, or a throwaway one if it has none.
 func MeterOf(ctx context.Context) *Meter {
 	if meter, ok := ctx.Value(meterKey{}).(*Meter); ok {
 		return meter
@@ -50,7 +50,7 @@ func WithTimeLeft(ctx context.Context, left func() time.Duration) context.Contex
 	return context.WithValue(ctx, timeLeftKey{}, left)
 }
 
-// EndingEarly has Do's calls stop that much sooner. Others, such as the table's, go on.
+// EndingEarly moves the deadline of Do's calls earlier by that much. Other calls, such as the table's, keep theirs.
 func EndingEarly(ctx context.Context, by time.Duration) context.Context {
 	if _, bounded := TimeLeft(ctx); !bounded {
 		return ctx
@@ -120,7 +120,7 @@ func metered[Out any](ctx context.Context, call func(context.Context) (*Out, err
 	return out, nil
 }
 
-// Send is Do for a call whose reply says nothing.
+// Send is Do for a call whose output is not needed.
 func Send[In, Out, Options any](
 	ctx context.Context, call func(context.Context, *In, ...func(*Options)) (*Out, error), input *In,
 ) error {

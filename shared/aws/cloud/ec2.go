@@ -12,7 +12,7 @@ import (
 // maxFilterValues leaves room under EC2's 200 for the call's other filters.
 const maxFilterValues = 190
 
-// Filter builds an EC2 filter. Unlike a list of IDs, it is not failed by one absent resource.
+// Filter builds an EC2 filter. Unlike a list of IDs, a filter does not fail the call if one resource is absent.
 func Filter(name string, values ...string) types.Filter {
 	return types.Filter{Name: &name, Values: values}
 }

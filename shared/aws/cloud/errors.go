@@ -13,7 +13,7 @@ import (
 // ErrOutOfTime ends a pass that would outlast its invocation.
 var ErrOutOfTime = errors.New("the invocation is nearly over")
 
-// Kind is what an error asks of its caller.
+// Kind classifies an error by how the caller should react.
 type Kind int
 
 const (
@@ -25,7 +25,7 @@ const (
 	// Duplicate means that a read was stale, or that someone else came first.
 	Duplicate
 	InUse
-	// Refused means that the call did nothing, and will until a person acts.
+	// Refused means that the call had no effect, and will keep failing until a person acts.
 	Refused
 )
 

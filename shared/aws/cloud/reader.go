@@ -55,7 +55,7 @@ func (m *memo[T]) get(keys []string, batch int, fetch func(keys []string) error)
 	return *m, nil
 }
 
-// isolate halves a batch until the absent resources that fail it stand alone.
+// isolate fetches the keys. One absent resource fails a whole batch, so a failed batch is halved and tried again.
 func isolate(keys []string, fetch func(keys []string) error) error {
 	err := fetch(keys)
 	if err == nil || KindOf(err) != Missing {
@@ -70,7 +70,7 @@ func isolate(keys []string, fetch func(keys []string) error) error {
 	return isolate(keys[len(keys)/2:], fetch)
 }
 
-// Forget drops what is remembered about a load balancer and an ARN's tags.
+// Forget drops the cached load balancer of that name, or the cached tags of that ARN.
 func (r *Reader) Forget(key string) {
 	delete(r.balancers, key)
 	delete(r.tags, key)
@@ -149,7 +149,7 @@ func (r *Reader) VPCSubnets(ctx context.Context) (subnets []ec2types.Subnet, err
 	return r.subnets, err
 }
 
-// ListenersOf is Listeners, remembered.
+// ListenersOf is Listeners with a cache.
 func (r *Reader) ListenersOf(ctx context.Context, balancerARN string) ([]types.Listener, error) {
 	if known, read := r.listeners[balancerARN]; read {
 		return known, nil
