@@ -47,7 +47,7 @@ const (
 	maxAttempts   = 25
 )
 
-// ErrContended means that other writers won every attempt. Trying later is the cure.
+// ErrContended means that other writers won every attempt. The caller should try again later.
 var ErrContended = errors.New("the table item keeps changing")
 
 // ErrUnchanged, returned by the function given to Update, skips the write.
@@ -84,16 +84,16 @@ func (i *Item[T]) Reload(ctx context.Context) error {
 	return i.decode(out.Item)
 }
 
-// Update applies change and writes the result. If another writer came first, it
-// reads again and repeats, so change must depend on nothing but its argument. The
-// winner may be our own write whose reply was lost, so change must also bear repeating.
+// Update applies change and writes the result. If another write came first, it reads again and repeats, so change must
+// depend on nothing but its argument. That other write may be our own, whose reply was lost, so change must also be
+// idempotent.
 //
 // After a failure, Value is again what was last read or written.
 func (i *Item[T]) Update(ctx context.Context, change func(*T) error) error {
 	err := i.update(ctx, change)
 	if err != nil {
-		// Otherwise the next Update would write this one's change, unknown to its caller.
-		_ = i.decode(i.stored) // it has been decoded or encoded before
+		// Drop the failed change, or the next Update would write it without its caller knowing.
+		_ = i.decode(i.stored) // cannot fail: stored has been decoded or encoded before
 	}
 	return err
 }
@@ -143,12 +143,12 @@ func (i *Item[T]) put(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// One item that cannot be read back would fail every listing.
+	// An item too large to be read back would fail every listing of the records.
 	if len(body) > maxValueBytes {
 		return fmt.Errorf("item %s has %d bytes, and the limit is %d", i.address.sort, len(body), maxValueBytes)
 	}
 	now := i.table.Now()
-	// Following the clock keeps a re-created item from repeating a revision.
+	// Revisions follow the clock, so that a deleted and re-created item never repeats one.
 	revision := max(i.revision+1, now.UnixNano())
 	attributes := i.address.key()
 	attributes[attrFormat], attributes[attrRevision] = number(format), number(revision)
