@@ -44,7 +44,8 @@ const (
 	laneCount
 )
 
-// line counts tokens since the beginning: those promised, and those that have become available.
+// line is one lane's queue at one bucket. It keeps running totals of the tokens promised to tickets, and of the tokens
+// that have become available.
 type line struct {
 	Issued float64 `json:"issued"`
 	Served float64 `json:"served"`
@@ -66,7 +67,7 @@ type Ticket struct {
 	Queued   bool    `json:"queued,omitempty"`
 }
 
-// Paid is what the ticket has taken from the buckets so far. It may be nil.
+// Paid is what the ticket has taken from the buckets so far. The ticket may be nil.
 func (t *Ticket) Paid() (paid Cost) {
 	for bucket := range bucketCount {
 		if t != nil && (bucket < t.Bucket || bucket == t.Bucket && t.Queued) {
@@ -88,14 +89,14 @@ func (s *State) Advance(ticket *Ticket, share float64, now time.Time) time.Durat
 		// A position that was never issued comes from before the table was emptied.
 		joins := !ticket.Queued || ticket.Position > own.Issued
 		if joins {
-			// The place is the first token needed, so a costly pass is not held at an idle bucket.
+			// A ticket waits only for its first token, so that a costly pass does not wait at an idle bucket.
 			ticket.Position, ticket.Queued = own.Issued+1, true
 			own.Issued += cost
 			s.spend(ticket.Bucket, ticket.Lane-1, cost)
 		}
 		if short := ticket.Position - own.Served; short > 1e-6 {
-			// Node changes pay to register and to deregister. If nodes only came or only
-			// went, refunds move the line twice as fast, and no timer can be brought forward.
+			// Node changes pay both to register and to deregister. If nodes only came or only went, refunds move the line twice
+			// as fast. A delayed message cannot be brought forward, so the first wait is halved.
 			if joins && ticket.Bucket == Register && ticket.Lane == Background {
 				short /= 2
 			}
@@ -129,7 +130,7 @@ func (s *State) spend(bucket Bucket, highest Lane, tokens float64) {
 func (s *State) refill(share float64, now time.Time) {
 	elapsed := max(now.Sub(s.At).Seconds(), 0)
 	for bucket := range bucketCount {
-		// The lanes' bursts add up, and each may overshoot by one pass.
+		// Each lane gets a quarter of the burst, since the lanes' bursts add up and each may overshoot by one pass.
 		burst := max(bursts[bucket]*share/4, 1)
 		if bucket == Create {
 			burst = max(bursts[bucket]*share*0.8, 1) // only one lane creates
