@@ -60,9 +60,9 @@ type Migrator struct {
 	// Waiting, if set, hears what a wait is for.
 	Waiting func(what string)
 
-	// fleet serves all previews. What writes reads its own.
+	// fleet caches the Region's load balancers for previews. Adopt reads them afresh.
 	fleet *fleet
-	// stopped holds the renewal times of leases that were watched and did not move.
+	// stopped holds the renewal times of Leases that were watched and were not renewed, so they are not watched again.
 	stopped []time.Time
 }
 
@@ -85,7 +85,7 @@ type Plan struct {
 	Changes  []string `json:"changes,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
 
-	// input stands for the Service as it was previewed.
+	// input is the Service's UID and hash at the preview, to detect a later change.
 	input string
 }
 
@@ -148,7 +148,7 @@ func (m *Migrator) outlastStaleReads(ctx context.Context) error {
 	return m.Sleep(ctx, m.Config.Timing.StaleFor.Std())
 }
 
-// editService gives the write a fresh copy, or nil, until it meets no conflict.
+// editService calls write with a fresh copy of the Service, or nil if it is gone, and retries on a conflict.
 func (m *Migrator) editService(ctx context.Context, key events.Key, write func(*corev1.Service) error) (err error) {
 	for range maxConflicts {
 		var service *corev1.Service

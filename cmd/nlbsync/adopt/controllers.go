@@ -57,7 +57,7 @@ func (s *survey) checkControllers(ctx context.Context) error {
 	if !ccmServes(s.service) {
 		return nil
 	}
-	// It also runs the nodes' life cycle, and on EKS cannot be stopped at all.
+	// cloud-provider-aws cannot simply be stopped: it also manages the nodes' life cycle, and EKS always runs it.
 	evidence, err := s.leader(ctx, ccmLease)
 	if evidence != "" {
 		s.refuse("cloud-provider-aws is still running (%s), and serves this Service. Set the annotation %stype to external "+
@@ -66,7 +66,7 @@ func (s *survey) checkControllers(ctx context.Context) error {
 	return err
 }
 
-// runningLBC finds one that runs without leader election, or is about to win it.
+// runningLBC looks for the controller's pods, to find one that runs without leader election or is about to lead.
 func (m *Migrator) runningLBC(ctx context.Context) (evidence string, err error) {
 	pods, err := m.Cluster.Pods(ctx, "", map[string]string{"app.kubernetes.io/name": lbcName})
 	for _, pod := range pods {
@@ -78,7 +78,7 @@ func (m *Migrator) runningLBC(ctx context.Context) (evidence string, err error) 
 }
 
 const (
-	// A lease that ran out less than maxSkew ago may only seem so by this machine's clock.
+	// A Lease that expired less than maxSkew ago may still be held, if this machine's clock is wrong.
 	maxSkew = 15 * time.Minute
 	// leaseWatch is longer than the two seconds after which both controllers renew theirs.
 	leaseWatch = 5 * time.Second
@@ -150,7 +150,7 @@ func (s *survey) wasIgnored(key, value string) bool {
 	return !standard || !slices.Contains(readByCCM, name)
 }
 
-// findAwakened names the ignored settings without which the Service would mean something else.
+// findAwakened lists the settings that the old controller ignored and that will take effect under nlbsync.
 func (s *survey) findAwakened() {
 	for _, key := range slices.Sorted(maps.Keys(s.event.Annotations)) {
 		value, without := s.event.Annotations[key], *s.event
@@ -170,7 +170,7 @@ func (s *survey) findAwakened() {
 	}
 }
 
-// noteGates only informs: the forwarder sets those gates once the Service is ours.
+// noteGates adds the old controller's readiness gates to the preview. The forwarder sets them after the adoption.
 func (s *survey) noteGates(ctx context.Context) error {
 	if len(s.service.Spec.Selector) == 0 {
 		return nil

@@ -23,7 +23,7 @@ import (
 	"nlbsync.dev/nlbsync/shared/spec"
 )
 
-// retagged shows resources with the tags that they would have, by ARN or ID.
+// retagged wraps the AWS clients so that reads show the tags which the adoption would write. tags is by ARN or ID.
 type retagged struct {
 	cloud.ELB
 	cloud.EC2
@@ -58,7 +58,8 @@ func (r retagged) DescribeSecurityGroups(
 	return out, err
 }
 
-// forecast asks the loadbalancer worker's own planner what it would do, and refuses what adoption promises not to.
+// forecast asks the loadbalancer worker's planner what it would do after the adoption. It refuses a plan that is
+// blocked, replaces the NLB, changes its addresses or would cut traffic.
 func (s *survey) forecast(ctx context.Context) error {
 	view := retagged{s.Cloud.ELB, s.Cloud.EC2, map[string]map[string]string{}}
 	r := &record.Record{Key: s.Service, ClusterUID: s.Link.UID, Service: s.event, Found: s.names()}
@@ -190,7 +191,8 @@ const (
 	attrPreserveClientIP = "preserve_client_ip.enabled"
 )
 
-// checkAttributes looks for what is live, unstated, and would cut connections once it is lost or overlooked.
+// checkAttributes refuses if a target group has a proxy protocol or client IP setting that the Service does not state,
+// and whose loss would cut connections.
 func (s *survey) checkAttributes(ctx context.Context, future loadbalancer.Preview) error {
 	for _, arn := range slices.Sorted(maps.Keys(s.groups)) {
 		g := s.groups[arn]
@@ -211,7 +213,7 @@ func (s *survey) checkAttributes(ctx context.Context, future loadbalancer.Previe
 			if !kept {
 				assumed[attrProxyProtocol] = "false"
 			}
-			// Without security groups, it decides whom the nodes must admit.
+			// On an NLB without security groups, client IP preservation decides which addresses the nodes must admit.
 			if len(s.nlb.SecurityGroups) == 0 && string(g.TargetType) == wish.Identity.TargetType {
 				assumed[attrPreserveClientIP] = strconv.FormatBool(wish.PreservesClientIP())
 			}

@@ -21,7 +21,8 @@ import (
 	"nlbsync.dev/nlbsync/shared/record"
 )
 
-// planRules has the nodes admit the NLB by a group that stays on it, since the shared one goes with the stack.
+// planRules plans node rules that admit the released NLB through a security group that it keeps, since the shared group
+// belongs to the stack.
 func (d *departure) planRules(ctx context.Context) (err error) {
 	shared, claim, stays := d.Config.SharedSecurityGroup, d.record.Claim(), ""
 	d.groups = slices.Sorted(slices.Values(filter(d.nlb.SecurityGroups, func(id string) bool { return id != shared })))
@@ -29,7 +30,7 @@ func (d *departure) planRules(ctx context.Context) (err error) {
 		stays = d.groups[0]
 		for _, own := range d.record.Resources.SecurityGroups {
 			if own.Part == 0 && slices.Contains(d.groups, own.ID) {
-				stays = own.ID // a further group may go
+				stays = own.ID // prefer the first own group: the extra ones may be removed later
 			}
 		}
 	} else if len(d.nlb.SecurityGroups) > 0 {
@@ -51,7 +52,8 @@ func (d *departure) planRules(ctx context.Context) (err error) {
 	return err
 }
 
-// leaveRules makes the NLB's node rules no one's, and then takes the shared group off it.
+// leaveRules puts the planned node rules in place, tagged as kept for this NLB and without our owner tags. It then
+// takes the shared security group off the NLB.
 func (d *departure) leaveRules(ctx context.Context) error {
 	have, err := d.readRules(ctx, d.needs.Groups()...)
 	if err != nil {
@@ -99,7 +101,7 @@ func ourKeys(tags map[string]string) []string {
 	})
 }
 
-// untag does the NLB last, since its tag is what keeps the rest from being deleted.
+// untag removes our tags. The NLB comes last, since its Retained tag keeps the other resources from being deleted.
 func (d *departure) untag(ctx context.Context) error {
 	ids := d.record.Resources.IDs()
 	tags, err := d.readTags(ctx, ids...)
@@ -134,8 +136,8 @@ func (d *departure) untag(ctx context.Context) error {
 	return nil
 }
 
-// marksForLBC lets that controller recognise the target groups made since, which it would otherwise swap for empty
-// ones.
+// marksForLBC returns the tags by which the AWS Load Balancer Controller recognises the target groups that nlbsync
+// made. Without them, it would replace those with empty ones.
 func (d *departure) marksForLBC() map[string]map[string]string {
 	marks := map[string]map[string]string{}
 	_, service := d.Service.Split()

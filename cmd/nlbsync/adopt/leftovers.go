@@ -62,16 +62,17 @@ func (m *Migrator) readRules(ctx context.Context, groups ...string) (inbound []r
 	return inbound, err
 }
 
-// leftovers is what the old controller made for the nodes and no one needs once this NLB has nlbsync's rules.
+// leftovers are the old controller's node rules and security groups that are unneeded once nlbsync's rules are in
+// place.
 type leftovers struct {
 	rules []rule
-	// shared were kept for this NLB at its release, and are still kept for another.
+	// shared are rules that were kept for this NLB at its release, and that another released NLB still needs.
 	shared []rule
 	groups []string
 	notes  []string
 }
 
-// neighbourhood is who else may rely on the old rules.
+// neighbourhood is the other load balancers and TargetGroupBindings that may rely on the old rules.
 type neighbourhood struct {
 	*survey
 	fleet fleet
@@ -84,7 +85,7 @@ type neighbourhood struct {
 
 func (s *survey) findLeftovers(ctx context.Context, all fleet) (leftovers, error) {
 	if !s.managesRules() {
-		return leftovers{}, nil // then the old rules are all there is
+		return leftovers{}, nil // nlbsync adds no rules, so the old ones must stay
 	}
 	n := &neighbourhood{survey: s, fleet: all}
 	if err := n.readDependents(ctx); err != nil {
@@ -132,7 +133,8 @@ func (n *neighbourhood) readDependents(ctx context.Context) error {
 	return err
 }
 
-// readNodeRules reads the nodes' groups, the targets', and any that admits a group which is to go or to be ours.
+// readNodeRules reads the rules of the nodes' and targets' security groups, and of any group that admits an old shared
+// group or one of the NLB's own.
 func (n *neighbourhood) readNodeRules(ctx context.Context) ([]rule, error) {
 	view, err := n.Table.NodeView(ctx)
 	if err != nil {
@@ -166,7 +168,8 @@ func (s *survey) ownGroups() (ids []string) {
 	return slices.DeleteFunc(append(append(ids, s.ownGroup), s.furtherGroups...), func(id string) bool { return id == "" })
 }
 
-// isCarried counts Application Load Balancers too: Ingresses share the old controller's group.
+// isCarried reports whether another load balancer has the security group. Application Load Balancers count too, since
+// Ingresses share the old controller's group.
 func (n *neighbourhood) isCarried(group string) bool {
 	return n.fleet.find(func(b *nlb) bool { return b.arn != n.nlb.arn && slices.Contains(b.SecurityGroups, group) }) != nil
 }
@@ -188,7 +191,7 @@ func (n *neighbourhood) weigh(r rule) {
 			n.rules = append(n.rules, r)
 		}
 	case r.description == lbcRule && n.Origin == LBC:
-		// One range of ports serves all its NLBs that have no security groups.
+		// That controller uses one port range for all its NLBs without security groups, so others may need the rule.
 		if !n.blocksBound && !n.hasDependents(LBC) {
 			n.rules = append(n.rules, r)
 		}
@@ -212,7 +215,7 @@ func (n *neighbourhood) weighCCM(r rule) {
 	_, service := n.Service.Split()
 	exclusive := name == n.nlb.name && r.From == r.To &&
 		(slices.Contains(n.parsed.Spec.NodePorts[service], r.From) || r.From == n.service.Spec.HealthCheckNodePort)
-	// A rule exists once, so one for a common health check port names only the first NLB that needed it.
+	// EC2 allows no duplicate rule, so one for a shared health check port names only the first NLB that needed it.
 	adopted := name == n.nlb.name || !forClients && n.fleet.find(func(b *nlb) bool {
 		return b.name == name && b.tags[names.TagAdoption] == finished
 	}) != nil
@@ -254,13 +257,13 @@ func (s *survey) retireLeftovers(ctx context.Context) (notes []string, err error
 			return nil, err
 		}
 	}
-	// The writer looks once, and must see the tags.
+	// The node rule writer is started only once, so its read must show the new tags.
 	if slices.ContainsFunc(left.rules, func(old rule) bool { return !isGroup(old.Peer) }) {
 		if err := s.outlastStaleReads(ctx); err != nil {
 			return nil, err
 		}
 	}
-	// Also when none was found: a run that crashed may have tagged the last one.
+	// The writer is started even if no rule was found: an earlier run may have tagged the last one and then crashed.
 	if err := s.StartJob(ctx, topology.SecurityGroups, record.JobNodeRules, true); err != nil {
 		return nil, err
 	}
@@ -276,7 +279,7 @@ func (s *survey) retireLeftovers(ctx context.Context) (notes []string, err error
 	return left.notes, nil
 }
 
-// awaitSharedGroup has the old group's rules outlast its place on the load balancer.
+// awaitSharedGroup waits until the NLB has the stack's shared security group, so that the old group's rules can go.
 func (s *survey) awaitSharedGroup(ctx context.Context) error {
 	if !s.managesRules() || len(s.nlb.SecurityGroups) == 0 {
 		return nil
@@ -295,8 +298,8 @@ func (s *survey) managesRules() bool {
 	return s.parsed.Spec != nil && s.parsed.Spec.Access.ManageNodeRules
 }
 
-// retire revokes only what no claim can name. nlbsync accepts another's identical CIDR rule in place
-// of its own, so those go to the single writer of node rules, which knows whether any Service does.
+// retire revokes an old rule that admits a security group. A CIDR rule may be serving another Service in place of an
+// identical rule of ours, so it is tagged as ours, and the node rule writer revokes it if no Service needs it.
 func (s *survey) retire(ctx context.Context, old rule) error {
 	if isGroup(old.Peer) {
 		return cloud.Send(ctx, s.Cloud.EC2.RevokeSecurityGroupIngress, &ec2.RevokeSecurityGroupIngressInput{

@@ -19,20 +19,19 @@ import (
 	"nlbsync.dev/nlbsync/shared/record"
 )
 
-// fence, added to a record's term, puts it ahead of every event and inventory. No
-// event then gives the workers input, and no inventory counts as evidence against it.
-// Its claim on node rules stands.
+// fence is added to a record's term during a release, to put it ahead of every event and inventory. Events are then
+// dropped, and inventories cannot mark the record an orphan. Its claim on node rules stays.
 const fence = 1 << 61
 
 func isFenced(r *record.Record) bool { return r.Version.Term >= fence }
 
-// departure is one look at a load balancer that nlbsync is to let go of.
+// departure is the state of one release: the record, the NLB and the plan.
 type departure struct {
 	*Migrator
 	Plan
 	record *record.Record
 	nlb    *nlb
-	// needs are the node rules that serve the NLB without nlbsync, and groups its security groups then.
+	// needs are the node rules that the NLB needs after the release, and groups are the security groups that it keeps.
 	needs  record.RuleSet
 	groups []string
 }
@@ -123,7 +122,7 @@ func (m *Migrator) Release(ctx context.Context, plan Plan) error {
 	if err := m.outlastStaleReads(ctx); err != nil {
 		return err
 	}
-	// Only now do the record and AWS hold still.
+	// Only now have the functions stopped, and do reads show their last writes.
 	d, err := m.depart(ctx, plan.Service)
 	if err != nil {
 		return err
@@ -132,7 +131,7 @@ func (m *Migrator) Release(ctx context.Context, plan Plan) error {
 	}
 	stages := []func(context.Context) error{d.letGoOfService, d.forget}
 	if d.nlb != nil {
-		// Once the record is forgotten, a function that still saw our tags would delete what bears them.
+		// forget waits for stale reads to pass: a function that still saw our tags would delete the resources.
 		stages = []func(context.Context) error{
 			d.retain, d.letGoOfService, d.leaveRules, d.untag, d.outlastStaleReads, d.forget,
 		}
@@ -160,7 +159,7 @@ func (m *Migrator) raiseFence(ctx context.Context, r *record.Record) error {
 	return nil
 }
 
-// retain covers the loss of the table, and so of the fence, in the middle of a release.
+// retain tags the NLB as Retained, so that it is not deleted if the table, and so the fence, is lost mid-release.
 func (d *departure) retain(ctx context.Context) error {
 	if !d.Owner(d.Service).Owns(d.nlb.tags) {
 		return nil
@@ -168,7 +167,8 @@ func (d *departure) retain(ctx context.Context) error {
 	return d.Cloud.SetTags(ctx, d.nlb.arn, map[string]string{names.TagDeletion: names.StateRetained})
 }
 
-// letGoOfService sets the reason first: without it, the forwarder would put the finalizer back.
+// letGoOfService removes the finalizer. It sets Ready's reason to AdoptionRequired first, or the forwarder would put
+// the finalizer back.
 func (d *departure) letGoOfService(ctx context.Context) error {
 	return d.editService(ctx, d.Service, func(service *corev1.Service) error {
 		if service == nil || !isTracked(service) {
@@ -217,7 +217,7 @@ func (d *departure) forget(ctx context.Context) error {
 	})
 }
 
-// newestInventory reports whether it is complete and lacks the Service.
+// newestInventory returns the newest inventory's version, and whether that inventory is complete and lacks the Service.
 func (d *departure) newestInventory(ctx context.Context) (version events.Version, lacking bool, err error) {
 	for number, parts := 1, 1; number <= parts; number++ {
 		item, err := d.Table.InventoryPart(ctx, number)

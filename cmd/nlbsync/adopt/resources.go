@@ -20,7 +20,7 @@ import (
 type liveGroup struct {
 	*types.TargetGroup
 	tags map[string]string
-	// wishes are the groups that the spec wants on the listeners that have this one.
+	// wishes are the target groups that the spec wants on the listeners that forward to this one.
 	wishes []*spec.Group
 	// ports are those of its targets. The group's own port can be long out of date.
 	ports    []int32
@@ -160,8 +160,8 @@ func (s *survey) readGroups(ctx context.Context, tags map[string]map[string]stri
 	return nil
 }
 
-// checkOverlap refuses a successor that cannot share a listener with the group: the port would switch to it before
-// it is healthy.
+// checkOverlap refuses if the wanted target group cannot share a listener with the live one, since the port would then
+// switch to the new group before its targets are healthy.
 func (s *survey) checkOverlap(g *liveGroup) {
 	const cut = "The target group %s is %s, and the Service asks for %s. AWS lets no listener have both, so the port " +
 		"would go down. Make %s say what is live, and change it after the adoption."
@@ -176,15 +176,16 @@ func (s *survey) checkOverlap(g *liveGroup) {
 	}
 }
 
-// roleOf describes a group as it is. If that is what the spec wants it stays, and otherwise it is replaced.
-// One that two listeners share goes to the first that it suits, and the other gets a new one.
+// roleOf returns the role tag that describes a live target group, and whether the group can be shown to be the
+// Service's. A group that matches the spec stays, and any other is replaced. One that two listeners share goes to the
+// first that it suits, and the other gets a new one.
 func (s *survey) roleOf(g *liveGroup) (role string, ours bool) {
 	if role := g.tags[names.TagRole]; s.owner.Owns(g.tags) && new(record.Group).ReadRole(role) {
 		return role, true
 	}
 	wishes := g.wishes
 	for _, wish := range wishes {
-		// One that nlbsync made and released says by its name what it is for.
+		// A target group that nlbsync made and released is recognised by its generated name.
 		id := wish.Identity
 		if role := s.role(id); s.owner.TargetGroup(role, id.Protocol, id.TargetType, id.Family, 0) == *g.TargetGroupName {
 			return role, true
@@ -269,7 +270,8 @@ func (s *survey) readOwnGroup(ctx context.Context) error {
 	return err
 }
 
-// partOf recognises a further group that nlbsync made: by its role or, once released, by its name.
+// partOf returns the part number of an extra security group that nlbsync made, from its role tag or, once released, its
+// name. It is 0 for any other group.
 func (s *survey) partOf(name string, tags map[string]string) int {
 	var group record.SecurityGroup
 	if s.owner.Owns(tags) {

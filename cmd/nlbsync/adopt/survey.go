@@ -40,7 +40,7 @@ type survey struct {
 	groups map[string]*liveGroup
 	// ownGroup is the ID of the NLB's own security group, if it has one.
 	ownGroup string
-	// furtherGroups hold the rules that it has no room for.
+	// furtherGroups are the NLB's extra security groups, for the rules that ownGroup has no room for.
 	furtherGroups []string
 }
 
@@ -135,7 +135,8 @@ func (m *Migrator) eventOf(ctx context.Context, service *corev1.Service) (event 
 	return event, err
 }
 
-// locate trusts no controller's tags to find the NLB: another cluster's may name the same Service.
+// locate finds the NLB by ARN, by hostname, or as an unfinished adoption. It does not use the old controller's tags,
+// since another cluster's NLB may name the same Service.
 func (s *survey) locate(ctx context.Context, all fleet, arn string) error {
 	hostname := convert.HostnameOf(s.service)
 	switch {
@@ -224,7 +225,7 @@ func (s *survey) examine(ctx context.Context) error {
 		return err
 	}
 	err := s.Cluster.RemoveBinding(ctx, s.bindings[0], true)
-	// That is how the API server reports a webhook that does not answer.
+	// The API server reports a webhook that does not answer as an internal error.
 	if apierrors.IsInternalError(err) {
 		s.refuse("The TargetGroupBinding %s cannot be removed (%s). If the stopped controller's webhooks are in the way, "+
 			"run `kubectl delete mutatingwebhookconfiguration,validatingwebhookconfiguration aws-load-balancer-webhook`.",
@@ -234,7 +235,8 @@ func (s *survey) examine(ctx context.Context) error {
 	return err
 }
 
-// tagsFor is what makes a resource the Service's. Retained keeps an unfinished adoption from ending in a deletion.
+// tagsFor returns the tags that a resource still needs to become the Service's. Retained keeps an unfinished adoption
+// from ending in a deletion.
 func (s *survey) tagsFor(p adoptedResource) map[string]string {
 	tags := s.owner.Tags()
 	if p.role != "" {

@@ -53,7 +53,8 @@ func (m *Migrator) Adopt(ctx context.Context, plan Plan) (notes []string, err er
 	return notes, m.Cloud.SetTags(ctx, s.nlb.arn, map[string]string{names.TagAdoption: finished})
 }
 
-// handOver changes nothing that traffic depends on. Its last write starts the functions.
+// handOver records and tags the resources, and changes nothing that traffic depends on. Its last write, the finalizer,
+// starts the functions.
 func (s *survey) handOver(ctx context.Context) error {
 	if err := s.whenIdle(ctx, s.Service, s.takeIn); err != nil {
 		return err
@@ -107,10 +108,11 @@ func (m *Migrator) whenIdle(ctx context.Context, key events.Key, change func(*re
 	})
 }
 
-// takeIn comes before the tags, so that the sweep never meets a resource that the record lacks.
+// takeIn adds the resources to the record. It runs before tagging, so that the sweep never finds a tagged resource that
+// the record lacks.
 func (s *survey) takeIn(r *record.Record) error {
 	if !isTracked(s.service) {
-		// A predecessor's tombstone would have the functions empty the target groups.
+		// Reset the record: the tombstone of an earlier Service of this name would have the target groups emptied.
 		*r = record.Record{
 			Key: r.Key, ClusterUID: r.ClusterUID, Version: r.Version, Found: r.Names(), Status: record.StatusState{
 				Seq: r.Status.Seq,
@@ -153,7 +155,7 @@ func (s *survey) awaitTags(ctx context.Context) error {
 	})
 }
 
-// stallPatience is how many of the functions' polls a trouble may last before the wait gives up.
+// stallPatience is how many poll intervals the Service may be stalled before the wait gives up.
 const stallPatience = 6
 
 // awaitFunctions returns once the Service is Ready and no longer relies on the old controller's rules.
