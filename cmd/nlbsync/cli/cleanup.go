@@ -140,7 +140,7 @@ func (a *App) findLeftovers(ctx context.Context, stack runner.Stack, clusterGone
 		if serving := r.Resources.Balancer(r.Resources.Serving); serving != nil {
 			found.Hostname = serving.DNSName
 		}
-		// A Service without resources would make some once whatever blocks it passes.
+		// With the cluster gone, a Service without resources is listed too: it would create some once it is unblocked.
 		if found.Standing != "" && a.inScope(r.Key) && (len(found.Resources) > 0 || clusterGone && r.Service != nil) {
 			report.Leftovers = append(report.Leftovers, found)
 		}

@@ -55,7 +55,8 @@ func (a *App) stack(ctx context.Context) (runner.Stack, error) {
 	return runner.Stack{Env: a.env, Link: *link.Value}, nil
 }
 
-// boundStack is stack for a command that joins the cluster's view with the stack's, which must be of one cluster.
+// boundStack is stack for a command that reads both the cluster and the stack. It fails unless the stack is bound to
+// that cluster.
 func (a *App) boundStack(ctx context.Context) (runner.Stack, *kubeClients, error) {
 	kube, err := a.kube()
 	if err != nil {
@@ -164,12 +165,13 @@ func (a *App) readParameter(ctx context.Context, cluster string) (config.Config,
 	return found, err
 }
 
-// operatorQueues forgives a denied wake: the request is in the table by then, and the next inventory check acts on it.
+// operatorQueues ignores an access denial when it sends a wake: the request is in the table by then, and the next
+// inventory check acts on it.
 type operatorQueues struct {
 	runner.Queues
 	app    *App
 	denied bool
-	// required is set when no inventory will come.
+	// required makes a denial an error. It is set when no inventory will come.
 	required bool
 }
 
@@ -196,7 +198,7 @@ func notAnOperator(denial error) error {
 		cloud.Message(denial))
 }
 
-// operatorBus forgives a denied status, which the next inventory check repeats.
+// operatorBus ignores an access denial when it publishes a status, which the next inventory check sends again.
 type operatorBus struct{ bus.API }
 
 func (b operatorBus) PutEvents(

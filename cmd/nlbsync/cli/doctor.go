@@ -137,7 +137,7 @@ func (e *examination) checkStack(ctx context.Context) error {
 	return nil
 }
 
-// leaseSlack forgives the difference between this machine's clock and the forwarder's.
+// leaseSlack allows for the difference between this machine's clock and the forwarder's.
 const leaseSlack = 30 * time.Second
 
 func (e *examination) checkForwarder(ctx context.Context) error {

@@ -56,7 +56,7 @@ func (e *examination) checkSubnets(ctx context.Context) error {
 			Annotations: map[string]string{"service.beta.kubernetes.io/aws-load-balancer-scheme": scheme[0]},
 		}
 		if stack.Link.UID == "" {
-			stack.Link.UID = "unbound" // an owner without one would disown what the plan creates
+			stack.Link.UID = "unbound" // without a UID, the plan would not recognise the resources that it creates
 		}
 		steps, err := loadbalancer.Plan(ctx, stack, &record.Record{Key: probe.Key, Service: probe})
 		if err != nil {
@@ -151,7 +151,7 @@ func (e *examination) checkNodeRules(ctx context.Context) error {
 
 // demand is what the Services at hand need of the quotas.
 type demand struct {
-	// balancers and groups do not exist yet.
+	// balancers and groups count the NLBs and target groups that are still to be created.
 	balancers, groups int
 	// listeners and nodeGroups are the most that one NLB has. Every node is a target of each of its nodeGroups.
 	listeners, nodeGroups int

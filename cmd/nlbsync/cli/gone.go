@@ -34,8 +34,8 @@ func (m *removal) checkSilence(ctx context.Context) error {
 	return err
 }
 
-// witnessSilence listens for a cluster that has no inventory on record. Just after a rebind
-// or the loss of the table, that is true of one that is alive.
+// witnessSilence waits for an inventory if none is on record, and fails if one comes. A live cluster has none on record
+// just after a rebind or the loss of the table.
 func (m *removal) witnessSilence(ctx context.Context) error {
 	if heard, err := lastInventory(ctx, m.stack); err != nil || !heard.IsZero() {
 		return err
@@ -56,7 +56,7 @@ func (m *removal) witnessSilence(ctx context.Context) error {
 	return nil
 }
 
-// checkContext objects unless the context is unset, unreachable or another cluster's.
+// checkContext fails unless the kubeconfig context is unset, unreachable or another cluster's.
 func (m *removal) checkContext(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, glanceTimeout)
 	defer cancel()

@@ -68,7 +68,7 @@ func toYAML(jsonText string) (string, error) {
 	return escapeEncoded(out.String(), "yaml"), err
 }
 
-// unquote lets the library choose the quotes, except for text whose escapes need the double ones of JSON.
+// unquote lets the YAML library choose the quoting, except for text with escapes, which needs double quotes.
 func unquote(n *yaml.Node) error {
 	if n.Tag == "!!str" && n.Value == escape(n.Value) {
 		return n.Encode(n.Value)
@@ -82,7 +82,7 @@ func unquote(n *yaml.Node) error {
 	return nil
 }
 
-// escapeEncoded covers the controls above ASCII, which the encoders let through.
+// escapeEncoded escapes the unprintable characters above ASCII, which the JSON and YAML encoders let through.
 func escapeEncoded(text string, as format) string {
 	var out strings.Builder
 	for _, r := range text {
@@ -150,7 +150,7 @@ func (a *App) note(format string, args ...any) {
 	fmt.Fprintln(a.Err, escape(fmt.Sprintf(format, args...)))
 }
 
-// progress shows a passing line on a terminal. The next output, or an empty text, erases it.
+// progress shows a temporary line on a terminal. The next output, or an empty text, erases it.
 func (a *App) progress(text string) {
 	if isCapable(a.Err) && (text != "" || a.progressShown) {
 		fmt.Fprint(a.Err, "\r\x1b[K", escape(text))

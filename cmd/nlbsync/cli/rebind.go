@@ -82,7 +82,7 @@ func (a *App) rebind(ctx context.Context) error {
 func (a *App) checkSuccessor(ctx context.Context, stack runner.Stack, kube *kubeClients) error {
 	lease, err := kube.forwarderLease(ctx)
 	if errors.Is(err, errNoLease) {
-		// It may be bound before the chart is installed, but not in place of a cluster that is alive.
+		// A cluster may be bound before the chart is installed, but not in place of a cluster that is alive.
 		heard, err := lastInventory(ctx, stack)
 		if age := stack.Now().Sub(heard); err == nil && age <= overdueAfter(stack) {
 			return fmt.Errorf("the cluster at %s has no forwarder, and the bound one sent an inventory %s ago, so nothing was "+
@@ -140,7 +140,7 @@ func (a *App) trustFormer(ctx context.Context, formerUID string) error {
 	return nil
 }
 
-// changeBinding holds only if the cluster link is still the one that the user saw, or already the wanted one.
+// changeBinding changes the cluster link, but only if its UID is still the one that the user saw, or is wantedUID.
 func changeBinding(ctx context.Context, stack runner.Stack, wantedUID string, change func(*record.ClusterLink)) error {
 	item, err := stack.Table.ClusterLink(ctx)
 	if err != nil {

@@ -89,8 +89,8 @@ func (a *App) redrive(ctx context.Context) error {
 	return nil
 }
 
-// moveBack sends before it deletes, since a repeated event is harmless. SQS's own
-// redrive cannot move what EventBridge put there. The limit ends a run whose messages die again.
+// moveBack sends each message before it deletes it, since a repeated event is harmless. SQS's own redrive cannot move
+// what EventBridge put there. The limit ends the loop if messages return to the dead-letter queue.
 func moveBack(ctx context.Context, client *sqs.Client, queue stackQueue, limit int) (moved int, err error) {
 	const maxBatch = 10
 	dead := aws.String(queue.deadURL())

@@ -119,7 +119,8 @@ func (m *removal) await(ctx context.Context, check func() (waitingFor string, er
 	}
 }
 
-// remove shows the chosen leftovers, asks, and sees their deletion through. If given, recheck has the last word.
+// remove shows the chosen leftovers, asks, and waits for their deletion. If given, recheck runs after the confirmation
+// and can stop it.
 func (m *removal) remove(
 	ctx context.Context, report leftoverReport, choose func(leftover) bool, recheck func(context.Context) error,
 ) error {
@@ -165,7 +166,7 @@ func (m *removal) seeThrough(ctx context.Context, summary record.InventorySummar
 	})
 }
 
-// markOrphan leaves a record alone if the cluster has spoken since it was shown.
+// markOrphan marks a record for deletion, unless an event or inventory has changed it since it was listed.
 func (m *removal) markOrphan(ctx context.Context, summary record.InventorySummary, item *runner.RecordItem) error {
 	if m.approve {
 		return cleanup.MarkOrphan(ctx, m.stack, summary, item)
@@ -218,7 +219,8 @@ func (m *removal) advance(ctx context.Context, pending []leftover) (rest []lefto
 	return rest, firstFew(waits), nil
 }
 
-// unprotect takes away, with the operator's rights, each reason for which the functions retain an NLB.
+// unprotect removes the NLB's deletion policy and deletion protection, with the operator's rights, so that the
+// functions delete it.
 func (m *removal) unprotect(ctx context.Context, item *runner.RecordItem) error {
 	state, err := loadbalancer.Observe(ctx, m.stack, item.Value)
 	if err != nil {

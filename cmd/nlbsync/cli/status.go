@@ -91,7 +91,7 @@ func (a *App) follow(
 		case err != nil && shown == "":
 			return err
 		case err != nil:
-			// Resources come and go under a watch, and so do networks.
+			// A watch survives errors, since resources may be deleted and the network may fail while it runs.
 			if shown != err.Error() {
 				a.note("%v", err)
 			}
@@ -202,7 +202,8 @@ func stateOf(stack runner.Stack, r *record.Record) (state serviceState, shown bo
 // forwarderReasons say that the table may lack the Service's newest spec.
 var forwarderReasons = []string{convert.ReasonPublishFailed, convert.ReasonNoAnswer, names.ReasonAdoptionRequired}
 
-// addClusterView adds what only the cluster knows, if it can be reached. It returns what casts doubt on the states.
+// addClusterView adds what only the cluster knows, if it can be reached. It returns notes on why the states may be out
+// of date.
 func (a *App) addClusterView(ctx context.Context, stack runner.Stack, states map[events.Key]serviceState,
 	list func(context.Context, *kubeClients) ([]corev1.Service, error)) (notes []string, err error) {
 	heard, err := lastInventory(ctx, stack)

@@ -64,7 +64,7 @@ type validation struct {
 	Services []events.Key       `json:"services"`
 	Errors   []manifest.Problem `json:"errors"`
 	Warnings []manifest.Problem `json:"warnings"`
-	// Notes say what only the account can tell. No manifest could silence them, so --strict lets them pass.
+	// Notes are about what only the AWS account can confirm. No manifest can silence them, so --strict ignores them.
 	Notes []manifest.Problem `json:"notes,omitempty"`
 }
 
@@ -138,7 +138,7 @@ func validateSet(set *manifest.Set, takeOver bool, quotas config.Quotas) (*valid
 	return report, nil
 }
 
-// problemIn places a message that starts with its field.
+// problemIn finds the position in the file for a message that starts with a field's name.
 func problemIn(service manifest.Service, message string) manifest.Problem {
 	field, _, _ := strings.Cut(message, ": ")
 	return manifest.Problem{Position: service.Locate(field), Message: fmt.Sprintf("%s: %s", service.Key(), message)}
