@@ -83,7 +83,7 @@ type Set struct {
 	Objects int
 
 	seen map[events.Key]Position
-	// accepted spares fits from judging a field and type twice.
+	// accepted caches the pairs of field and type that fits has accepted.
 	accepted map[fieldType]bool
 }
 

@@ -147,7 +147,7 @@ func readJSON(text string) ([]*node, *syntaxFault) {
 	}
 }
 
-// nodeBytes makes empty values count.
+// nodeBytes is added for each aliased node, so that empty values count towards MaxAliasBytes too.
 const nodeBytes = 16
 
 // checkLimits follows aliases, and adds the text that they stand for to aliased. The YAML library's own limit counts

@@ -23,7 +23,7 @@ const (
 	tagNull   = "!!null"
 )
 
-// serverFields are in every dump, and applying one does not change them.
+// serverFields are set by the API server. They appear in `kubectl get -o yaml`, and applying them changes nothing.
 var serverFields = []string{
 	"status", "metadata.uid", "metadata.resourceVersion", "metadata.generation", "metadata.selfLink",
 	"metadata.managedFields",
@@ -125,7 +125,7 @@ func shallow(n *node) any {
 	}
 	var number float64
 	if n.Decode(&number) != nil || math.IsNaN(number) || math.IsInf(number, 0) {
-		return math.MaxFloat64 // JSON can hold this, and no field can
+		return math.MaxFloat64 // valid JSON, but too large for any field, so it is refused
 	}
 	return number
 }
