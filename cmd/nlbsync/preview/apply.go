@@ -92,7 +92,7 @@ func merge(live *corev1.Service, manifest []byte) (*corev1.Service, error) {
 	}
 	merged := &corev1.Service{}
 	err = json.Unmarshal(patched, merged)
-	// The last apply may have been of a dump, which states these too.
+	// The last applied manifest may have come from `kubectl get -o yaml`, so the merge may have removed these.
 	merged.UID, merged.Finalizers, merged.Status = live.UID, live.Finalizers, live.Status
 	return merged, err
 }
@@ -145,7 +145,7 @@ func (a *Applier) fillDefaults(applied *Applied) {
 	case len(s.IPFamilies) > 1:
 	case *policy == corev1.IPFamilyPolicyPreferDualStack && applied.Live != nil &&
 		equal(applied.Live.Spec.IPFamilyPolicy, policy):
-		// The cluster has already shown that it has one family.
+		// The live Service prefers dual stack and got one family, so the cluster has only one.
 	case s.IPFamilies[0] == corev1.IPv4Protocol:
 		s.IPFamilies = append(s.IPFamilies, corev1.IPv6Protocol)
 	default:

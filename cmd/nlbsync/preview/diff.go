@@ -305,7 +305,7 @@ func (d *diff) describeTags() {
 	}
 }
 
-// describeTargets shows a change in who is chosen as a target. Who that is at the time is not planned.
+// describeTargets shows a change in how targets are selected. It does not list the targets themselves.
 func (d *diff) describeTargets(applied Applied) {
 	before, after := d.record.Resources, d.steps.Resources
 	if len(before.Groups) == 0 || len(after.Groups) == 0 {

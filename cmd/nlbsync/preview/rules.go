@@ -130,7 +130,8 @@ func (p *planner) allClaims() record.RuleSet {
 	return all
 }
 
-// futureRecord stands in for the targets worker's report on the groups that have none.
+// futureRecord returns the record as it would be after the plan, with forecast target reports where they are missing or
+// out of date.
 func (d *diff) futureRecord(ctx context.Context) (*record.Record, error) {
 	next := d.record.Snapshot()
 	next.Resources, next.Targets = d.steps.Resources, record.Targets{Groups: map[string]record.TargetReport{}}
@@ -156,7 +157,7 @@ func (d *diff) futureRecord(ctx context.Context) (*record.Record, error) {
 	return next, nil
 }
 
-// forecast takes a pod to be behind its node's security group.
+// forecast guesses a target group's report. It assumes that each pod is behind its node's security group.
 func (d *diff) forecast(group record.Group, endpoints *events.Endpoints) record.TargetReport {
 	roster, known := d.roster(group.Identity, endpoints)
 	groups, ports := map[string]bool{}, map[int32]bool{}
