@@ -59,7 +59,7 @@ func (t *looseText) UnmarshalJSON(data []byte) error {
 
 var weight = integer(0, 999)
 
-// member cleans one member of the JSON, and returns "" if it refuses it.
+// member validates one field of the action's JSON and returns its canonical form, or "" if it is refused.
 func (v *value) member(path string, text looseText, s scalar) string {
 	clean, ok := s.clean(string(text))
 	switch {
@@ -171,7 +171,7 @@ func (p *parser) readForwards(listener *Listener, port frontPort) {
 		listener.Forwards = append(listener.Forwards, forward)
 	}
 	for _, forward := range listener.Forwards {
-		// AWS insists on this as soon as one of several groups is sticky.
+		// AWS requires target group stickiness on the action if any of its target groups is sticky.
 		listener.Sticky = listener.Sticky || forward.Group != nil && forward.Group.Attributes[attrSticky] == "true"
 	}
 }

@@ -15,7 +15,7 @@ type annotation struct {
 	form    form
 	// does, unset and differs are Markdown: the meaning, the default, and how LBC and CCM differ.
 	does, unset, differs string
-	// idle says why a value had no effect, and what to do.
+	// idle is the warning's text when the annotation has no effect: why, and what to do.
 	idle string
 	// strict refuses an empty value, which otherwise counts as absent.
 	strict bool

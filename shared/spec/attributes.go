@@ -180,7 +180,8 @@ func cleanAttribute(kind AttributeKind) func(*value, pair) (pair, bool) {
 	}
 }
 
-// admitUnknownAttribute lets through what may be newer than this release, and refuses what is a mistake.
+// admitUnknownAttribute accepts, with a warning, a key that AWS may have added since this release. It refuses likely
+// typos, and the keys of other kinds of resource or load balancer.
 func (v *value) admitUnknownAttribute(kind AttributeKind, key string) bool {
 	const typoEdits = 3
 	for other, known := range attributes {

@@ -6,8 +6,8 @@ import (
 	"nlbsync.dev/nlbsync/events"
 )
 
-// CheckPorts holds, by backend, where the pods behind UDP ports can be checked. The table stores it.
-// A backend is absent until it has had a pod.
+// CheckPorts holds, by backend, the TCP port on which the pods behind UDP ports can be health-checked. The table stores
+// it. A backend is absent until it has had a pod.
 type CheckPorts map[string]CheckPort
 
 // CheckPort is a TCP port of one backend's pods.
@@ -20,7 +20,8 @@ type CheckPort struct {
 	Manual bool `json:"manual,omitempty"`
 }
 
-// NeedsPodPorts reports whether only the pods can tell where a Service with these ports is to be checked.
+// NeedsPodPorts reports whether the health check port must come from the pods: the Service has a UDP port, and no TCP
+// port with a numeric targetPort.
 func NeedsPodPorts(ports []events.Port) bool {
 	return hasUDP(ports) && !slices.ContainsFunc(ports, func(port events.Port) bool {
 		return protocolOf(port) == TCP && validPort(numberOf(port.TargetPort))
@@ -31,7 +32,7 @@ func hasUDP(ports []events.Port) bool {
 	return slices.ContainsFunc(ports, func(port events.Port) bool { return port.Protocol == UDP })
 }
 
-// Following returns the choices for newer endpoints. A backend without pods keeps its last.
+// Following returns the check ports updated for newer endpoints. A backend without pods keeps its last port.
 func (c CheckPorts) Following(endpoints *events.Endpoints) CheckPorts {
 	next := CheckPorts{}
 	for _, backend := range endpoints.Backends {

@@ -21,7 +21,7 @@ type value struct {
 
 	faults []string
 	notes  []events.Notice
-	// used is set once the value has had a say in the Spec.
+	// used is set once the value has affected the Spec.
 	used bool
 }
 

@@ -68,7 +68,8 @@ func (p *parser) recordNodePorts(backend *events.Backend) {
 	p.spec.NodePorts[backend.Name] = slices.Compact(ports)
 }
 
-// refuseBackend blames a field of the Service itself, or else the action that names the backend.
+// refuseBackend reports a problem with a backend: on the field if the backend is the Service itself, and otherwise on
+// the action that names it.
 func (p *parser) refuseBackend(r groupRequest, field, text, format string, args ...any) {
 	if r.action == nil {
 		p.refuseField(field, text, format, args...)
@@ -107,8 +108,8 @@ func (p *parser) targetOf(port events.Port) string {
 	return port.TargetPort
 }
 
-// targetPort returns the one backend port that serves all the listener's transports. Where a name stands for
-// one of them it returns TCP's, and the targets worker compares the numbers in each pod.
+// targetPort returns the one backend port that serves both TCP and UDP of the listener. If either targetPort is a name,
+// it returns TCP's, and the targets worker compares the numbers in each pod.
 func (p *parser) targetPort(r groupRequest) (number int32, name string) {
 	member := "targetPort"
 	if p.targetType == TargetInstance {
@@ -209,7 +210,8 @@ func (p *parser) checkGroupAttributes(r groupRequest, group *Group) {
 	}
 }
 
-// warnOfHairpin keeps quiet about UDP, where preservation cannot be turned off.
+// warnOfHairpin warns that in-cluster clients of an internal NLB can time out when instance targets preserve client
+// addresses. It skips UDP, where preservation cannot be turned off.
 func (p *parser) warnOfHairpin() {
 	if p.spec.Scheme == InternetFacing {
 		return

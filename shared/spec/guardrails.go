@@ -32,7 +32,8 @@ func (p *parser) guardScheme(stated *value) {
 	}
 }
 
-// guardGateway closes the other way to the internet: an internal NLB's IPv6 addresses are public ones.
+// guardGateway applies the internet-facing guardrail to ipv6.deny_all_igw_traffic=false, since even an internal NLB's
+// IPv6 addresses are public.
 func (p *parser) guardGateway(stated *value) {
 	if namespace, _ := p.svc.Key.Split(); !allows(p.rails.InternetFacingNamespaces, namespace) {
 		p.forbid(stated.field, stated.raw, "%s=false opens the NLB to the internet, which the stack does not allow in "+

@@ -30,7 +30,7 @@ func (p *parser) readHealthCheck(r groupRequest, group *Group) {
 		Protocol: TCP, Path: "/", SuccessCodes: "200-399", Interval: 10, Timeout: 10, HealthyThreshold: 3,
 		UnhealthyThreshold: 3,
 	}
-	// A path counts as used only once the check turns out to have one.
+	// The path is not marked as used yet, since a TCP check has none.
 	path := cmp.Or(p.values[slot{annCheckPath, portText(id.ListenerPort)}], p.peek(annCheckPath))
 	wish := statedCheck{stated(annCheckPort), stated(annCheckProtocol), path}
 	if wish.port != nil {
@@ -184,7 +184,8 @@ func (p *parser) aimAtUDPPods(backend *events.Backend, group *Group, wish stated
 	}
 }
 
-// passOverTrafficPort explains why a stated traffic-port, which charts set for all ports, is not used for a UDP one.
+// passOverTrafficPort warns that a stated traffic-port, which charts often set for all ports, is not used for a UDP
+// port.
 func (p *parser) passOverTrafficPort(stated *value, id Identity) {
 	if stated != nil {
 		p.warn(ReasonAdjusted, stated.field, "port %d is UDP only, and checks use TCP, so it gets the default check; "+

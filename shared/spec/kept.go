@@ -13,7 +13,8 @@ import (
 // an attribute. It ends in a dot and a port if it is for one port. Tags and the table store these keys.
 type Kept map[string]string
 
-// keptProbeFor names the targets for which the kept protocol, port, path and codes of a health check were meant.
+// keptProbeFor is the key that holds the kind of targets for which the health check's protocol, port, path and codes
+// were kept.
 const keptProbeFor = "healthcheck-for"
 
 var (
@@ -54,7 +55,7 @@ func (k Kept) Lines() (lines []string) {
 	return lines
 }
 
-// drop ends a value for one port, or with an empty port for all.
+// drop removes the kept value for one port or, if port is empty, for all ports.
 func (k Kept) drop(name, port string) {
 	maps.DeleteFunc(k, func(key, _ string) bool {
 		rest, named := strings.CutPrefix(key, name+".")
@@ -62,7 +63,7 @@ func (k Kept) drop(name, port string) {
 	})
 }
 
-// probeTargets says what decides which health checks can work.
+// probeTargets returns the kind of targets, which decides what health checks can work: ip, instance or instance-local.
 func probeTargets(targetType string, svc *events.Service) string {
 	if targetType == TargetInstance && svc.ExternalTrafficPolicy == "Local" {
 		return targetType + "-local"
@@ -70,7 +71,7 @@ func probeTargets(targetType string, svc *events.Service) string {
 	return targetType
 }
 
-// readKept ends the values that the Service states, and reads the others as if they were annotations.
+// readKept drops the kept values that the Service now states, and reads the others as if they were annotations.
 func (p *parser) readKept(kept Kept) {
 	if len(kept) == 0 {
 		return
@@ -82,7 +83,7 @@ func (p *parser) readKept(kept Kept) {
 	}
 	for _, a := range keptAnnotations {
 		switch {
-		case a == annCheckTimeout: // keepTimeout has it
+		case a == annCheckTimeout: // keepTimeout handles it
 		case a == annSourceNAT && !p.peek(annAddressType).is(dualStack):
 		case slices.Contains(probeAnnotations, a):
 			p.keepProbe(a)
@@ -109,7 +110,7 @@ func (p *parser) dropStated(kept Kept) {
 		}
 	}
 	proxy := p.peek(annProxyProtocol) != nil || p.peek(annProxyPorts) != nil
-	// These state a value under another name.
+	// These kept values can also be stated by another annotation or field.
 	for name, stated := range map[string]bool{
 		annTargetType.keptName():                                   p.peek(annType).is(typeNLBIP),
 		keptAttributeName(LoadBalancerAttribute, attrCrossZone):    p.peek(annCrossZone) != nil,
@@ -125,7 +126,8 @@ func (p *parser) dropStated(kept Kept) {
 	}
 }
 
-// assume fills an empty slot. The value is never reported as having no effect, since no one wrote it.
+// assume uses a kept value for an annotation that is absent. It never gets a "no effect" warning, since no one wrote
+// it.
 func (p *parser) assume(where slot, text string) {
 	if text == "" || p.values[where] != nil {
 		return
@@ -135,7 +137,8 @@ func (p *parser) assume(where slot, text string) {
 	}
 }
 
-// keepProbe applies only to the kind of targets that it was made for, and to a UDP port only if it was that port's.
+// keepProbe applies a kept health check value, if the kind of targets has not changed. A UDP port gets only a value
+// that was kept for that very port.
 func (p *parser) keepProbe(a *annotation) {
 	kept, targetType := p.spec.Kept, p.peek(annTargetType).or(TargetInstance)
 	if p.peek(annType).is(typeNLBIP) {
@@ -202,7 +205,8 @@ func (p *parser) finishKept() {
 	}
 }
 
-// keepTimeout lets it equal the interval, unlike a stated one: the live group shows that AWS accepts that.
+// keepTimeout applies a kept health check timeout. Unlike a stated one it may equal the interval: the live target group
+// shows that AWS accepts that.
 func (p *parser) keepTimeout(check *HealthCheck, port int32) {
 	text, _ := p.spec.Kept.at(annCheckTimeout.keptName(), port)
 	if timeout := numberOf(text); timeout > 0 && timeout <= check.Interval && p.useForPort(annCheckTimeout, port) == nil {

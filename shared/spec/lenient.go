@@ -51,7 +51,7 @@ func ReadControls(annotations map[string]string) Controls {
 }
 
 // ForCloudProvider reports whether cloud-provider-aws, which always runs on EKS, serves a Service of type LoadBalancer.
-// It steps aside only for a class and for these exact words.
+// It ignores only a Service with a class, or whose type annotation is exactly external or nlb-ip.
 func ForCloudProvider(class string, annotations map[string]string) bool {
 	kind := annotations[annType.key]
 	return class == "" && kind != typeExternal && kind != typeNLBIP
@@ -110,7 +110,7 @@ func actionEntries(annotations map[string]string) (entries []actionEntry) {
 	return entries
 }
 
-// StatesTargetType reports whether the Service says which targets it has. If not, an adoption may have.
+// StatesTargetType reports whether the Service states its target type. If not, an adoption may have kept one.
 func StatesTargetType(annotations map[string]string) bool {
 	targets, _ := annTargetType.from(annotations)
 	return targets != nil || UsesPodTargets(annotations)

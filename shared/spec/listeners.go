@@ -76,7 +76,8 @@ func (p *parser) readListeners() {
 	p.checkTLSListeners(len(certificates))
 }
 
-// checkTLSListeners lists each default certificate too: AWS offers an unlisted one only if no listed one matches.
+// checkTLSListeners checks AWS's limits on TLS listeners. Where the quota allows, it adds the default certificate to
+// the SNI list too: AWS offers an unlisted default only if no listed certificate matches.
 func (p *parser) checkTLSListeners(certificates int) {
 	var secure []*Listener
 	for i, listener := range p.spec.Listeners {
@@ -208,8 +209,8 @@ func (p *parser) terminatesTLS(port frontPort) bool {
 	return port.protocol == TCP
 }
 
-// useForListener takes a key that ends in the listener's protocol or in that of spec.ports,
-// so that adding a certificate or a UDP twin does not silently drop an action.
+// useForListener returns the annotation for a listener. Its key may name the listener's protocol or that of spec.ports,
+// so that adding a certificate, or UDP on the same port, does not silently drop an action.
 func (p *parser) useForListener(a *annotation, listener *Listener, port frontPort) (found *value) {
 	protocols := []string{listener.Protocol, port.protocol}
 	if port.protocol == TCPUDP {

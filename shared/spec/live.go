@@ -36,7 +36,7 @@ func Keep(svc *events.Service, rails config.Guardrails, live Live) Kept {
 		return kept
 	}
 	kept, want.Kept = want.Kept, nil
-	// The probe's targets go last, since it has no effect without them.
+	// Drop each value that changes nothing. keptProbeFor is tried last, since the kept health check values need it.
 	keys := append(slices.DeleteFunc(sortedKeys(kept), func(key string) bool { return key == keptProbeFor }), keptProbeFor)
 	for _, key := range keys {
 		without := maps.Clone(kept)
@@ -65,7 +65,8 @@ func (k Kept) noteBalancer(live Live) {
 		unset, known := LoadBalancerDefault(key, live.Scheme)
 		switch {
 		case !known || text == unset:
-		// These stay on the NLB, but are not enforced: the first is for people to turn off, and the second opens.
+		// These stay on the NLB but are not enforced: people must be able to turn deletion protection off, and enforcing the
+		// second would reopen the NLB to the internet.
 		case key == attrDeletionProtection, key == attrDenyGateway && text == "false":
 		case (key == attrLogBucket || key == attrLogPrefix) && live.Attributes[attrLogs] != "true":
 		default:
@@ -88,7 +89,8 @@ func (b byPort) common() (text string, agreed bool) {
 	return all[0], true
 }
 
-// note keeps a value that all ports have for new ports too, if it may spread. Any other is kept for its own port.
+// note keeps a setting's live values. If all ports agree and spreads is set, it keeps one value for all ports, future
+// ones included. Otherwise it keeps one per port.
 func (k Kept) note(name string, values byPort, spreads bool) {
 	if text, agreed := values.common(); agreed && spreads && text != "" {
 		k[name] = text
@@ -101,7 +103,7 @@ func (k Kept) note(name string, values byPort, spreads bool) {
 	}
 }
 
-// noteAttributes takes each resource's attributes, and what AWS would have given it.
+// noteAttributes keeps the resources' attributes that differ from AWS's defaults.
 func (k Kept) noteAttributes(kind AttributeKind, resources []Group) {
 	for key := range attributes[kind] {
 		values, differs := byPort{}, byPort{}
@@ -135,7 +137,7 @@ func (k Kept) noteListeners(listeners []Listener) {
 			adjustable = append(adjustable, Group{Identity: id, Attributes: listener.Attributes})
 		}
 	}
-	// A new port gets no policy that admits versions before TLS 1.2.
+	// A TLS policy that admits versions before 1.2 is kept only for its present ports, not for new ones.
 	policy, _ := policies.common()
 	k.note(annTLSPolicy.keptName(), policies, strings.Contains(policy, "-1-2-") || strings.Contains(policy, "-1-3-"))
 	k.note(annALPN.keptName(), alpn, true)
@@ -190,7 +192,7 @@ func checkValues(svc *events.Service, group Group) map[*annotation]string {
 			values[a] = ""
 		}
 	case ofKubeProxy:
-		values[annCheckPort] = "" // the default follows the Service to another number
+		values[annCheckPort] = "" // not kept, so that the check follows a change of healthCheckNodePort
 	case check.Port == 0 || check.Port == group.Identity.Port:
 		values[annCheckPort] = trafficPort
 	}

@@ -22,7 +22,7 @@ var (
 	capacityUnits = integer(0, math.MaxInt32)
 )
 
-// readInternal also takes what early Kubernetes documented, which can only mean internal.
+// readInternal also accepts the values that early Kubernetes documented, such as 0.0.0.0/0, all of which mean internal.
 func readInternal(v *value, text string) {
 	if _, legacy := legacyTrue.clean(text); legacy {
 		v.text = "true"
@@ -139,7 +139,7 @@ func (p *parser) readLoadBalancerAttributes() {
 		}
 	}
 	if value, ok := set[attrDenyGateway]; ok && !p.spec.DualStack && !p.unreadable[annAddressType] {
-		// The default has always been accepted, since it takes no call.
+		// The default value is accepted on an IPv4 NLB too, since it needs no call to AWS.
 		if unset, _ := LoadBalancerDefault(attrDenyGateway, p.spec.Scheme); value != unset {
 			p.refuse(stated, "%s needs a dual-stack NLB; remove it, or set %s to dualstack", attrDenyGateway, annAddressType.key)
 		}

@@ -14,9 +14,9 @@ type parser struct {
 	rails config.Guardrails
 	// self is the Service as a backend of its own listeners.
 	self events.Backend
-	// checkPorts is nil when no pods will come, as for a manifest.
+	// checkPorts is nil when there are no pods to look at, as when a manifest is validated.
 	checkPorts CheckPorts
-	// values holds what was readable and slots their order; unreadable holds the rest.
+	// values holds the valid annotations and slots their order; unreadable marks the invalid ones.
 	values     map[slot]*value
 	slots      []slot
 	unreadable map[*annotation]bool
@@ -58,7 +58,7 @@ func parse(svc *events.Service, rails config.Guardrails, kept Kept, seen CheckPo
 		return Result{Problems: p.problems, Warnings: p.warnings}
 	}
 	p.finishKept()
-	// Only now is it certain which values had no say.
+	// Only now is it known which annotations had no effect.
 	p.warnOfIdleValues()
 	p.warnOfHairpin()
 	spec := p.spec
@@ -118,7 +118,7 @@ func (p *parser) warnOfUnknownKey(key string) {
 // peek returns an annotation's value, or nil if it is absent, empty or unreadable.
 func (p *parser) peek(a *annotation) *value { return p.values[slot{annotation: a}] }
 
-// use is peek for a value that has an effect.
+// use is peek, and marks the value as having an effect.
 func (p *parser) use(a *annotation) *value { return p.useAt(a, "") }
 
 func (p *parser) useAt(a *annotation, suffix string) *value {

@@ -35,7 +35,7 @@ const (
 
 // String gives the field, the value, the cause and the fix, on one line.
 func (p Problem) String() string {
-	// Quoted JSON would bury the cause, which names the member at fault.
+	// An action's JSON is not quoted: it would bury the message, which names the field at fault.
 	if p.Value == "" || strings.Contains(p.Field, "/actions.") {
 		return fieldName(p.Field) + ": " + p.Message
 	}

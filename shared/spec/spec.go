@@ -185,7 +185,7 @@ type HealthCheck struct {
 // Controls are the annotations that steer nlbsync itself. They are read even
 // from a Service that is otherwise invalid or being deleted.
 type Controls struct {
-	// Paused and Retain are also true when their value is unreadable: doubt never deletes.
+	// Paused and Retain are also true when their value is unreadable, so that a typo never deletes anything.
 	Paused           bool
 	Retain           bool
 	AllowReplacement bool
