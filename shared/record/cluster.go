@@ -24,9 +24,9 @@ type ClusterLink struct {
 	FormerUIDs []string `json:"formerUIDs,omitempty"`
 	// Term is the newest forwarder term heard. Events from earlier ones are dropped.
 	Term int64 `json:"term"`
-	// Listed means that the table has taken in one whole listing of the account.
+	// Listed means that the account's resources have been listed by their tags once, and added to the records.
 	Listed bool `json:"listed,omitempty"`
-	// Accounted means that, since then, the claim of every living Service has been known.
+	// Accounted means that, since that listing, the node rules that every living Service needs have become known.
 	Accounted bool `json:"accounted,omitempty"`
 }
 
@@ -39,7 +39,7 @@ func (b *ClusterLink) Rebind(uid string) {
 	b.UID, b.Term = uid, 0
 }
 
-// Trust lets returning Services take over what a former cluster left.
+// Trust lets this cluster's Services take over AWS resources that are tagged with a former cluster's UID.
 func (b *ClusterLink) Trust(formerUID string) {
 	if formerUID != "" && !slices.Contains(b.FormerUIDs, formerUID) {
 		b.FormerUIDs = append(b.FormerUIDs, formerUID)
@@ -53,7 +53,7 @@ type Input[P any] struct {
 	Data       *P             `json:"data"`
 }
 
-// Accept keeps the newer of the two, and reports whether that is the event.
+// Accept stores the event's payload if it is newer or from another cluster, and reports whether it did.
 func (i *Input[P]) Accept(header events.Header, data *P) bool {
 	if i.ClusterUID == header.ClusterUID && !header.Version.After(i.Version) {
 		return false
@@ -78,7 +78,7 @@ type NodeView struct {
 	Placements map[string]Placement `json:"placements,omitempty"`
 }
 
-// Placement is the security group that guards a target, or why none could be chosen.
+// Placement is the security group that gets the rules for a target, or why none could be chosen.
 type Placement struct {
 	SecurityGroup string `json:"securityGroup,omitempty"`
 	Problem       string `json:"problem,omitempty"`
@@ -95,7 +95,7 @@ type NodeRuleState struct {
 	Granted RuleSet   `json:"granted,omitempty"`
 	// VPCBlocks are the associated blocks, if any claim needs them.
 	VPCBlocks []string `json:"vpcBlocks,omitempty"`
-	// HeldFor is the Service whose unknown needs kept the pass from revoking.
+	// HeldFor is a Service whose needed rules were unknown, which kept the pass from revoking rules.
 	HeldFor events.Key `json:"heldFor,omitempty"`
 	// Refusals holds, by group ID, why AWS refused a rule.
 	Refusals map[string]events.Notice `json:"refusals,omitempty"`
@@ -112,7 +112,7 @@ type InventorySummary struct {
 	ScannedAt time.Time `json:"scannedAt,omitzero"`
 }
 
-// Phase is a part of one round of the sweep.
+// Phase is a part of one round of the sweep, the cleanup function's scheduled search for orphans and drift.
 type Phase string
 
 // A round lists the account only when a listing is due.

@@ -12,7 +12,7 @@ import (
 	"nlbsync.dev/nlbsync/shared/topology"
 )
 
-// AcceptService stores a ServiceChanged or a ServiceDeleted, and reports whether it was news.
+// AcceptService stores a ServiceChanged or a ServiceDeleted if it is newer than the record's, and reports that.
 func (r *Record) AcceptService(event events.Event, now time.Time) bool {
 	rebound := r.join(event.ClusterUID)
 	if !event.Version.After(r.Version) {
@@ -27,7 +27,8 @@ func (r *Record) AcceptService(event events.Event, now time.Time) bool {
 		r.Deletion = payload
 	}
 	r.Evidence.AbsentSince, r.Evidence.Orphaned, r.Evidence.Mixed = time.Time{}, false, false
-	// The forwarder may have shown Reconciling for an edit that we never saw, so it is owed a status either way.
+	// Send the status again even if the input is unchanged: the forwarder may have set Reconciling for an edit whose event
+	// never arrived.
 	r.Status.Digest = ""
 	if r.InputHash() == hashBefore && !rebound {
 		return true
@@ -42,7 +43,7 @@ func (r *Record) AcceptService(event events.Event, now time.Time) bool {
 	return true
 }
 
-// AcceptEndpoints notes newer endpoints, and reports whether they were news.
+// AcceptEndpoints stores the hash and version of the endpoints if they are newer than the record's, and reports that.
 func (r *Record) AcceptEndpoints(header events.Header, endpoints *events.Endpoints, now time.Time) bool {
 	r.join(header.ClusterUID)
 	if !header.Version.After(r.Endpoints.Version) {
@@ -56,7 +57,8 @@ func (r *Record) AcceptEndpoints(header events.Header, endpoints *events.Endpoin
 			}
 		}
 	}
-	// An answer about asked addresses has the hash of the question's cause.
+	// The forwarder may answer Targets.Asked by listing addresses as Gone, which the hash leaves out. So while any address
+	// is asked about, every event counts as a change.
 	changed := endpoints.Hash != r.Endpoints.Hash || len(r.Targets.Asked) > 0
 	r.Endpoints = EndpointsRef{Hash: endpoints.Hash, Version: header.Version, Gated: gated}
 	if changed && (gated || len(r.Resources.Groups) > 0 || len(r.Targets.ClearedPods) > 0) {
@@ -77,7 +79,8 @@ func (r *Record) AwaitsPods() bool {
 		spec.NeedsPodPorts(r.Service.Ports) && spec.UsesPodTargets(r.Service.Annotations)
 }
 
-// join forgets another cluster's input, whose versions do not compare with this one's.
+// join moves the record to that cluster and drops the former cluster's input, since versions of different clusters
+// cannot be compared.
 func (r *Record) join(clusterUID string) (rebound bool) {
 	if r.ClusterUID == clusterUID {
 		return false
@@ -90,11 +93,11 @@ func (r *Record) join(clusterUID string) (rebound bool) {
 	return rebound
 }
 
-// MarkOrphan writes clean-up's verdict as a tombstone. Only an event newer than
-// the evidence overturns it.
+// MarkOrphan records the Service as deleted, because inventories lack it. Only an event newer than evidence, the
+// inventory's version, brings the Service back.
 func (r *Record) MarkOrphan(evidence events.Version, now time.Time) {
 	deletion := &events.Deletion{Ref: r.Ref(), Hash: "orphaned"}
-	// Of the Service's last wishes only this one outlives it: no one is left to lift a pause.
+	// Keep the Retain policy, but not a pause: with the Service gone, no one could remove that annotation.
 	if r.Controls().Retain {
 		deletion.Annotations = map[string]string{names.TagDeletion: names.PolicyRetain}
 	}
@@ -107,7 +110,7 @@ func (r *Record) MarkOrphan(evidence events.Version, now time.Time) {
 	r.resume(now)
 }
 
-// resume ends the slow pace of the workers that a pause has held back.
+// resume asks for an immediate pass of each worker with pending work. While paused, workers retry only slowly.
 func (r *Record) resume(now time.Time) {
 	for _, worker := range Workers {
 		if r.Work[worker].Pending() {
@@ -121,7 +124,8 @@ func (r *Record) Orphanable() bool {
 	return (r.Deletion == nil || r.Controls().Paused) && !r.Resources.Retained
 }
 
-// TakeIn notes a resource that bears the Service's tags. Evidence gathered before it was seen counts no more.
+// TakeIn adds a resource that has the Service's tags to Found. It restarts the count toward marking the Service an
+// orphan, since earlier inventories may predate the resource.
 func (r *Record) TakeIn(found Found, clusterUID string, retained bool, now time.Time) {
 	r.Found = append(slices.Clone(r.Found), found)
 	r.Evidence.FoundAt, r.Evidence.AbsentSince = now, time.Time{}

@@ -6,8 +6,8 @@ import "time"
 type Limit struct {
 	// DrainingCounts means that a target takes up room until it has drained.
 	DrainingCounts bool `json:"drainingCounts,omitempty"`
-	// Zones holds, for each zone that was full below the stack's quota, how many of the Service's
-	// targets AWS took. Others' targets may have left by Until, when more are tried.
+	// Zones holds, for each zone that was full below the stack's quota, how many of the Service's targets AWS accepted. It
+	// expires at Until, since targets that others registered may have left by then.
 	Zones map[string]int `json:"zones,omitempty"`
 	Until time.Time      `json:"until,omitzero"`
 }

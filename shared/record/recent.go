@@ -6,11 +6,11 @@ import (
 	"time"
 )
 
-// Recent is the writes that AWS's reads may not show yet, oldest first. A worker that
-// believed such a read would take an edit that was just undone for one that was never made.
+// Recent is the writes that AWS's reads may not show yet, oldest first. Without it, when a user undoes an edit, a stale
+// read would show the old value and the worker would skip the write that restores it.
 type Recent []Write
 
-// Write is what a call changed, in the terms in which a read shows it.
+// Write is what one AWS call changed, as the keys and values that a fresh read would show.
 type Write struct {
 	Subject string `json:"subject"`
 	// Values has "" for what the call removed.
@@ -21,15 +21,16 @@ type Write struct {
 // SubjectClaim is the securitygroups worker's note that more of the Service's node rules are in place.
 const SubjectClaim = "claim"
 
-// SubjectChecks is the loadbalancer worker's note, by target group, that health
-// checks have begun, or have ended or moved so that their verdicts no longer hold.
+// SubjectChecks is the loadbalancer worker's note, by target group, that health checks have begun, or have ended or
+// changed so that earlier results no longer apply.
 const (
 	SubjectChecks = "checks"
 	ChecksBegun   = "begun"
 	ChecksVoided  = "voided"
 )
 
-// VoidsVerdicts reports whether a read of the group's health may be from before a write that made it untrue.
+// VoidsVerdicts reports whether a recent write ended or changed the target group's health checks, so that a read of its
+// targets' health may be out of date.
 func (r Recent) VoidsVerdicts(arn string) bool {
 	return slices.Contains(r.History(SubjectChecks)[Subject(arn)], ChecksVoided)
 }
@@ -65,7 +66,7 @@ func (r Recent) History(subject string) map[string][]string {
 	return history
 }
 
-// Check returns an Unseen unless shows holds for the newest value of each of the subject's keys.
+// Check returns an Unseen unless shows is true for the last value written to each of the subject's keys.
 func (r Recent) Check(subject string, shows func(key, value string) bool) error {
 	overwritten := map[string]bool{}
 	for _, write := range slices.Backward(r) {
@@ -82,7 +83,7 @@ func (r Recent) Check(subject string, shows func(key, value string) bool) error 
 	return nil
 }
 
-// Compare is Check for a read that has every key that exists.
+// Compare is Check against a complete read: a key that seen lacks counts as removed.
 func (r Recent) Compare(subject string, seen map[string]string) error {
 	return r.Check(subject, func(key, value string) bool { return seen[key] == value })
 }
@@ -95,12 +96,13 @@ func (r Recent) Size() (values int) {
 	return values
 }
 
-// Unseen means that a read is older than a write, or that someone has just undone that write. Only time tells which.
+// Unseen is the error for a read that lacks a recent write. Either the read is stale or someone has undone the write;
+// the worker assumes the first until timing.staleFor has passed.
 type Unseen struct{ WrittenAt time.Time }
 
 func (Unseen) Error() string { return "AWS does not show a recent write yet" }
 
-// Wait is the pause before reading again. It doubles, and ends when reads are no longer doubted.
+// Wait is the pause before reading again. It doubles with each try, and ends no later than staleFor after the write.
 func (u Unseen) Wait(now time.Time, staleFor time.Duration) time.Duration {
 	age := now.Sub(u.WrittenAt)
 	return max(min(max(age, time.Second), staleFor-age), time.Millisecond)

@@ -25,13 +25,14 @@ type Record struct {
 	Service   *events.Service  `json:"input,omitempty"`
 	Deletion  *events.Deletion `json:"deletion,omitempty"`
 	Endpoints EndpointsRef     `json:"endpoints,omitzero"`
-	// CheckPorts come from the endpoints, and outlast the pods.
+	// CheckPorts are the TCP ports on which UDP pods are health-checked. They come from the endpoints, and are kept while
+	// there are no pods.
 	CheckPorts spec.CheckPorts `json:"checkPorts,omitempty"`
 	// NodesRevision is the last node set that the targets worker was woken for.
 	NodesRevision int64 `json:"nodesRevision,omitempty"`
 
 	Evidence Evidence `json:"evidence,omitzero"`
-	// Found are resources that a listing or an adoption saw, for the loadbalancer worker to take in.
+	// Found are resources that a listing or an adoption saw, and that the loadbalancer worker has yet to add to Resources.
 	Found []Found `json:"found,omitempty"`
 
 	// Each worker writes only its own part.
@@ -43,33 +44,33 @@ type Record struct {
 	Status StatusState             `json:"status,omitzero"`
 }
 
-// EndpointsRef stands for the endpoints, which are an item of their own. Once that is dropped, only Version stays.
+// EndpointsRef refers to the endpoints, which are a separate table item. Once that item is deleted, only Version stays.
 type EndpointsRef struct {
 	Hash    string         `json:"hash"`
 	Version events.Version `json:"version"`
 	Gated   bool           `json:"gated,omitempty"`
 }
 
-// Evidence is what clean-up and a rebuilt table may conclude about the Service.
+// Evidence is what listings and inventories have shown about the Service. Clean-up and a rebuilt table rely on it.
 type Evidence struct {
 	// FoundAt is when a listing last added a resource. Older inventories prove nothing about it.
 	FoundAt time.Time `json:"foundAt,omitzero"`
 	// Unconfirmed holds the workers back until the input matches a complete inventory.
 	Unconfirmed bool `json:"unconfirmed,omitempty"`
-	// Unaccounted stops node rules from narrowing until this Service's needs are known again.
+	// Unaccounted means that the node rules which this Service needs are unknown, so no node rule may be revoked yet.
 	Unaccounted bool `json:"unaccounted,omitempty"`
 	// AbsentSince is the first of an unbroken run of complete inventories that lack the Service.
 	AbsentSince time.Time `json:"absentSince,omitzero"`
 	// Mixed means that the resources found name more than one cluster UID.
 	Mixed bool `json:"mixed,omitempty"`
-	// Orphaned means that the Deletion is a verdict, and not the cluster's word.
+	// Orphaned means that the Deletion was written by clean-up, and not sent by the cluster.
 	Orphaned bool `json:"orphaned,omitempty"`
 }
 
 // Kind is a type of AWS resource that has a name.
 type Kind string
 
-// Listeners and rules are found through these.
+// Listeners and rules have no names. They are found through their NLB or security group.
 const (
 	KindBalancer      Kind = "load balancer"
 	KindGroup         Kind = "target group"
@@ -82,7 +83,7 @@ type Found struct {
 	Name string `json:"name"`
 }
 
-// InputHash names the input that a status describes.
+// InputHash is the hash of the stored Service or Deletion, or "" if there is neither.
 func (r *Record) InputHash() string {
 	switch {
 	case r.Service != nil:
@@ -93,7 +94,7 @@ func (r *Record) InputHash() string {
 	return ""
 }
 
-// Ref is the incarnation of the Service that the input came from.
+// Ref is the key and UID of the Service that the input came from. Without input it has only the key.
 func (r *Record) Ref() events.Ref {
 	switch {
 	case r.Service != nil:
@@ -104,7 +105,7 @@ func (r *Record) Ref() events.Ref {
 	return events.Ref{Key: r.Key}
 }
 
-// Controls reads the steering annotations from the newest input.
+// Controls reads the annotations that control nlbsync itself, such as pause and retain, from the newest input.
 func (r *Record) Controls() spec.Controls {
 	switch {
 	case r.Service != nil:
@@ -135,7 +136,7 @@ const tombstoneLife = 16 * 24 * time.Hour
 
 // Lifetime is how long the table must keep the record; zero is for ever.
 func (r *Record) Lifetime() time.Duration {
-	// Endpoints alone make a record too, of a Service that may never be heard of.
+	// An EndpointsChanged creates a record too, and its Service may never arrive.
 	unknown := r.Job == "" && r.InputHash() == "" && r.Endpoints.Hash == "" && r.Endpoints.Version != (events.Version{})
 	if (r.Released() || unknown) && len(r.Names()) == 0 {
 		return tombstoneLife

@@ -11,7 +11,8 @@ import (
 	"nlbsync.dev/nlbsync/shared/spec"
 )
 
-// Resources is the loadbalancer worker's part: what exists, and what the other workers should put in it.
+// Resources is the part of the record that the loadbalancer worker writes: which AWS resources exist, and what the
+// other workers should put in them.
 type Resources struct {
 	Balancers      []Balancer      `json:"balancers,omitempty"`
 	Groups         []Group         `json:"groups,omitempty"`
@@ -34,7 +35,7 @@ type Resources struct {
 	Seen string `json:"seen,omitempty"`
 	// Applied is the digest of the spec that AWS was last brought to, tags aside.
 	Applied string `json:"applied,omitempty"`
-	// Caveats are the warnings that came with Applied.
+	// Caveats are the warnings from the pass that set Applied.
 	Caveats []events.Notice `json:"caveats,omitempty"`
 }
 
@@ -68,22 +69,22 @@ type Balancer struct {
 	ListenerARNs []string `json:"listeners,omitempty"`
 	// NodeAccess is nil when unknown.
 	NodeAccess *NodeAccess `json:"nodeAccess,omitempty"`
-	// ServedPorts had healthy targets while a switch away from them waited. If they have none now, that may be a gap
-	// between pods.
+	// ServedPorts are the ports that had healthy targets while waiting to switch to a new target group or NLB. If one has
+	// none now, its pods may just be restarting, so the switch still waits for a healthy new target.
 	ServedPorts []int32 `json:"servedPorts,omitempty"`
 	// RetiredAt is when the Service stopped showing this NLB's hostname.
 	RetiredAt time.Time `json:"retiredAt,omitzero"`
 }
 
-// ManagesRules reports whether nlbsync admits the NLB on nodes and pods, or may turn out to.
+// ManagesRules reports whether nlbsync manages the node and pod rules for this NLB. It is true while that is unknown.
 func (b *Balancer) ManagesRules() bool { return b.NodeAccess == nil || len(b.NodeAccess.Balancer) > 0 }
 
 // NodeAccess lists the peers that nodes and pods must admit for an NLB. Both
 // lists are empty when the user manages those rules.
 type NodeAccess struct {
-	// Balancer is the NLB itself: the shared group, or its subnets if it has no groups.
+	// Balancer is the NLB as a source: the shared security group, or the NLB's subnet blocks if it has no security groups.
 	Balancer []string `json:"balancer,omitempty"`
-	// Clients is where traffic seems to come from when client addresses are preserved.
+	// Clients are the sources to admit when client IP addresses are preserved.
 	Clients []string `json:"clients,omitempty"`
 }
 
@@ -92,34 +93,37 @@ type Group struct {
 	Named
 	Balancer string        `json:"balancer"`
 	Identity spec.Identity `json:"identity"`
-	// Wanted is false once the spec has moved on from the group.
+	// Wanted is false once the spec no longer asks for the target group.
 	Wanted bool `json:"wanted,omitempty"`
 	// Twin marks a temporary copy of a serving group, on which a changed health check is tried.
 	Twin bool `json:"twin,omitempty"`
-	// Carrying is whether a listener sends it traffic other than a trial's, or did until RetiredAt.
+	// Carrying means that a listener sends it real traffic, or did until RetiredAt. A trial, which attaches a target group
+	// at weight 0 or 1 only to have it health-checked, does not count.
 	Carrying  bool      `json:"carrying,omitempty"`
 	RetiredAt time.Time `json:"retiredAt,omitzero"`
-	// Trickled means that a trial has sent it a trickle of traffic, so it may have connections to drain.
+	// Trickled means that a trial has given it weight 1, so it may have connections to drain.
 	Trickled bool `json:"trickled,omitempty"`
-	// FailedAt is when a trickle of traffic last showed its targets to be unhealthy.
+	// FailedAt is when a trial at weight 1 last found its targets unhealthy.
 	FailedAt time.Time `json:"failedAt,omitzero"`
-	// TrafficPortTried and TakingOver are the stages that a group has passed on its way to getting
-	// traffic: a check on its traffic port, and then its own check.
+	// TrafficPortTried and TakingOver mark the two stages before a new target group gets traffic: it has passed a TCP
+	// check on its traffic port, and then its configured health check.
 	TrafficPortTried bool `json:"trafficPortTried,omitempty"`
 	TakingOver       bool `json:"takingOver,omitempty"`
-	// FormerCheck is the health check to go back to, while one that could not be tried beforehand has no verdict.
+	// FormerCheck is the health check to restore if no target passes the new one. It is set only when the new check could
+	// not be tried on a twin, and until that check has a result.
 	FormerCheck *HealthCheck `json:"formerCheck,omitempty"`
-	// CheckFailedFor is the hash of the input whose health check was taken back.
+	// CheckFailedFor is the hash of the input whose health check failed and was rolled back.
 	CheckFailedFor string `json:"checkFailedFor,omitempty"`
-	// Uncheckable is spec.Group's: targets that fail the check are taken to serve.
+	// Uncheckable is copied from spec.Group: the pods may have no TCP port to check, so failing targets count as serving.
 	Uncheckable bool `json:"uncheckable,omitempty"`
-	// HostsOnly is spec.Group's: nodes without a pod are no targets.
+	// HostsOnly is copied from spec.Group: only nodes that run a pod of the Service are registered.
 	HostsOnly bool `json:"hostsOnly,omitempty"`
-	// VerdictsFrom is when targets that fail a changed health check no longer show as healthy.
+	// VerdictsFrom is when health can be trusted again after a change of health check. Until then, a target that fails the
+	// new check may still show as healthy.
 	VerdictsFrom time.Time `json:"verdictsFrom,omitzero"`
 
-	// While a setting changes, these hold both the present and the wanted value.
-	// Health check port 0 is the traffic port.
+	// These say which node rules the targets need. While a setting changes, they cover both its present and its wanted
+	// value. Health check port 0 is the traffic port.
 	HealthPorts  []int32 `json:"healthPorts,omitempty"`
 	FromClients  bool    `json:"fromClients,omitempty"`
 	FromBalancer bool    `json:"fromBalancer,omitempty"`
@@ -140,13 +144,13 @@ type HealthCheck struct {
 // HasTraffic reports whether the group gets new connections.
 func (g Group) HasTraffic() bool { return g.Carrying && g.RetiredAt.IsZero() }
 
-// SecurityGroup is one of an NLB's own groups.
+// SecurityGroup is a security group that nlbsync creates for one NLB.
 type SecurityGroup struct {
 	Named
 	Balancer string `json:"balancer"`
 	// Part counts an NLB's groups from 0. The further ones take the rules that the first has no room for.
 	Part int `json:"part,omitempty"`
-	// Detached means that the NLB does not carry the group, so its rules admit no one.
+	// Detached means that the security group is not attached to the NLB, so its rules have no effect.
 	Detached bool `json:"detached,omitempty"`
 	// Ingress is nil when unknown, which is not the same as empty.
 	Ingress []Rule `json:"ingress,omitzero"`
@@ -170,7 +174,8 @@ const (
 	twinRole  = " twin"
 )
 
-// Role is the group's role tag: what AWS's description of it does not say.
+// Role is the value of the target group's role tag. It holds what AWS does not store, so that the record can be
+// rebuilt.
 func (g Group) Role() string {
 	id := g.Identity
 	role := fmt.Sprintf(groupRole, g.Balancer, id.ListenerPort, id.Backend, id.BackendPort, id.Port, id.PortName)
@@ -209,16 +214,18 @@ func (g *SecurityGroup) ReadRole(role string) {
 	g.Balancer, g.Part = balancer, int(number)
 }
 
-// Targets is the targets worker's part.
+// Targets is the part of the record that the targets worker writes.
 type Targets struct {
 	// Groups is keyed by the group's name.
 	Groups      map[string]TargetReport `json:"groups,omitempty"`
 	ClearedPods []string                `json:"clearedPods,omitempty"`
-	// Asked are held addresses about which the endpoints say nothing.
+	// Asked are the addresses of held targets that the endpoints do not mention. The status asks the forwarder whether
+	// their pods still run.
 	Asked []string `json:"asked,omitempty"`
-	// MissingZones hold targets, and the NLB lacks them.
+	// MissingZones are the zones that have targets, but in which the NLB has no subnet.
 	MissingZones []string `json:"missingZones,omitempty"`
-	// GatedSince is when the pods whose gates are still shut last changed.
+	// GatedSince is when the present wait for pods' readiness gates began. Polling slows down as it ages, and a new
+	// request restarts it.
 	GatedSince time.Time `json:"gatedSince,omitzero"`
 	// Limits is keyed by the NLB's name.
 	Limits map[string]Limit `json:"limits,omitempty"`
@@ -226,7 +233,7 @@ type Targets struct {
 	Health map[string]Health `json:"health,omitempty"`
 	// UnhealthySince is when polling began for a port that has no healthy target.
 	UnhealthySince time.Time `json:"unhealthySince,omitzero"`
-	// Selector is that of the endpoints that Health was judged by.
+	// Selector is the digest of the Service's selector, from the endpoints that Health is based on.
 	Selector string `json:"selector,omitempty"`
 }
 
@@ -245,9 +252,11 @@ type TargetReport struct {
 	Unplaced bool `json:"unplaced,omitempty"`
 	// Unopened are the rules that targets need on groups which are not the cluster's. Their owners must add them.
 	Unopened RuleSet `json:"unopened,omitempty"`
-	// HeldSince is when the last healthy targets began to outstay their welcome.
+	// HeldSince is when the worker began to hold unwanted targets: to keep them registered because no new target is
+	// healthy yet. They are deregistered after timing.hold at the latest.
 	HeldSince time.Time `json:"heldSince,omitzero"`
-	// Refused are wanted targets that AWS has refused, kept apart so that they hold up no others.
+	// Refused are wanted targets that AWS refused to register. They are retried separately, so that the others' call
+	// succeeds.
 	Refused []string `json:"refused,omitempty"`
 	// Added are the targets that this cluster registered in a multi-cluster group.
 	Added []string `json:"added,omitempty"`
@@ -257,7 +266,7 @@ type TargetReport struct {
 	Reissued []string `json:"reissued,omitempty"`
 }
 
-// TargetReport returns the report on a group, unless it is about an earlier group of the same name.
+// Report returns the report on a target group, unless it is about an earlier one of the same name.
 func (t Targets) Report(group Group) (TargetReport, bool) {
 	if report := t.Groups[group.Name]; group.ID != "" && report.ARN == group.ID {
 		return report, true

@@ -83,20 +83,20 @@ func (s RuleSet) Covers(other RuleSet) bool {
 // Groups returns the IDs in order.
 func (s RuleSet) Groups() []string { return slices.Sorted(maps.Keys(s)) }
 
-// Rules is the securitygroups worker's part.
+// Rules is the part of the record that the securitygroups worker writes.
 type Rules struct {
 	// Granted is the part of the Service's claim that the node rule writer has acknowledged.
 	Granted RuleSet `json:"granted,omitempty"`
 	// Ingress holds, by group ID, the digest of the rules that an NLB's own group has.
 	Ingress map[string]string `json:"ingress,omitempty"`
-	// GroupsNeeded holds, by NLB, how many own groups it takes to move the rules without cutting a client.
+	// GroupsNeeded holds, by NLB, how many security groups of its own it needs to change rules without blocking a client.
 	GroupsNeeded map[string]int `json:"groupsNeeded,omitempty"`
-	// Awaited is the digest of a claim that waits for a writer's pass numbered above AwaitedAfter.
+	// Awaited is the digest of a claim that waits for the node rule writer to finish a pass numbered above AwaitedAfter.
 	Awaited      string `json:"awaited,omitempty"`
 	AwaitedAfter int64  `json:"awaitedAfter,omitempty"`
 }
 
-// Claim is every rule that the Service needs on node and pod groups.
+// Claim is every rule that the Service needs on the security groups of nodes and pods.
 func (r *Record) Claim() RuleSet {
 	claim := RuleSet{}
 	for _, group := range r.Resources.Groups {
@@ -113,11 +113,11 @@ func (r *Record) Claim() RuleSet {
 	return claim
 }
 
-// AnyGroup stands for the security group of a target that could not be placed.
+// AnyGroup stands in for the ID of a target's security group when that is unknown.
 const AnyGroup = "any"
 
-// RulesInUse is the claim and, under AnyGroup, the rules that unplaced targets may be serving
-// through. Those are granted nowhere, and revoked nowhere.
+// RulesInUse is the claim plus, under AnyGroup, the rules needed by targets whose security group is unknown. The node
+// rule writer adds those to no security group, and revokes them from none.
 func (r *Record) RulesInUse() RuleSet {
 	inUse := r.Claim()
 	for _, group := range r.Resources.Groups {
@@ -130,8 +130,9 @@ func (r *Record) RulesInUse() RuleSet {
 	return inUse
 }
 
-// Withdraw forces a pass of the node rule writer if the Service no longer relies on something that
-// was never acknowledged. A pass for another Service may have granted or spared it meanwhile.
+// Withdraw forces a pass of the node rule writer if former, the rules in use before a change, has rules that were never
+// acknowledged and rules that are no longer in use. A pass for another Service may have granted or kept them meanwhile,
+// and nothing else would revoke them.
 func (r *Record) Withdraw(former RuleSet, now time.Time) {
 	if !r.Rules.Granted.Covers(former) && !r.RulesInUse().Covers(former) {
 		r.Want(topology.SecurityGroups, pace.Edits, now).Recheck = true
@@ -181,14 +182,14 @@ func reaches(peer, family string) bool {
 	return (peer == PeerVPC6 || strings.Contains(peer, ":")) == (family == spec.IPv6)
 }
 
-// Acknowledges reports whether the rules are in place. While the securitygroups
-// worker has news to act on, it may be about to narrow them, so the answer is no.
+// Acknowledges reports whether the node rules in needs are in place. It is false while the securitygroups worker is
+// running or has a new request, since that pass may revoke them.
 func (r *Record) Acknowledges(needs RuleSet) bool {
 	return len(needs) == 0 || r.Work[topology.SecurityGroups].Current() && r.Rules.Granted.Covers(needs)
 }
 
-// ClaimIsWhole reports whether Claim knows about every target of every existing group. A rebuilt
-// record knows only the wanted ones: not those that are held, or that an unknown spec may still want.
+// ClaimIsWhole reports whether Claim covers every target of every existing target group. A rebuilt record knows only
+// the wanted targets, so the claim is incomplete while old targets are held or the spec is unknown.
 func (r *Record) ClaimIsWhole() bool {
 	for _, group := range r.Resources.Groups {
 		balancer := r.Resources.Balancer(group.Balancer)

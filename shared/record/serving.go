@@ -21,17 +21,19 @@ type Borrowed struct {
 type Health struct {
 	// Reason is one of the Serving condition's.
 	Reason string `json:"reason"`
-	// Node is a healthy target, where that depends on its having pods.
+	// Node is one healthy instance target. Under policy Local, health is read again once that node has no ready pod.
 	Node string `json:"node,omitempty"`
-	// Under is the digest of what the reading depends on, besides the targets.
+	// Under is the digest of the listeners, zones and VerdictsFrom at the time of the reading. A change outdates the
+	// reading.
 	Under string `json:"under,omitempty"`
 }
 
 // ServedBy returns the NLB whose hostname the Service shows, or is about to. It may be nil.
 func (r *Resources) ServedBy() *Balancer { return r.Balancer(r.Serving) }
 
-// Reaches reports whether the Service's hostname leads to the group, through an active NLB and the nodes' rules.
-// One way in is enough, since the health checks show which targets it leads to.
+// Reaches reports whether traffic to the Service's hostname can reach the target group: the NLB is active, a listener
+// forwards to the group, and node rules admit it. Rules for one port on one security group are enough, since health
+// checks show which targets are reachable.
 func (r *Record) Reaches(group Group) bool {
 	balancer := r.Resources.ServedBy()
 	report, reported := r.Targets.Report(group)
@@ -39,7 +41,7 @@ func (r *Record) Reaches(group Group) bool {
 		return false
 	}
 	for _, port := range report.Ports {
-		// While a check changes, the group has two ports for it, and passes on one.
+		// While the health check port changes, HealthPorts has the old and the new one. Rules for either are enough.
 		for _, healthPort := range group.HealthPorts {
 			way, one := group, report
 			way.HealthPorts, one.Ports = []int32{healthPort}, []int32{port}
@@ -67,12 +69,12 @@ func (r *Record) healthInput() string {
 		}
 	}
 	if len(r.Resources.Groups) == 0 {
-		parts = append(parts, r.Endpoints.Hash) // for the selector's sake: nothing else asks for a pass
+		parts = append(parts, r.Endpoints.Hash) // no other pass would update Targets.Selector
 	}
 	return events.Digest(parts)
 }
 
-// isApplied reports whether the listeners are as the input wants them, and targets and rules have had their turn.
+// isApplied reports whether the listeners match the input, and the targets and securitygroups workers have run since.
 func (r *Record) isApplied() bool {
 	if r.Service == nil || !r.GroupsDecided() || r.Evidence.Unconfirmed {
 		return false
@@ -82,7 +84,7 @@ func (r *Record) isApplied() bool {
 		if work == nil {
 			continue
 		}
-		// What holds up a single target or rule is left for the ports' health to show.
+		// A stalled target or rule does not count here: if it matters, the port shows as unhealthy.
 		blocked := work.Blocker != nil && (worker == topology.LoadBalancer || !work.Blocker.Stalled)
 		if blocked || work.Tried < work.Wanted {
 			return false
@@ -116,7 +118,7 @@ func notice(reason, format string, args ...any) events.Notice {
 	return events.Notice{Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
-// judgePorts returns what stands between the Service's clients and a healthy target, on the first port that has none.
+// judgePorts returns why clients cannot reach a healthy target, or ServingHealthy if they can on every port.
 func (r *Record) judgePorts() events.Notice {
 	balancer := r.Resources.ServedBy()
 	if shown := r.Status.Ingress; balancer == nil || !balancer.Active || shown == nil ||
@@ -126,7 +128,7 @@ func (r *Record) judgePorts() events.Notice {
 	if r.Controls().Paused {
 		return notice(events.ServingUnwatched, "The targets' health is not followed while the Service is paused.")
 	}
-	// A pass that fails, or is paused, leaves Recheck set or the request unseen.
+	// A failed pass leaves Recheck set, and a paused one leaves a Paused blocker. Neither has updated Targets.Health.
 	if work := r.Work[topology.Targets]; work != nil && work.Blocker != nil &&
 		(work.Recheck || work.Blocker.Reason == "Paused") {
 		return notice(events.ServingUnwatched, "The targets' health is not being followed. %s", work.Blocker.Message)
@@ -151,7 +153,7 @@ func (r *Record) judgePorts() events.Notice {
 	return verdict
 }
 
-// judgePort returns the best that can be said of any of the port's groups.
+// judgePort returns the best result among the port's target groups: healthy, then still checking, then any other.
 func (r *Record) judgePort(balancer *Balancer, entry events.Port) events.Notice {
 	var verdicts []events.Notice
 	port := entry.Port
@@ -160,7 +162,8 @@ func (r *Record) judgePort(balancer *Balancer, entry events.Port) events.Notice 
 			verdicts = append(verdicts, r.judgeGroup(balancer, group))
 		}
 	}
-	// Only the loadbalancer worker's having no complaint shows that such a group is on a listener.
+	// The record does not say whether a user's own target group is on its listener. Assume so unless the loadbalancer
+	// worker is blocked.
 	if work := r.Work[topology.LoadBalancer]; work != nil && work.Blocker == nil {
 		for _, borrowed := range r.Resources.Borrowed {
 			if borrowed.Port == port {
@@ -180,8 +183,8 @@ func (r *Record) judgePort(balancer *Balancer, entry events.Port) events.Notice 
 	return verdicts[0]
 }
 
-// leadsTo is false for a group that an edit has left behind on the port: of the other protocol, or on a closed node
-// port.
+// leadsTo reports whether a target group can serve the Service's port. One left from before an edit cannot if it has
+// another transport protocol, or a node port that the Service no longer has.
 func (r *Record) leadsTo(entry events.Port, id spec.Identity) bool {
 	_, name := r.Key.Split()
 	closed := id.TargetType == spec.TargetInstance && id.Backend == name && id.BackendPort == entry.Port &&
@@ -225,7 +228,7 @@ func (r *Record) judgeGroup(balancer *Balancer, group Group) events.Notice {
 	}
 	reason := r.healthOf(group.ID)
 	if _, read := r.Targets.Health[Subject(group.ID)]; !read && group.TakingOver && !group.Uncheckable {
-		reason = events.ServingHealthy // the switch has just seen that
+		reason = events.ServingHealthy // the loadbalancer worker saw a healthy target before it switched
 	}
 	switch reason {
 	case events.ServingHealthy:

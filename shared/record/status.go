@@ -22,11 +22,12 @@ type StatusState struct {
 	// Seq is taken from the clock, so that it keeps growing after the table is rebuilt.
 	Seq    int64  `json:"seq,omitempty"`
 	Digest string `json:"digest,omitempty"`
-	// ReadyFor is the input for which the Service has been Ready. Pod and node work does not undo that.
+	// ReadyFor is the hash of the input for which the Service has been Ready. Later pod and node changes keep it Ready.
 	ReadyFor string `json:"readyFor,omitempty"`
-	// AppliedFor is the input whose listeners, targets and rules have been put in place.
+	// AppliedFor is the hash of the input whose listeners, targets and rules have been put in place.
 	AppliedFor string `json:"appliedFor,omitempty"`
-	// Address was first published in status IngressSeq. HostnameShown says that Kubernetes has it.
+	// Ingress was first published in the status numbered IngressSeq. HostnameShown means that the Service in Kubernetes
+	// shows it.
 	Ingress       *events.Address      `json:"ingress,omitempty"`
 	IngressSeq    int64                `json:"ingressSeq,omitempty"`
 	HostnameShown bool                 `json:"hostnameShown,omitempty"`
@@ -75,12 +76,14 @@ func (r *Record) RefreshStatus(now time.Time) bool {
 	return true
 }
 
-// ingress holds a hostname back until a listener stands behind it. A first one also waits until
-// every worker has had its turn, so that whoever sees it finds targets and rules in place.
+// ingress returns the address to publish: nil for no change, and an empty one to clear it. A hostname is published only
+// once its NLB has a listener. The first one also waits until every worker has run, so that clients find targets and
+// rules in place.
 func (r *Record) ingress() *events.Address {
 	serving := r.Resources.Balancer(r.Resources.Serving)
 	if serving == nil || serving.DNSName == "" {
-		// With a refused spec, a rebuilt record has not looked for the NLB, or does not know that it serves.
+		// Clear the address only if there is surely no NLB. A rebuilt record whose spec is invalid may not have looked for
+		// the NLB, or may not know which one serves.
 		looked := r.Resources.Selection != nil || r.Deletion != nil
 		if looked && r.GroupsDecided() && len(r.Found) == 0 &&
 			!slices.ContainsFunc(r.Resources.Balancers, func(b Balancer) bool { return b.DNSName != "" }) {
@@ -157,7 +160,7 @@ func (r *Record) isHolding() bool {
 	return false
 }
 
-// Blocker returns the weightiest reason why a Service is not Ready, if there is one.
+// Blocker returns the main reason why a Service is not Ready, or nil.
 func (r *Record) Blocker() *Blocker {
 	var first *Blocker
 	behind := r.Evidence.Unconfirmed
@@ -166,7 +169,7 @@ func (r *Record) Blocker() *Blocker {
 		if work == nil {
 			continue
 		}
-		// What stalls targets or rules is why the new targets are unhealthy, and says more.
+		// A stalled targets or securitygroups worker is the cause of NewTargetsUnhealthy, so show its blocker instead.
 		cause := worker != topology.Tags && work.Blocker != nil && work.Blocker.Stalled
 		if cause && first != nil && first.Reason == "NewTargetsUnhealthy" {
 			first = nil

@@ -9,7 +9,7 @@ import (
 	"nlbsync.dev/nlbsync/shared/topology"
 )
 
-// Workers are the functions that work on a Service's record, in the order in which their troubles are shown.
+// Workers are the functions that work on a Service's record, in the order in which the status shows their problems.
 var Workers = []topology.Name{topology.LoadBalancer, topology.Targets, topology.SecurityGroups, topology.Tags}
 
 // Work is one worker's progress on one record.
@@ -35,12 +35,13 @@ type Work struct {
 
 	Lane   pace.Lane    `json:"lane,omitempty"`
 	Ticket *pace.Ticket `json:"ticket,omitempty"`
-	// BusyUntil runs ahead of the clock as passes spend calls, and holds back a Service that flaps.
+	// BusyUntil moves into the future with the AWS calls that each pass makes. When it is far ahead, passes are delayed,
+	// so that a Service that keeps changing cannot use up the rate limit.
 	BusyUntil time.Time `json:"busyUntil,omitzero"`
 
 	Blocker  *Blocker        `json:"blocker,omitempty"`
 	Warnings []events.Notice `json:"warnings,omitempty"`
-	// Note tells of work that goes on while the Service is Ready.
+	// Note describes work that goes on while the Service is Ready.
 	Note string `json:"note,omitempty"`
 }
 
@@ -51,7 +52,7 @@ type Blocker struct {
 	Stalled bool `json:"stalled,omitempty"`
 }
 
-// Waiting is a blocker that passes by itself.
+// Waiting returns a blocker that clears without anyone's help.
 func Waiting(reason, message string) *Blocker {
 	return &Blocker{Notice: events.Notice{Reason: reason, Message: message}}
 }
@@ -69,7 +70,7 @@ func Weightier(first, second *Blocker) *Blocker {
 	return first
 }
 
-// Sooner returns the earlier of a pause that is set, if positive, and another.
+// Sooner returns the shorter of two delays, where a set of 0 means none yet. It counts delay as at least a millisecond.
 func Sooner(set, delay time.Duration) time.Duration {
 	if delay = max(delay, time.Millisecond); set == 0 {
 		return delay
@@ -83,7 +84,7 @@ type Lease struct {
 	Until time.Time `json:"until"`
 }
 
-// Held compares the expiry itself, since the table expires items only lazily.
+// Held reports whether the lease is still valid. It checks the time itself, since DynamoDB deletes expired items late.
 func (l Lease) Held(now time.Time) bool { return now.Before(l.Until) }
 
 // Pending reports whether a pass is still to come.
@@ -92,7 +93,7 @@ func (w *Work) Pending() bool { return w != nil && w.Wanted > w.Done }
 // Current reports whether the worker has seen every request and is not running.
 func (w *Work) Current() bool { return w == nil || w.Tried == w.Wanted && w.Lease.Owner == "" }
 
-// SetDue puts the next pass at that moment, or as soon after it as is allowed.
+// SetDue schedules the next pass for that moment, or for NotBefore if that is later.
 func (w *Work) SetDue(moment time.Time) {
 	if w.DueAt = moment; moment.Before(w.NotBefore) {
 		w.DueAt = w.NotBefore
@@ -113,7 +114,7 @@ func (r *Record) Want(worker topology.Name, lane pace.Lane, now time.Time) *Work
 	}
 	work.Wanted++
 	work.Lane = lane
-	// A ticket keeps its place in line, unless a faster line is open to the pass.
+	// Keep the place already drawn in the rate buckets, unless the new request has a higher-priority lane.
 	if work.Ticket == nil || work.Ticket.Lane < lane {
 		work.Ticket = nil
 		work.SetDue(now)
@@ -137,7 +138,7 @@ func (r *Record) Propagate(now time.Time) {
 	}
 	follow(topology.Targets, r.targetsInput())
 	follow(topology.SecurityGroups, r.rulesInput())
-	// Whatever the loadbalancer worker awaits, it awaits the rules too.
+	// A waiting loadbalancer worker always needs the rules too, so wake it only once the securitygroups worker is idle.
 	if work := r.Work[topology.LoadBalancer]; work != nil && work.Input != "" &&
 		r.Work[topology.SecurityGroups].Current() {
 		follow(topology.LoadBalancer, r.Reports())
@@ -157,7 +158,8 @@ func (r *Record) Reports() string {
 	})
 }
 
-// GroupsDecided reports whether the groups reflect the newest input, as far as they ever will.
+// GroupsDecided reports whether the loadbalancer worker has finished with the newest input, so that the list of target
+// groups is final for it.
 func (r *Record) GroupsDecided() bool {
 	return r.InputHash() != "" && r.Resources.Seen == r.InputHash()
 }
