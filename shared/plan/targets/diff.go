@@ -18,10 +18,10 @@ const (
 	Unsure Health = "unsure"
 )
 
-// promising reports whether a target serves, or may a moment after it was read.
+// promising reports whether a target is healthy, or may have turned healthy since it was read.
 func (h Health) promising() bool { return h == Healthy || h == Initial || h == Unsure }
 
-// Options are the circumstances of a diff.
+// Options are what Diff needs to know besides the targets.
 type Options struct {
 	// Removable says whether a target is ours to remove. It matters in a multi-cluster group.
 	Removable func(Target) bool
@@ -30,7 +30,7 @@ type Options struct {
 	RulesOpen bool
 	// HealthMayBeStale means that other workers have just changed, or are changing, whether the targets pass their checks.
 	HealthMayBeStale bool
-	// MayHold is false once the last healthy targets have waited long enough.
+	// MayHold is false once unwanted targets have been held for timing.hold. They are then deregistered regardless.
 	MayHold bool
 }
 
@@ -38,22 +38,23 @@ type Options struct {
 type Change struct {
 	Register   []Candidate
 	Deregister []Target
-	// Held are unwanted but healthy targets, without which the group or a zone would have none, or too few.
+	// Held are unwanted targets that stay registered, because the group or a zone would otherwise have too few healthy
+	// ones.
 	Held []Target
-	// Unexplained are the held addresses whose fate is unknown.
+	// Unexplained are the addresses of held targets that the endpoints do not mention, so their pods may be gone.
 	Unexplained []string
-	// Leaving is whether any target of ours is held, draining or about to.
+	// Leaving means that a target of ours is held, draining or about to be deregistered.
 	Leaving bool
 	// Trying is whether a wanted target may yet turn healthy without anyone's help.
 	Trying bool
-	// GivesUp means that targets leave which only the end of the hold allows to.
+	// GivesUp means that the hold has timed out, and old targets are deregistered although no new one is healthy.
 	GivesUp bool
 	// Queued counts the wanted targets that a later step registers.
 	Queued int
-	// Advances means that new targets serve, and that more old ones make room.
+	// Advances means that some new targets are healthy, and this step deregisters more old ones to make room for the rest.
 	Advances bool
 
-	// relieved are the useful targets in Deregister, which could stay a while.
+	// relieved are the targets in Deregister that may still be serving. Step may keep them while new ones wait for room.
 	relieved  []Target
 	rulesOpen bool
 }
@@ -62,7 +63,7 @@ type Change struct {
 func Diff(roster Roster, registered Registered, options Options) Change {
 	change := Change{rulesOpen: options.RulesOpen}
 	wanted := make(map[Target]bool, len(roster.Wanted))
-	// served holds the zones that have a healthy target to stay, and awaited those where one is being checked.
+	// served holds the zones with a healthy target that stays, and awaited those with one in its first health checks.
 	served, awaited := map[string]bool{}, map[string]bool{}
 	for _, candidate := range roster.Wanted {
 		wanted[candidate.Target] = true

@@ -3,8 +3,8 @@ package targets
 import "slices"
 
 // Reissue adds to a change the targets whose QUIC server ID is not their pod's, which AWS cannot alter in place.
-// Such a target is deregistered and at once registered again. If it has the old ID even so, as AWS may give it
-// while it drains, it is registered only after it has left. The result is the next call's tried.
+// Such a target is deregistered and at once registered again. If it still has the old ID, which AWS may keep while the
+// target drains, it is registered only after draining ends. Pass the result as tried in the next call.
 //
 // The map ids holds what AWS shows. That may be out of date for a target for which recent is true.
 func (c *Change) Reissue(roster Roster, registered Registered, ids map[Target]string, recent func(Target) bool,
@@ -23,7 +23,7 @@ func (c *Change) Reissue(roster Roster, registered Registered, ids map[Target]st
 			}
 		case recent(target):
 			if !again {
-				key = target.String() // it needs another look, and has not had its try
+				key = target.String() // stays pending, but does not count as tried
 			}
 		default:
 			if c.Deregister = append(c.Deregister, target); !again {

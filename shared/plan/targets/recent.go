@@ -14,7 +14,7 @@ const (
 	Unanswered = "?"
 )
 
-// Correct mends a read of a group with the recent calls on it, given by target and oldest
+// Correct updates a possibly stale read of a target group with the recent calls on it, given by target and oldest
 // first. It reports whether the read may be older than one of them.
 func Correct(registered map[Target]Health, calls map[string][]string) (doubtful bool) {
 	for name, history := range calls {
@@ -33,7 +33,7 @@ func Correct(registered map[Target]Health, calls map[string][]string) (doubtful 
 		case last == Joined && health != Unused && slices.ContainsFunc(history, func(call string) bool {
 			return call != Joined
 		}):
-			registered[target] = Initial // the verdict may be from before it left
+			registered[target] = Initial // its health may date from before it was deregistered
 		}
 	}
 	return doubtful

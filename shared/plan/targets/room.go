@@ -32,7 +32,6 @@ type Room struct {
 	total  int
 }
 
-// NewRoom returns an empty one.
 func NewRoom(quota Quota) *Room { return &Room{Quota: quota, byZone: map[string]int{}} }
 
 // Add counts targets whether or not they fit. A negative count takes them away.

@@ -19,7 +19,8 @@ func splitCause(id spec.Identity, backend events.BackendEndpoints, set events.En
 	_, notNumber := strconv.Atoi(udpTarget)
 	switch own := id.NamedPort().Name; {
 	case tcp == 0 || tcp == udp || udpTarget == "":
-	// The Service has moved on from this group, or the parser has compared the numbers.
+	// Nothing to report if the Service no longer uses this group's targetPort, or if both targetPorts are numbers, which
+	// the spec parser has already compared.
 	case own != "" && tcpTarget != own, own == "" && tcpTarget != strconv.Itoa(int(id.Port)):
 	case own == "" && notNumber == nil && !backend.Manual:
 	case udp != 0:

@@ -6,10 +6,10 @@ import (
 	"slices"
 )
 
-// steps is how many parts a move takes where old and new targets do not fit side by side.
+// steps is the number of batches in which targets are replaced when old and new do not fit the quota together.
 const steps = 4
 
-// Registered is who is in a group.
+// Registered is the targets that AWS has in a target group.
 type Registered struct {
 	Health map[Target]Health
 	// Zones covers the wanted targets as well.
@@ -22,9 +22,9 @@ func (r Registered) Has(target Target) bool {
 	return present && health != Draining
 }
 
-// Step limits a change to what fits in the room, which counts the NLB's other groups, and adds the targets
-// that the group will have. Old targets make way for a quarter of each zone at a time, and the next quarter
-// follows as those turn healthy. The last healthy target of a zone stays until it has a successor there.
+// Step limits a change to the NLB's target quota. room already counts the NLB's other target groups, and Step adds this
+// group's targets to it. A quarter of each zone's old targets is replaced at a time, and the next quarter once the new
+// ones are healthy. A zone's last healthy target stays until a new one there is healthy.
 func (c *Change) Step(roster Roster, registered Registered, room *Room) {
 	old := c.oldTargets(registered)
 	chosen, served := map[Target]bool{}, map[string]bool{}
@@ -55,7 +55,7 @@ func (c *Change) Step(roster Roster, registered Registered, room *Room) {
 	serving := len(served) > 0
 	for _, target := range old {
 		zone := registered.Zones[target]
-		// With no successor to wait for, an old target is needed only by the port as a whole.
+		// In a zone that gets no new target, keep an old one only if no zone has a serving target.
 		if oldIn[zone]++; !served[zone] && (wantedIn[zone] > 0 || len(served) == 0) {
 			keep(target)
 			served[zone] = true
@@ -66,7 +66,7 @@ func (c *Change) Step(roster Roster, registered Registered, room *Room) {
 	})
 	for _, candidate := range unproven {
 		zone, health := candidate.Endpoint.Zone, registered.Health[candidate.Target]
-		// Once the new targets are known to work, those that have failed hold up no others.
+		// Once some new target serves, failed ones no longer count toward the batch, so they cannot block the rest.
 		if failed := registered.Has(candidate.Target) && !health.promising(); failed && serving {
 			take(candidate.Target)
 		} else if onTrial[zone]*steps < max(wantedIn[zone], oldIn[zone]) && take(candidate.Target) {

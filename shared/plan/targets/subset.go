@@ -7,7 +7,7 @@ import (
 	"slices"
 )
 
-// Claim is one group's call on its NLB's quota.
+// Claim is one target group's request for a share of its NLB's target quota.
 type Claim struct {
 	Roster *Roster
 	Port   int32
@@ -82,8 +82,8 @@ func Fit(claims []Claim, quota Quota, zones []string, seed string) (omitted int)
 	return omitted
 }
 
-// KeepSoleTargets lets a healthy target that Fit left out stay, where its zone has room for just one.
-// Its successor could not be checked beside it.
+// KeepSoleTargets keeps a healthy registered target in place of the one that Fit chose, in a zone with room for only
+// one. Swapping them would leave the zone without a healthy target until the new one passes its checks.
 func (r *Roster) KeepSoleTargets(registered Registered) {
 	if len(r.omitted) == 0 {
 		return
@@ -119,7 +119,7 @@ func (c Claim) tier(candidate Candidate, zones []string, firstOfZone bool) int {
 	return ordinary
 }
 
-// rank puts the nodes that cannot pass their checks last.
+// rank orders candidates by a seeded hash, with nodes that have no ready pod last.
 func rank(candidates []Candidate, seed string) {
 	scores := make(map[string]uint64, len(candidates))
 	for _, candidate := range candidates {

@@ -1,4 +1,4 @@
-// Package targets decides who belongs in a target group, and who leaves when. It is pure.
+// Package targets decides which targets to register in a target group, and when to deregister the others. It is pure.
 package targets
 
 import (
@@ -19,7 +19,7 @@ type Target struct {
 	Port int32
 }
 
-// NewTarget spells an address the one way, since IPv6 has several.
+// NewTarget puts an IP address in canonical form, since an IPv6 address can be written in several ways.
 func NewTarget(id string, port int32) Target {
 	if address, err := netip.ParseAddr(id); err == nil {
 		id = address.String()
@@ -54,26 +54,27 @@ type Fate int
 const (
 	// Unknown means that the input does not mention it.
 	Unknown Fate = iota
-	// Alive targets may stay a while for the sake of traffic.
+	// Alive means that the pod or node still exists, so the target may be held until a new one is healthy.
 	Alive
-	// Gone targets leave at once: the address will be someone else's.
+	// Gone targets are deregistered at once, since another pod may get the address.
 	Gone
 )
 
-// Roster is who should be in one group.
+// Roster is the targets that one target group should have.
 type Roster struct {
 	Wanted []Candidate
-	// Frozen means that the backend has dropped the name of the group's port, and the forwarder
-	// has not looked it up in the pods. Targets then stay for as long as their pods do.
-	// They also do while all pods are Split.
+	// Frozen means that registered targets stay for as long as their pods exist. It is set when the backend Service no
+	// longer has the group's named targetPort and the forwarder has not looked that name up in the pods, and when all pods
+	// are Split.
 	Frozen bool
-	// Stranded are the gated pods that cannot be targets, for want of a port name that the backend has dropped,
-	// or because they are Split.
+	// Stranded are the pods with a readiness gate that cannot be registered: they are Split, or lack a named port that the
+	// backend Service no longer has.
 	Stranded []events.Endpoint
-	// Split are the pods that do not take TCP and UDP on one number, on their TCP port. SplitCause describes one.
+	// Split are the pods whose TCP and UDP port numbers differ, which a group for both protocols cannot serve. Each is
+	// listed with its TCP port. SplitCause describes one mismatch.
 	Split      []Candidate
 	SplitCause string
-	// Manual means that the addresses need not be the cluster's own.
+	// Manual means that the backend Service has no selector, so its addresses may be outside the cluster.
 	Manual  bool
 	fates   map[string]Fate
 	present map[string]events.Endpoint
@@ -105,7 +106,7 @@ func (r Roster) Staying(registered map[Target]Health) []Candidate {
 	return kept
 }
 
-// HasPods reports whether the backend has any, targets or not.
+// HasPods reports whether the backend has any pod of the group's IP family, even one that cannot be a target.
 func (r Roster) HasPods() bool { return len(r.present) > 0 }
 
 // Pods is the roster of an ip group.
@@ -150,7 +151,7 @@ func portRule(id spec.Identity, backend events.BackendEndpoints) (portOf func(ev
 	own := id.NamedPort()
 	own.Name = cmp.Or(own.Name, strconv.Itoa(int(id.Port)))
 	protocol, current := own.Protocol, own.IsAmong(backend.Ports)
-	// A numbered port is the group's own, whatever the Service has moved on to.
+	// A target group with a numeric port keeps that port, even after the Service's targetPort has changed.
 	if id.PortName == "" && (!backend.Manual || !current) {
 		return func(events.EndpointSet) int32 { return id.Port }, false
 	}
@@ -169,7 +170,8 @@ func portRule(id spec.Identity, backend events.BackendEndpoints) (portOf func(ev
 	}, !current
 }
 
-// Nodes is the roster of an instance group, or false if the node set lacks a label that selects for it.
+// Nodes returns the roster of an instance group, or false if the forwarder does not yet send a label that the selector
+// uses.
 func Nodes(id spec.Identity, nodes *events.Nodes, selector map[string]string) (Roster, bool) {
 	for key := range selector {
 		if !slices.Contains(nodes.LabelKeys, key) {
@@ -188,7 +190,7 @@ func Nodes(id spec.Identity, nodes *events.Nodes, selector map[string]string) (R
 		}
 	}
 	if roster.Wanted = byState[events.NodeReady]; len(roster.Wanted) == 0 {
-		// A control plane that has lost touch with every node is no reason to stop serving.
+		// No node is Ready. The control plane may only have lost contact with them, so use those in state Unknown.
 		roster.Wanted = byState[events.NodeUnknown]
 	}
 	roster.sort()
@@ -229,7 +231,7 @@ func Selects(selector map[string]string, node events.Node) bool {
 	return true
 }
 
-// Nobody is the roster of a retained group.
+// Nobody is the empty roster, for a target group that is retained after its Service is deleted.
 func Nobody() Roster { return Roster{fallback: Gone} }
 
 func (r *Roster) sort() {
