@@ -7,10 +7,11 @@ import (
 	"nlbsync.dev/nlbsync/shared/record"
 )
 
-// Claim is what one Service needs on one node or pod group.
+// Claim is the rules that one Service needs on one security group of nodes or pods.
 type Claim struct {
 	Paths []Path
-	// Expected is what target groups whose targets are still to be reported will need. It must fit, and is not granted.
+	// Expected are the rules that target groups will need once their targets are reported. They count toward the quota,
+	// but are not granted yet.
 	Expected []record.Rule
 	// Public means that the Service shows a hostname, so it may have clients.
 	Public bool
@@ -19,7 +20,7 @@ type Claim struct {
 // Path is the rules for one target group.
 type Path struct {
 	Checks, Traffic []record.Rule
-	// Yields means that the target group serves no one any more, and gives up rules if its successor needs the room.
+	// Yields means that the target group no longer serves, so its rules may be revoked to make room for its replacement's.
 	Yields bool
 }
 
@@ -49,17 +50,17 @@ func (c Claim) rules(counts func(Path) bool) (all []record.Rule) {
 	return all
 }
 
-// NodeGroup shares one node or pod group's quota out among Services.
+// NodeGroup is a security group of nodes or pods, whose rule quota all Services share.
 type NodeGroup struct {
 	SharedGroup string
 	Have        []Existing
 	Limit       int
 	Weights     Weights
-	// Pinned is traffic that no rule is granted for, and that keeps the rules which it has.
+	// Pinned is traffic for which existing rules are kept, but no new rule is granted.
 	Pinned []record.Rule
 }
 
-// Admission is how a NodeGroup was shared out.
+// Admission is the result of NodeGroup.Admit.
 type Admission struct {
 	// Want is the rules that the group should have for us, and Needs the traffic that they are for.
 	Want, Needs []record.Rule
@@ -67,9 +68,9 @@ type Admission struct {
 	Refused []int
 }
 
-// Admit grants each claim whole or not at all. One that does not fit keeps only the rules that it serves
-// through. Those that lack the fewest rules come first, so a newcomer takes nothing from anyone. The
-// shared group's ranges get the room that is left, and need only one rule for each protocol.
+// Admit grants each claim whole or not at all. A claim that does not fit keeps only the existing rules that carry its
+// traffic. Claims that lack the fewest rules go first, so a new Service cannot displace a working one. Port ranges for
+// the shared security group get the remaining room, and can be merged down to one rule per protocol.
 func (n NodeGroup) Admit(claims []Claim) Admission {
 	holdings := make([][]record.Rule, len(claims), len(claims)+1)
 	for i, claim := range claims {
@@ -132,7 +133,7 @@ func (n NodeGroup) ration(claims []Claim, holdings [][]record.Rule) (refused []i
 		}
 		return true
 	}
-	// A claim that is admitted may let go of more than it takes, so the others get another turn.
+	// Admitting a claim may free more rules than it adds, so try the refused claims again.
 	for waiting := 0; waiting != len(refused); {
 		waiting = len(refused)
 		if refused = slices.DeleteFunc(refused, whole); waiting == len(refused) {
@@ -147,8 +148,8 @@ func (p Path) serves(have []record.Rule) bool {
 	return slices.ContainsFunc(p.Checks, admitted) && slices.ContainsFunc(p.Traffic, admitted)
 }
 
-// carrying returns the fewest of our present rules that keep admitting as much of the needs as now. Of a
-// range for the shared group it returns the needed ports, so that the range can still narrow.
+// carrying returns the fewest of our existing rules that admit as much of needs as is admitted now. For a port range
+// open to the shared security group it returns only the needed ports, so that the range can still shrink.
 func (n NodeGroup) carrying(needs []record.Rule) (kept []record.Rule) {
 	var ours []Existing
 	for _, existing := range n.Have {
@@ -185,7 +186,7 @@ func (n NodeGroup) fits(holdings [][]record.Rule) bool {
 	return n.load(rules) <= n.Limit || n.load(cover(rules, n.SharedGroup, 1)) <= n.Limit
 }
 
-// load counts others' rules too. One that equals a rule of ours stands in for it.
+// load is the quota used by the rules plus the group's rules that are not ours. A rule that is in both counts once.
 func (n NodeGroup) load(rules []record.Rule) int {
 	load := n.Weights.Of(rules...)
 	for _, existing := range n.Have {

@@ -30,11 +30,11 @@ func ForClients(access spec.Access, listeners []spec.Listener) (rules []record.R
 	return record.Distinct(rules)
 }
 
-// MaxOwnGroups is how many groups an NLB takes besides the shared one.
+// MaxOwnGroups is how many security groups an NLB can have besides the shared one.
 func MaxOwnGroups(quotas config.Quotas) int { return quotas.SecurityGroups() - 1 }
 
-// Spread deals the rules out to an NLB's own groups, and returns those that find no room. There is always a
-// first group. The result depends on the set of rules alone, so an edit ends as a fresh create does.
+// Spread distributes the rules over an NLB's own security groups, and returns those that do not fit. There is always at
+// least one group. The result depends only on the set of rules, so an edited Service ends up like a new one.
 func Spread(rules []record.Rule, weights Weights, quotas config.Quotas) (groups [][]record.Rule, left []record.Rule) {
 	rules = record.Distinct(rules)
 	slices.SortStableFunc(rules, func(a, b record.Rule) int {

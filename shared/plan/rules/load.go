@@ -7,7 +7,7 @@ import (
 	"nlbsync.dev/nlbsync/shared/record"
 )
 
-// Load is what rules count as against a group's quota, which holds for each address family on its own.
+// Load is how much of a security group's rule quota is used. AWS applies the quota to IPv4 and IPv6 separately.
 type Load struct{ IPv4, IPv6 int }
 
 func (l Load) plus(other Load) Load { return Load{l.IPv4 + other.IPv4, l.IPv6 + other.IPv6} }

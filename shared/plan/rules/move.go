@@ -16,18 +16,18 @@ type Group struct {
 	Limit int
 }
 
-// Move takes groups that guard the same interfaces from the rules that they have to those that they want.
-// On the way they hold no rule but those, and go on admitting what both admit.
+// Move plans the calls that take security groups on the same network interfaces from their present rules to the wanted
+// ones. In between, the groups hold only present or wanted rules, and traffic that both sets admit stays admitted.
 type Move struct {
 	Groups []*Group
 	// Needs is the traffic that must not be cut. An unwanted rule that alone carries some of it stays.
 	Needs   []record.Rule
 	Weights Weights
-	// Refused are peers that AWS takes no rule for.
+	// Refused are the peers for which AWS has refused a rule.
 	Refused []string
 	// NoRewrites means that AWS refuses to change a rule in place.
 	NoRewrites bool
-	// MayCut allows a rule to go just before its successor comes, where nothing else makes room.
+	// MayCut allows revoking a rule just before its replacement is granted, if there is no other way to make room.
 	MayCut bool
 }
 
@@ -85,7 +85,7 @@ func (m *Move) missing(g *Group) []record.Rule {
 	})
 }
 
-// unwanted leaves out a rule whose ID is not known yet.
+// unwanted returns our rules that the group should lose, except those whose ID is not known yet.
 func (g *Group) unwanted() []Existing {
 	return slices.DeleteFunc(Diff(g.Want, g.Have).Revoke, func(e Existing) bool { return e.ID == "" })
 }
@@ -130,7 +130,8 @@ func (m *Move) fill(g *Group, rules []record.Rule) *Step {
 	return step
 }
 
-// grant gives the room first to rules that free some, in another group or by replacing an old rule.
+// grant adds the missing rules that fit. Rules that move from another group or replace an old rule go first, since they
+// let a rule be revoked.
 func (m *Move) grant(g *Group) *Step {
 	missing := m.missing(g)
 	if len(missing) == 0 {
@@ -160,7 +161,8 @@ func (m *Move) revoke(g *Group) *Step {
 	spare := Revocable(old, staying, m.Needs)
 	crowded := len(m.missing(g)) > 0
 	unwanted = slices.DeleteFunc(unwanted, func(e Existing) bool {
-		// A rule that belongs elsewhere goes once it is there or, to make room, once it is parked.
+		// Revoke a rule that is wanted in another group once that group has it or, if this group needs the room, once park
+		// has copied it to a third.
 		return !slices.Contains(spare, e) && !slices.ContainsFunc(m.Groups, func(other *Group) bool {
 			return other != g && other.has(e.Rule) && m.wants(e.Rule) &&
 				(slices.Contains(other.Want, e.Rule) || crowded && len(m.missing(other)) == 0)
@@ -204,7 +206,8 @@ func sameType(a, b string) bool {
 		strings.Contains(a, ":") == strings.Contains(b, ":")
 }
 
-// park lends a finished group's room to rules that a crowded one must lose, or must gain before it can lose any.
+// park uses the spare room of a group that has all its rules. It temporarily grants there the rules that must move out
+// of a full group, or that must exist before the full group's old rules can be revoked.
 func (m *Move) park(g *Group) *Step {
 	if len(m.missing(g)) > 0 || !m.Crowded() {
 		return nil
@@ -227,7 +230,7 @@ func (m *Move) park(g *Group) *Step {
 	return m.fill(g, record.Distinct(guests))
 }
 
-// cut revokes one rule that the wanted ones will make up for.
+// cut is the last resort: it revokes one rule whose traffic a wanted rule will admit again, to make room for that rule.
 func (m *Move) cut(g *Group) *Step {
 	if !m.MayCut || len(m.missing(g)) == 0 || !m.Crowded() {
 		return nil

@@ -20,11 +20,11 @@ type Existing struct {
 	ID string
 	// Ours means that nlbsync may revoke it.
 	Ours bool
-	// Untagged marks a rule that someone else added to a group that is ours whole.
+	// Untagged marks a rule that someone else added to a security group in which nlbsync manages every rule.
 	Untagged bool
 }
 
-// RulesOf returns the identities.
+// RulesOf returns the rules without their IDs and ownership.
 func RulesOf(existing []Existing) (list []record.Rule) {
 	for _, each := range existing {
 		list = append(list, each.Rule)
@@ -38,7 +38,8 @@ type Change struct {
 	Revoke []Existing
 }
 
-// Diff never revokes another's rule, and accepts one in place of ours if it is the same.
+// Diff returns the rules to grant and to revoke. Someone else's rule is never revoked, and satisfies an identical
+// wanted one.
 func Diff(want []record.Rule, have []Existing) Change {
 	var change Change
 	for _, rule := range want {
@@ -178,7 +179,7 @@ func cover(claims []record.Rule, sharedGroup string, ranges int) []record.Rule {
 	})
 }
 
-// join keeps the widest gaps between sorted rules and closes the rest.
+// join merges sorted rules into at most that many port ranges, by closing the narrowest gaps.
 func join(sorted []record.Rule, ranges int) []record.Rule {
 	var run []record.Rule
 	for _, rule := range sorted {
