@@ -17,7 +17,8 @@ type Step struct {
 	Remove []string
 }
 
-// String leaves out the markers, which mean nothing to a reader. It is empty for a step that changes only those.
+// String describes the step without the marker tags, which list the user tags that are ours. It is empty for a step
+// that changes only those.
 func (s Step) String() string {
 	var parts []string
 	for _, key := range slices.Sorted(maps.Keys(s.Set)) {
