@@ -27,7 +27,8 @@ func (p *planner) ensureBalancer(want *chosenBalancer) bool {
 			return false
 		}
 	}
-	// A create that fails on a group too new to be seen still takes a token from AWS's slowest bucket.
+	// CreateLoadBalancer fails if ELBv2 cannot see the new security group yet, and the failed call still counts against
+	// AWS's tightest rate limit. So wait if others are queueing for that limit.
 	if !want.Exists && p.RateLimited && want.own != nil && InDoubt(want.own.Named, p.Now, settleTime) {
 		p.wait(names.ReasonProvisioning, "The new security group %s is spreading through AWS.", want.own.Name)
 		p.within(settleTime)
@@ -93,7 +94,7 @@ func (p *planner) configureBalancer(want *chosenBalancer) {
 	}
 }
 
-// nodesAdmit reports whether the groups that carry traffic have the rules that the NLB's node access asks for.
+// nodesAdmit reports whether the node rules are in place for every target group of the NLB that carries traffic.
 func (p *planner) nodesAdmit(b *Balancer) bool {
 	// The targets' security groups are looked up only while rules are managed, so an older report proves nothing.
 	recorded := p.Record.Resources.Balancer(b.Name)

@@ -12,8 +12,8 @@ const (
 	keyDenyGateway = "ipv6.deny_all_igw_traffic"
 )
 
-// fitLogs leaves the bucket, which AWS cannot empty, and the prefix while logs are off.
-// Logs that are turned on again do not inherit that prefix.
+// fitLogs adjusts changes to the access log attributes. It never clears the bucket, which AWS refuses, and does not
+// clear the prefix while logs are off. It clears a leftover prefix when logs are turned on again.
 func (b *Balancer) fitLogs(want, changes map[string]string) {
 	if changes[keyLogBucket] == "" {
 		delete(changes, keyLogBucket)
@@ -51,7 +51,8 @@ func (b *Balancer) awaitsReset(key string) bool {
 	return names.ReadMarker(names.TagSettings, b.Tags).Has(key) && (b.Settings == nil || shown && have != fallback)
 }
 
-// mayListen reports whether the NLB has become what AWS needs it to be for that listener.
+// mayListen reports whether the NLB is ready for that listener: a new TLS listener needs reserved capacity reset, and a
+// dual-stack spec needs dual stack turned on, with source NAT for UDP.
 func (p *planner) mayListen(b *Balancer, want spec.Listener) bool {
 	if have := b.Listener(want.Port); want.Protocol == spec.TLS && (have == nil || have.Config.Protocol != spec.TLS) {
 		if b.awaitsReset(KeyCapacity) {

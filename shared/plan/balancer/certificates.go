@@ -5,8 +5,9 @@ import (
 	"nlbsync.dev/nlbsync/shared/spec"
 )
 
-// prepareDefault reports whether a listener's default certificate may be replaced. The old one
-// must first be listed if it stays, and marked if it is listed and goes, whoever listed it.
+// prepareDefault reports whether a listener's default certificate may be replaced now. If the old default is still
+// wanted, it is first added to the listener's certificate list. If it is unwanted but on that list, it is first marked
+// as ours, whoever added it, so that it is removed later.
 func (p *planner) prepareDefault(s Subject, successor string, settings map[string]string) bool {
 	old := KeyCertificate + s.defaultCertificate
 	switch {
@@ -42,8 +43,8 @@ func listenerSettings(want spec.Listener) map[string]string {
 	return settings
 }
 
-// spareDefault drops the unlisting of the default certificate, if AWS has refused that. It is wanted
-// either way, and prepareDefault finds it when it is replaced.
+// spareDefault stops trying to remove the default certificate from the listener's certificate list once AWS has refused
+// that. The listener uses it either way, and prepareDefault handles it when the default changes.
 func (p *planner) spareDefault(s Subject, changes map[string]string) {
 	key := KeyCertificate + s.defaultCertificate
 	refusal, _ := p.refusal(Configure{Subject: s, Values: map[string]string{key: Detached}})

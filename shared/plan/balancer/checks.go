@@ -11,8 +11,9 @@ import (
 	"nlbsync.dev/nlbsync/shared/spec"
 )
 
-// A health check that fails on every target closes their connections. So a serving group gets a new check
-// only once a twin with the same targets has passed it. Where AWS allows no twin, a failing check is taken back.
+// A health check that fails on every target closes their connections. So a serving target group gets a new check only
+// after a twin, a temporary copy with the same targets, has passed it. Where AWS allows no twin, the check is applied
+// directly and rolled back if it fails.
 
 const (
 	keyProxyProtocol = "proxy_protocol_v2.enabled"
@@ -21,8 +22,8 @@ const (
 	firstNodePort = 30000
 )
 
-// changeCheck moves the group toward that health check. It reports whether the proxy protocol, whose header
-// goes into HTTP checks too, may be switched.
+// changeCheck takes the next step toward the wanted health check. It reports whether the proxy protocol attribute may
+// be changed now, which matters because AWS sends the proxy header in HTTP checks too.
 func (p *planner) changeCheck(b *Balancer, group *wantedGroup, want spec.HealthCheck) (maySwitchProxy bool) {
 	switchesProxy := group.switchesProxy() && want.Protocol != spec.TCP
 	if want == group.HealthCheck && !switchesProxy {
@@ -34,14 +35,14 @@ func (p *planner) changeCheck(b *Balancer, group *wantedGroup, want spec.HealthC
 		want.Port != group.HealthCheck.Port && !p.admitted(b, group.Group, "health check") {
 		return group.HealthCheck.Protocol == spec.TCP
 	}
-	// The old HTTP check may fail on one side of the switch, and the new one on the other.
+	// The old HTTP check may fail after the proxy protocol changes, and the new one before. Use a TCP check in between.
 	if old := group.HealthCheck; switchesProxy && old.Protocol != spec.TCP && differsInVerdict(old, want) &&
 		p.serves(group.Group) && !p.SkipWaits {
 		want.Protocol, want.Path, want.SuccessCodes = spec.TCP, "", ""
 		p.write(ModifyHealthCheck{Group: group.Group, HealthCheck: want})
 		return false
 	}
-	// An HTTP check follows the proxy protocol that it is meant for, and a TCP check, which passes either way, goes first.
+	// Set an HTTP check only after the proxy protocol has changed. A TCP check passes either way, so it is set first.
 	if !switchesProxy {
 		p.write(ModifyHealthCheck{Group: group.Group, HealthCheck: want})
 	}
@@ -59,7 +60,8 @@ func mayFail(b *Balancer, group *Group, want spec.HealthCheck) bool {
 	if !differsInVerdict(group.HealthCheck, want) {
 		return false
 	}
-	// Rules that the user keeps may admit clients on the traffic port, and not the load balancer itself.
+	// A TCP check on the traffic port is safe only if we manage the node rules: the user's may admit clients but not the
+	// NLB.
 	servesThere := want.Port == 0 && takesTCP(group.Identity) && b.ManagesRules()
 	return want.Protocol != spec.TCP || want.Port != group.HealthCheck.Port && !servesThere
 }
@@ -70,7 +72,7 @@ func differsInVerdict(a, b spec.HealthCheck) bool {
 
 func takesTCP(id spec.Identity) bool { return slices.Contains(spec.Transports(id.Protocol), "tcp") }
 
-// clearsCheck reports whether a serving group may have the check now.
+// clearsCheck reports whether the new health check may be applied to a serving target group now.
 func (p *planner) clearsCheck(b *Balancer, group *wantedGroup, want spec.HealthCheck) bool {
 	if group.FormerCheck != nil && spec.HealthCheck(*group.FormerCheck) == want {
 		return true
@@ -90,12 +92,14 @@ func (p *planner) clearsCheck(b *Balancer, group *wantedGroup, want spec.HealthC
 		p.within(p.Config.Timing.SlowRetry.Std())
 		return false
 	}
-	// A UDP group starts with a check on its traffic port, until its pods are known. That verdict is not worth a wait.
+	// A UDP target group is checked on its traffic port until its pods' TCP ports are known. That check is not expected to
+	// pass, so do not wait for its result.
 	if group.Health.Healthy == 0 && group.HealthCheck.Port == 0 && !takesTCP(group.Identity) &&
 		group.VerdictsFrom.IsZero() {
 		return true
 	}
-	// With a twin, the port was served when the trial began, and this may be a gap between pods.
+	// With no healthy target there is no traffic to protect, unless a twin exists: then the port was serving when the
+	// trial began, and its pods may just be restarting.
 	if group.Health.Healthy == 0 && p.findGroup(b, group.Identity, true) == nil && !p.checksClosedPort(group.Group) {
 		if !down {
 			p.wait(names.ReasonSwitching, "The health check of port %d changes once its targets have a verdict under the "+
@@ -110,7 +114,8 @@ func (p *planner) clearsCheck(b *Balancer, group *wantedGroup, want spec.HealthC
 	return passed || untriable
 }
 
-// tryOnTwin has a copy of the group checked beside it. A listener has one twin at a time, and none while it changes.
+// tryOnTwin tries the health check on a twin that is attached to the same listener. A listener has one twin at a time,
+// and none while another change to it is under way.
 func (p *planner) tryOnTwin(b *Balancer, group *wantedGroup, want spec.HealthCheck) (passed, untriable bool) {
 	listener := b.Listener(group.Identity.ListenerPort)
 	if len(group.listener.Forwards) == spec.MaxGroupsPerAction || strings.Contains(group.Identity.Protocol, spec.QUIC) ||
@@ -146,7 +151,7 @@ func (p *planner) tryOnTwin(b *Balancer, group *wantedGroup, want spec.HealthChe
 	if group.Identity.TargetType == spec.TargetInstance {
 		lost = 0 // a check of nodes is often meant to fail on those without a pod
 	}
-	// Targets that pass only the new check may be a rollout's, which cannot go on without it.
+	// Accept the check if any target passes only the new one: it may be a pod of a rollout that needs the new check.
 	if twin.proven(move.oldTargets) && (want == group.HealthCheck || gained > 0 || kept >= max(lost, 1)) {
 		return true, false
 	}
@@ -213,8 +218,8 @@ func compareVerdicts(group, twin *Group) (kept, gained, lost int) {
 	return kept, gained, lost
 }
 
-// checksClosedPort spots the health check node port of a Service that has left policy Local. That check
-// is about to fail on every node, sooner than a twin could pass.
+// checksClosedPort reports whether the group is checked on a node port that the Service no longer has, as after leaving
+// externalTrafficPolicy: Local. That check will fail on every node sooner than a twin could pass.
 func (p *planner) checksClosedPort(group *Group) bool {
 	port, service := group.HealthCheck.Port, p.Record.Service
 	open := port == service.HealthCheckNodePort || slices.Contains(p.Spec.NodePorts[group.Identity.Backend], port) ||
@@ -230,7 +235,8 @@ func (p *planner) hasWantedTwin(balancer string, port int32) bool {
 	}) != nil
 }
 
-// equalButForTwins also overlooks what a twin brings with it: stickiness, and weights scaled up for a trickle.
+// equalButForTwins compares listener configs, ignoring twins and the stickiness and scaled weights that their trial
+// adds.
 func (p *planner) equalButForTwins(have, final ListenerConfig) bool {
 	others := slices.DeleteFunc(slices.Clone(have.Forwards), func(forward Forward) bool {
 		group := p.state.GroupByARN(forward.ARN)
@@ -246,7 +252,7 @@ func (p *planner) equalButForTwins(have, final ListenerConfig) bool {
 	return have.Equal(final) || have.Equal(scaled)
 }
 
-// watchCheck takes an untried check back if no target passes it.
+// watchCheck rolls back a health check that was applied without a twin, if no target passes it.
 func (p *planner) watchCheck(group *wantedGroup) {
 	if !p.serves(group.Group) {
 		group.FormerCheck = nil

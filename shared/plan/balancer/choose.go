@@ -21,7 +21,7 @@ type chosenBalancer struct {
 	userGroups []string
 	// own is the first managed security group, once there is one.
 	own *SecurityGroup
-	// narrowing is the step that takes it out of zones, if it has any too many.
+	// narrowing is the step that removes the NLB from zones that are no longer wanted, or nil.
 	narrowing *SetSubnets
 }
 
@@ -62,7 +62,7 @@ func (p *planner) pick() *chosenBalancer {
 	}
 	if groups, external := p.resolveUserGroups(want), p.resolveExternal(); !groups || !external {
 		if len(p.Spec.Placement.Subnets) > 0 {
-			p.place(want.scheme, nil) // for its problems, so that all are told at once
+			p.place(want.scheme, nil) // report subnet problems in the same message
 		}
 		return nil
 	}
@@ -89,7 +89,8 @@ func (p *planner) pick() *chosenBalancer {
 	return p.refuseReplacement(want, serving, obstacle, p.replacementAdvice(serving, obstacle))
 }
 
-// reject adds to the problems of a Service whose references the account does not bear out. The account may yet change.
+// reject stalls the Service over something in the AWS account, such as a missing subnet, and appends to an earlier
+// stall's message. It retries, since the account may change without an event.
 func (p *planner) reject(reason, format string, args ...any) {
 	if p.Retry = true; p.Blocker != nil && p.Blocker.Stalled {
 		p.Blocker.Message += " " + fmt.Sprintf(format, args...)
@@ -121,7 +122,7 @@ func (p *planner) serving() *Balancer {
 	return serving
 }
 
-// inherit keeps what the Service does not state, since changing it would cost the DNS name.
+// inherit lets an adopted NLB stay without security groups. Adding them would take a new NLB, with a new DNS name.
 func (p *planner) inherit(want *chosenBalancer, live *Balancer) {
 	adopted := live.Tags[names.TagAdoption] != "" && live.Tags[names.TagAdoption] != names.AdoptionInherited
 	if adopted && want.hasGroups && len(live.SecurityGroups) == 0 && len(p.Spec.Access.SecurityGroups) == 0 &&
@@ -134,7 +135,8 @@ func (p *planner) inherit(want *chosenBalancer, live *Balancer) {
 	}
 }
 
-// fits tries the spec on an existing NLB, and makes that the target if nothing conflicts.
+// fits checks whether an existing NLB can be changed to match the spec, and if so sets it in want. placed is false
+// while a read is needed, and when the spec's subnets or addresses are invalid.
 func (p *planner) fits(want *chosenBalancer, live *Balancer) (obstacle Conflict, placed bool) {
 	switch {
 	case want.scheme != live.Scheme:
@@ -149,7 +151,7 @@ func (p *planner) fits(want *chosenBalancer, live *Balancer) (obstacle Conflict,
 		return Conflict{FixedAddressType, "its IP address type, while it has a UDP port,", true}, true
 	}
 	if wanted, stated := p.Spec.Attributes[keySecondaryIPs]; stated {
-		// If AWS refuses to show the count, nothing says that it is to be lowered.
+		// Wait for the read. If AWS has refused it, go on as if the count were not being lowered.
 		if reads := len(p.Reads); !p.readSettings(live.subject(), p.balancerSettings(want)) && len(p.Reads) > reads {
 			return Conflict{}, false
 		}
@@ -173,8 +175,8 @@ func (b *Balancer) hasUDP() bool {
 	return find(b.Listeners, func(l *Listener) bool { return carriesUDP(l.Config.Protocol) }) != nil
 }
 
-// refuseReplacement says what a new NLB waits for, and returns the live one if the rest of the edit may be applied
-// to it.
+// refuseReplacement stalls the Service with the reason why its NLB is not replaced. It returns the live NLB if the rest
+// of the edit may be applied to that, and otherwise nil.
 func (p *planner) refuseReplacement(
 	want *chosenBalancer, live *Balancer, obstacle Conflict, advice string,
 ) *chosenBalancer {
@@ -210,7 +212,8 @@ func (p *planner) replacement(want *chosenBalancer, serving *Balancer, obstacle 
 	return p.fresh(want)
 }
 
-// heldBy returns something that an annotation asks for, a live NLB has, and only one NLB can have.
+// heldBy returns an annotation and its value (a name, address or target group) that the live NLB uses, and that a
+// second NLB cannot use at the same time.
 func (p *planner) heldBy(live *Balancer) (key, value string) {
 	if strings.EqualFold(p.Spec.Name, live.Name) {
 		return annotation + "name", live.Name

@@ -21,7 +21,7 @@ type Conflict struct {
 	Property Fixed
 	// change completes the sentence "AWS cannot change ... in place".
 	change string
-	// freezes means that the rest of the edit could expose more than the user means to.
+	// freezes means that no part of the edit is applied, because the rest alone could expose more than the user intends.
 	freezes bool
 }
 

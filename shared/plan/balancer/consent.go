@@ -19,7 +19,7 @@ func (p *planner) consents(group *Group) bool {
 }
 
 // checkConsent reports whether the NLB may forward to the groups that actions name by ARN.
-// Without consent, a listener keeps what it has and gains nothing.
+// Without consent, a listener may keep forwarding to such a group, but may not start to or admit more clients.
 func (p *planner) checkConsent(want *chosenBalancer) (allowed bool) {
 	_, stated := p.Spec.Attributes[keyDenyGateway]
 	if len(want.Listeners) > 0 && (stated || want.awaitsReset(keyDenyGateway)) {
@@ -49,8 +49,8 @@ func (p *planner) checkConsent(want *chosenBalancer) (allowed bool) {
 	return allowed && p.guardOutgoing(want)
 }
 
-// guardOutgoing covers the groups that the spec has dropped. They serve on until a switch or a
-// replacement ends, which may be never, so their ports may not open wider meanwhile.
+// guardOutgoing checks consent for the user's target groups that live listeners still forward to. One that the spec has
+// dropped serves until a switch or a replacement ends, which may be never, so its port may admit no more clients.
 func (p *planner) guardOutgoing(want *chosenBalancer) (allowed bool) {
 	allowed = true
 	for _, b := range p.state.Balancers {
@@ -85,13 +85,14 @@ func (p *planner) widens(want *chosenBalancer, b *Balancer, live *Listener) bool
 		stays := slices.ContainsFunc(p.Spec.Listeners, func(l spec.Listener) bool { return l.Port == live.Port })
 		return stays && p.admitsMore(want, listener)
 	}
-	// These are the cases in which admitToReplaced hands the source ranges on.
+	// In these cases admitToReplaced applies the spec's source ranges to the old NLB too.
 	follows := p.Spec.Access.Restricted && len(p.ownGroups(b.Name)) > 0 &&
 		(b.Scheme == want.scheme || want.scheme != spec.Internal)
 	return follows && p.admitsMore(&chosenBalancer{Balancer: b, hasGroups: true}, listener)
 }
 
-// gain words the refusal of what a forward would add to the live listener. It is empty if that is nothing.
+// gain says why a forward to a target group without consent is refused, as part of a message. It is empty if the
+// forward adds no access to what the live listener gives.
 func (p *planner) gain(want *chosenBalancer, listener spec.Listener, forward spec.Forward) string {
 	var weight int32
 	attached := false
@@ -116,7 +117,7 @@ func (p *planner) liftsBarrier(want *chosenBalancer) bool {
 		want.Settings[keyDenyGateway] == "true"
 }
 
-// admitsMore compares whom the spec admits to a port with whom the NLB admits now.
+// admitsMore reports whether the spec admits clients to the port that the NLB does not admit now.
 func (p *planner) admitsMore(want *chosenBalancer, listener spec.Listener) bool {
 	if want.Tags[names.TagAdoption] == names.AdoptionUnfinished {
 		return false // adopt has compared the spec with the live rules

@@ -2,9 +2,9 @@ package balancer
 
 import "strings"
 
-// AWS keeps a zone in an NLB's DNS answer only while every target group has a healthy target there, and answers
-// with all zones if none qualifies. A group that has no healthy target yet would so send the clients of every
-// port to zones where they have none either. It is kept out of that decision until it gets traffic.
+// AWS keeps a zone in an NLB's DNS answer only while every target group has a healthy target there, and answers with
+// all zones if none qualifies. So a new target group with no healthy target would send the clients of every port to
+// zones that may have no targets. Its DNS failover is therefore off until it gets traffic.
 
 const (
 	keyDNSCount      = "target_group_health.dns_failover.minimum_healthy_targets.count"
@@ -41,7 +41,8 @@ func (p *planner) attributesFor(b *Balancer, group *wantedGroup) map[string]stri
 	return group.want.Attributes
 }
 
-// hasSuccessor reports whether a group that is to have the port's traffic counts for DNS. One at weight 0 may not.
+// hasSuccessor reports whether another target group has the port's traffic or is taking it over. Only then is DNS
+// failover turned off for a group that goes to weight 0.
 func (p *planner) hasSuccessor(b *Balancer, group *wantedGroup) bool {
 	return find(p.groups, func(other *wantedGroup) bool {
 		weight, _ := b.Listener(group.listener.Port).Config.weightOf(other.ID)
@@ -61,7 +62,8 @@ func (p *planner) hasClients(b *Balancer) bool {
 		(strings.EqualFold(b.DNSName, p.Record.Service.Hostname) || published != nil && published.Hostname == b.DNSName)
 }
 
-// awaitsFirstChecks is for a group that got traffic without a trial, as that of a new port does.
+// awaitsFirstChecks reports whether the target group still waits for its rules or its first health checks, and if so
+// schedules another look. It is for a group that got traffic without a trial, such as a new port's.
 func (p *planner) awaitsFirstChecks(group *Group) bool {
 	switch {
 	case !p.rulesOpen(group):
@@ -76,8 +78,8 @@ func (p *planner) awaitsFirstChecks(group *Group) bool {
 	return true
 }
 
-// handOverDNS has healthy groups count for DNS before they take over, and then those that lose their
-// traffic cease to. It reports whether that is done.
+// handOverDNS turns DNS failover back on for the healthy incoming target groups before they get traffic, and marks them
+// TakingOver. It reports whether that is done.
 func (p *planner) handOverDNS(move shift) (done bool) {
 	done = len(p.Reads)+len(p.Writes) == 0
 	for _, group := range move.incoming {
@@ -86,7 +88,7 @@ func (p *planner) handOverDNS(move shift) (done bool) {
 			continue
 		}
 		group.TakingOver = true
-		// A group that is not configured has its writes in this round already.
+		// If the group is not configured yet, configureGroups has already planned its writes in this round.
 		if wanted.configured && wanted.isOutOfDNS() {
 			p.configure(group.subject(), wanted.want.Attributes, nil)
 		}

@@ -29,7 +29,7 @@ func (w wantedGroups) of(want *spec.Group) *wantedGroup {
 	return find(w, func(g *wantedGroup) bool { return g.want == want })
 }
 
-// find returns nil for a group that the spec has moved on from, and for the user's own.
+// find returns nil for a target group that the spec no longer asks for, and for one that the user made.
 func (w wantedGroups) find(group *Group) *wantedGroup {
 	return find(w, func(g *wantedGroup) bool { return g.Group == group })
 }
@@ -101,7 +101,7 @@ func (p *planner) ensureGroup(b *Balancer, want *spec.Group, twin bool) *Group {
 	return nil
 }
 
-// configureGroups changes health checks and attributes, each only once the nodes admit what it brings.
+// configureGroups changes health checks and attributes. A change that needs new node rules waits for them.
 func (p *planner) configureGroups(b *Balancer, groups wantedGroups) {
 	for _, group := range groups {
 		group.Carrying = group.Carrying || hasStatedWeight(b, group, groups)
@@ -123,7 +123,7 @@ func (p *planner) configureGroups(b *Balancer, groups wantedGroups) {
 	}
 }
 
-// hasStatedWeight tells a weight of 1 that the spec gives from a trial's.
+// hasStatedWeight reports whether the group's weight of 1 on the listener comes from the spec, and not from a trial.
 func hasStatedWeight(b *Balancer, group *wantedGroup, groups wantedGroups) bool {
 	listener := b.Listener(group.listener.Port)
 	if group.weight != 1 || listener == nil {
@@ -133,7 +133,7 @@ func hasStatedWeight(b *Balancer, group *wantedGroup, groups wantedGroups) bool 
 	return ready && listener.Config.sameForwards(final)
 }
 
-// admitted holds a change back until the nodes' rules admit what it brings.
+// admitted reports whether a change to the target group may go ahead. An attached group first waits for its node rules.
 func (p *planner) admitted(b *Balancer, group *Group, change string) bool {
 	if b.attaches(group) && !p.rulesOpen(group) {
 		p.await("The %s of port %d changes once the nodes' rules admit it.", change, group.Identity.ListenerPort)
@@ -146,14 +146,15 @@ func (g *Group) isMarked(key string) bool {
 	return names.ReadMarker(names.TagSettings, g.Tags).Has(key)
 }
 
-// describePaths tells the securitygroups worker both the present and the wanted ways in.
+// describePaths records the health check ports and traffic sources that node rules must admit, for both the present and
+// the wanted settings.
 func (g *Group) describePaths(preserves bool, healthPorts ...int32) {
 	if healthPorts = append(healthPorts, g.HealthCheck.Port); g.FormerCheck != nil {
 		healthPorts = append(healthPorts, g.FormerCheck.Port)
 	}
 	g.HealthPorts = slices.Compact(slices.Sorted(slices.Values(healthPorts)))
 	present := g.preserves()
-	// The pass may end before the attribute is read, so until then nothing is taken away.
+	// The present preserve_client_ip value is unread, and the pass may end before it is read, so only add sources.
 	if g.Settings == nil && g.isMarked(keyPreserveClientIP) {
 		g.FromClients, g.FromBalancer = g.FromClients || preserves, g.FromBalancer || !preserves
 		return
@@ -201,7 +202,8 @@ func (p *planner) rulesOpen(group *Group) bool {
 	return ok && !report.Filling && b != nil && p.Record.Acknowledges(group.Needs(b.NodeAccess, report))
 }
 
-// noteCarrying leaves the flag on a group that has left its listener, whose connections now drain.
+// noteCarrying updates Carrying and Trickled from the listeners. An unwanted target group that has left its listener
+// keeps both, so that its connections get time to drain.
 func (s *State) noteCarrying() {
 	for _, group := range s.Groups {
 		b := s.Balancer(group.Balancer)

@@ -37,13 +37,14 @@ func (p *planner) triesTrafficPort(group *wantedGroup) bool {
 		shareTransport(serving.Listener(id.ListenerPort).Config.Protocol, id.Protocol)
 }
 
-// checksElsewhere is false for UDP, which AWS cannot check.
+// checksElsewhere reports whether the health check may use another port than traffic does. It is false for UDP, whose
+// traffic port AWS cannot check.
 func (g *wantedGroup) checksElsewhere() bool {
 	id, port := g.want.Identity, g.want.HealthCheck.Port
 	return port != 0 && (port != id.Port || id.PortName != "") && takesTCP(id)
 }
 
-// verdictsStand reports whether the groups' health is that under the checks they are to have at present.
+// verdictsStand reports whether the target groups' health can be relied on: none is about to get another health check.
 func (p *planner) verdictsStand(groups []*Group) bool {
 	return !slices.ContainsFunc(groups, func(group *Group) bool {
 		wanted := p.groups.find(group)

@@ -71,7 +71,8 @@ func (p *planner) spread(all []record.Rule) [][]record.Rule {
 	return layout
 }
 
-// ensureOwnGroups returns the NLB's first group once all exist that the rules take, or that moving them does.
+// ensureOwnGroups creates the security groups that the layout needs, and any extra that the securitygroups worker needs
+// for moving rules. It returns the first once all exist, and nil until then.
 func (p *planner) ensureOwnGroups(b *Balancer, layout [][]record.Rule) (first *SecurityGroup) {
 	count := len(layout)
 	if !p.SkipWaits {
@@ -130,7 +131,8 @@ func (p *planner) ownGroups(balancer string) []*SecurityGroup {
 	})
 }
 
-// presentIngress is whom the NLB's own groups admit: by the record or, where a rebuilt one does not say, by AWS.
+// presentIngress returns the rules of the NLB's own security groups: from the record or, if a rebuilt record lacks
+// them, as read from AWS.
 func (p *planner) presentIngress(b *Balancer) (all []record.Rule) {
 	for _, group := range p.ownGroups(b.Name) {
 		if all = append(all, group.Ingress...); group.Ingress == nil {
@@ -154,8 +156,8 @@ func (p *planner) clientLayout() [][]record.Rule {
 	return p.spread(rules.ForClients(p.Spec.Access, p.Spec.Listeners))
 }
 
-// ingress is the layout and, where there is room, the rules of listeners that have
-// not gone yet. Those stay open, but to no one new.
+// ingress returns the rules for each of the NLB's own security groups. Where there is room, it keeps the rules of
+// listeners that are yet to be deleted, but only for sources that the spec still admits.
 func (p *planner) ingress(b *Balancer) [][]record.Rule {
 	layout, access := p.clientLayout(), p.Spec.Access
 	wanted := slices.Concat(layout...)
@@ -176,8 +178,8 @@ func (p *planner) ingress(b *Balancer) [][]record.Rule {
 	return layout
 }
 
-// admitToReplaced holds an NLB that is being replaced to the Service's source ranges.
-// Ranges that are meant for an internal NLB never open a public one wider.
+// admitToReplaced applies the Service's source ranges to an NLB that is being replaced. Ranges that are meant for an
+// internal NLB never open a public one wider.
 func (p *planner) admitToReplaced(want *chosenBalancer) {
 	access := p.Spec.Access
 	for _, old := range p.state.Balancers {
@@ -212,7 +214,8 @@ func (p *planner) admitToReplaced(want *chosenBalancer) {
 	}
 }
 
-// admitOnNodes sets the clients of an NLB without security groups, whom only the nodes' rules can keep out.
+// admitOnNodes sets the clients that node rules admit for an NLB without security groups, which cannot filter them
+// itself.
 func (b *Balancer) admitOnNodes(clients []string, narrowOnly bool) {
 	if b.NodeAccess == nil || !b.ManagesRules() {
 		return
@@ -242,7 +245,8 @@ func within(rules, bounds []record.Rule) []record.Rule {
 	})
 }
 
-// attachFurther gives the NLB the groups that it lacks once they have their rules, so that those can leave its others.
+// attachFurther attaches the NLB's additional security groups once they have their rules, so that those rules can then
+// be revoked from its other groups.
 func (p *planner) attachFurther(b *Balancer) {
 	ids := slices.Clone(b.SecurityGroups)
 	for _, group := range p.ownGroups(b.Name) {
@@ -265,8 +269,9 @@ func (p *planner) hasItsRules(group *SecurityGroup) bool {
 	return p.SkipWaits || p.Record.Rules.Ingress[group.ID] == events.Digest(group.Ingress)
 }
 
-// ingressOpen reports whether the securitygroups worker has given the first group and its siblings exactly their
-// rules. While that worker has news, it may be parking rules in a group that looks empty.
+// ingressOpen reports whether the securitygroups worker has given each of the NLB's own security groups exactly its
+// rules. A group that is to be detached also waits until that worker is idle, since it may be holding rules there
+// temporarily.
 func (p *planner) ingressOpen(first *SecurityGroup) bool {
 	if first == nil || p.SkipWaits {
 		return true

@@ -20,8 +20,8 @@ func (s *State) Kept() (spec.Kept, bool) {
 	return names.ReadKept(b.Tags), true
 }
 
-// endKept takes the values that the Service now states out of the tags, once the edit is complete.
-// Until then, undoing the edit returns to them.
+// endKept removes adopted values from the NLB's tags once the Service states its own, and that edit is fully applied.
+// Until then, undoing the edit restores the adopted values.
 func (p *planner) endKept(b *Balancer) {
 	other := find(p.state.Balancers, func(other *Balancer) bool { return other != b && other.Exists })
 	complete := other == nil && len(p.Reads)+len(p.Writes) == 0 && p.Blocker == nil

@@ -23,7 +23,8 @@ func (p *planner) ensureListeners(b *Balancer, groups wantedGroups) (inPlace boo
 		inPlace = p.ensureListener(b, want, groups) && inPlace
 	}
 	for _, listener := range b.Listeners {
-		// An old port keeps serving until the new ones are open, unless it stands in their way. QUIC tolerates no other UDP.
+		// An old listener stays until the new ones exist, unless it blocks them: by the listener quota, or because AWS allows
+		// no other UDP listener beside QUIC.
 		obstructs := len(b.Listeners)+missing > maxListeners || quic && carriesUDP(listener.Config.Protocol)
 		if (missing == 0 || obstructs) && !listener.Foreign &&
 			!slices.ContainsFunc(p.Spec.Listeners, func(l spec.Listener) bool { return l.Port == listener.Port }) {

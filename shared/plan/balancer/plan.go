@@ -14,7 +14,7 @@ import (
 	"nlbsync.dev/nlbsync/shared/spec"
 )
 
-// Input is what a plan follows from, besides the State.
+// Input is everything besides the State that Next plans from.
 type Input struct {
 	Owner  names.Owner
 	Config config.Config
@@ -24,7 +24,7 @@ type Input struct {
 	// Record has the other workers' reports.
 	Record *record.Record
 	Now    time.Time
-	// SkipWaits takes every wait as over, so that a preview sees the change through.
+	// SkipWaits treats every wait as finished, so that a preview shows all the steps of a change.
 	SkipWaits bool
 	// RateLimited means that others are queueing for AWS's rates.
 	RateLimited bool
@@ -48,7 +48,7 @@ type Plan struct {
 	Blocker  *record.Blocker
 	Warnings []events.Notice
 	Notes    []string
-	// Again is when to look again, and Retry that it should be at a slowing pace.
+	// Again is the delay until the next pass. Retry asks for a next pass with backoff.
 	Again time.Duration
 	Retry bool
 	// Awaits means that another worker's progress is needed.
@@ -88,7 +88,8 @@ func Next(input Input, state *State) Plan {
 	return p.Plan
 }
 
-// serve builds forwards and removes backwards. Nothing is written before choose has passed.
+// serve plans for a living Service. It creates the NLB, then target groups, then listeners, and removes leftovers last.
+// It does none of that until choose has accepted the spec.
 func (p *planner) serve() {
 	target := p.choose()
 	if target == nil {
@@ -133,7 +134,7 @@ func (p *planner) write(step Write) {
 	}
 }
 
-// blockedBy reports whether AWS has refused the step, and if so has the Service say that.
+// blockedBy reports whether AWS has refused the step, and if so makes the refusal the plan's blocker.
 func (p *planner) blockedBy(step fmt.Stringer) bool {
 	refusal, refused := p.refusal(step)
 	if refused {
@@ -157,7 +158,7 @@ func (p *planner) stall(reason, format string, args ...any) {
 	p.block(record.Stalled(reason, fmt.Sprintf(format, args...)))
 }
 
-// wait blocks on something that passes, and polls for it.
+// wait sets a blocker that is expected to clear by itself, and polls until it does.
 func (p *planner) wait(reason, format string, args ...any) {
 	p.block(record.Waiting(reason, fmt.Sprintf(format, args...)))
 	p.within(p.Config.Timing.Poll.Std())
@@ -179,7 +180,7 @@ func (p *planner) inDoubt(named record.Named, seen Observed) bool {
 	return !seen.Exists && InDoubt(named, p.Now, p.Config.Timing.ReadLag.Std())
 }
 
-// invisible waits for a resource that AWS has made but does not show yet.
+// invisible reports whether AWS has created the resource but does not show it yet, and if so sets a wait.
 func (p *planner) invisible(kind record.Kind, named record.Named, seen Observed) bool {
 	if named.ID == "" || !p.inDoubt(named, seen) {
 		return false
@@ -199,7 +200,7 @@ func Tagging(want *spec.Spec, controls spec.Controls) record.Tagging {
 	return tagging
 }
 
-// creationTags marks the settings in advance, which saves a call for each resource.
+// creationTags returns the tags for a new resource. They already mark its settings as ours, which saves a call.
 func (p *planner) creationTags(role string, settings map[string]string) map[string]string {
 	all := tags.Initial(p.Owner, Tagging(p.Spec, p.Controls))
 	maps.Copy(all, names.MarkerOf(settings).Tags(names.TagSettings))

@@ -41,7 +41,7 @@ func (p *planner) retains() bool {
 		if !b.Exists {
 			continue
 		}
-		// For an orphan, the tag is the only word left of the Service's policy.
+		// An orphan's Service is gone, so the tag may be the only record of its deletion policy.
 		policy := b.Tags[names.TagDeletion]
 		if p.Controls.Retain || p.Record.Resources.Retained || policy == names.StateRetained ||
 			policy == names.PolicyRetain && p.Record.Evidence.Orphaned {

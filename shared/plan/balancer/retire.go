@@ -41,8 +41,8 @@ func (p *planner) handOver(next *chosenBalancer, groups wantedGroups, inPlace bo
 	}
 }
 
-// takesOver waits for each port that the old NLB serves. One that is down there too holds up no port that the new
-// NLB would mend.
+// takesOver reports whether the new NLB has healthy targets on each port that the old one serves. A port that is down
+// on both does not block the move if the move would fix another port that is down.
 func (p *planner) takesOver(next, old *Balancer) bool {
 	var moves []shift
 	var future []*Group
@@ -119,7 +119,7 @@ func (p *planner) removeLeftovers(want *chosenBalancer) {
 	}
 }
 
-// present reports whether there is something to delete. For what may yet appear, it looks again later.
+// present reports whether the resource exists. If it was just created and may still appear, it schedules another look.
 func (p *planner) present(named record.Named, seen Observed) bool {
 	if p.inDoubt(named, seen) && !p.SkipWaits {
 		p.within(min(p.Config.Timing.Poll.Std(), named.AttemptedAt.Add(p.Config.Timing.ReadLag.Std()).Sub(p.Now)))

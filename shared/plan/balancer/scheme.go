@@ -8,7 +8,7 @@ import (
 	"nlbsync.dev/nlbsync/shared/spec"
 )
 
-// adoptedAsPublic also holds for the public successors of such an NLB.
+// adoptedAsPublic reports whether the NLB was adopted as internet-facing, or is a public replacement of such an NLB.
 func (b *Balancer) adoptedAsPublic() bool {
 	return b != nil && b.Scheme == spec.InternetFacing && b.Tags[names.TagAdoption] != ""
 }
@@ -25,14 +25,15 @@ func (p *planner) chooseScheme(serving *Balancer) string {
 			"so it stays public. State that in the annotation %sscheme.", annotation)
 		return spec.InternetFacing
 	}
-	// A rollback looks the same as dropping a default. One guess would expose, and the other lose a DNS name.
+	// The user may be rolling back to the public NLB, or removing an annotation that states the default. Guessing public
+	// could expose the Service, and guessing internal would delete the public NLB and its DNS name.
 	p.stall("SchemeUnclear", "The Service states no scheme, and has an internal load balancer as well as %s, which "+
 		"was adopted as public. Both stay. Set the annotation %sscheme to internet-facing to go back to that one, "+
 		"or to internal to have it deleted.", adopted.Name, annotation)
 	return ""
 }
 
-// replacementAdvice says how to get past a conflict for which the Service gives no consent.
+// replacementAdvice tells the user how to resolve a conflict when the Service does not allow replacement.
 func (p *planner) replacementAdvice(live *Balancer, obstacle Conflict) string {
 	const consent = `set the annotation nlbsync.dev/allow-replacement: "true" to build a new one beside `
 	if obstacle.Property == FixedScheme && p.Spec.Scheme == "" {
@@ -43,8 +44,8 @@ func (p *planner) replacementAdvice(live *Balancer, obstacle Conflict) string {
 	return "a new load balancer has a new DNS name. Undo that edit, or " + consent + live.Name
 }
 
-// goBack makes an earlier NLB the target if the spec fits it. That undoes a replacement, so it needs no consent.
-// It reports false for known while it needs a read, and when the spec cannot be served.
+// goBack chooses an older NLB of the Service if the spec fits it. That undoes a replacement, so it does not need
+// allow-replacement. known is false while it needs a read, and when the spec cannot be served.
 func (p *planner) goBack(want *chosenBalancer, serving *Balancer) (found, known bool) {
 	for _, other := range p.state.Balancers {
 		if other.Exists && !other.CreatedAt.IsZero() && other.CreatedAt.Before(serving.CreatedAt) {
@@ -56,8 +57,9 @@ func (p *planner) goBack(want *chosenBalancer, serving *Balancer) (found, known 
 	return false, true
 }
 
-// closeRetained shuts a retained public NLB before an internal one replaces it, and reports whether it is shut.
-// Its groups fill again once the spec is accepted, which would put the new Service's pods on the internet.
+// closeRetained deletes the listeners of a retained public NLB before an internal one replaces it, and reports whether
+// they are gone. Otherwise its target groups would be refilled once the spec is accepted, which would put the new
+// Service's pods on the internet.
 func (p *planner) closeRetained(want *chosenBalancer) (shut bool) {
 	shut = true
 	for _, b := range p.state.Balancers {
@@ -76,7 +78,7 @@ func (p *planner) closeRetained(want *chosenBalancer) (shut bool) {
 	return shut
 }
 
-// balancerTags hands on to a new NLB what its predecessor has from an adoption.
+// balancerTags returns the tags for a new NLB, including the adoption tags of the NLB that it replaces.
 func (p *planner) balancerTags(want *chosenBalancer) map[string]string {
 	tags := p.creationTags("", p.balancerSettings(want))
 	kept, known := p.state.Kept()

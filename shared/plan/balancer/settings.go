@@ -26,7 +26,7 @@ const (
 	PrivateLink
 	Certificates
 	DroppedCertificates
-	// markOnly is for what is set by other means, and only marked here.
+	// markOnly is for the TLS policy, which is set with the listener's config and only marked as ours here.
 	markOnly
 )
 
@@ -129,7 +129,7 @@ func (p *planner) configure(s Subject, want map[string]string, allow func(change
 	if allow != nil && !allow(changes) {
 		return false
 	}
-	// A certificate stays until those that may replace it are on, unless they need its place.
+	// Remove old certificates only after the new ones are added, unless AWS refuses the new ones as too many.
 	mayDrop := true
 	for class := Attributes; class <= DroppedCertificates; class++ {
 		values := maps.Clone(changes)
@@ -240,7 +240,7 @@ func classesToRead(s Subject, want map[string]string, marker, wantMarker names.M
 	if marker.Has(KeyCapacity) {
 		classes = append(classes, Capacity)
 	}
-	// A hash does not say what it stands for, so a removed setting could be of any class that the subject has.
+	// The marker holds only hashes of keys, so the class of a removed setting is unknown. Read the one that could hold it.
 	if len(marker.Union(wantMarker)) > len(wantMarker) {
 		if s.defaultCertificate != "" {
 			classes = append(classes, Certificates) // AWS refuses to read a TLS listener's attributes
@@ -258,6 +258,6 @@ func copyOf(values map[string]string) map[string]string {
 	return copied
 }
 
-// Any change of a setting takes its old value away, which may be a certificate, a protection or an address.
+// These count as Destroy steps, since the old value may be a certificate, deletion protection or an address.
 func (Configure) destroys()      {}
 func (SetAddressType) destroys() {}

@@ -42,20 +42,21 @@ type State struct {
 	OtherBalancers *int
 }
 
-// Refusal is AWS's no to one step.
+// Refusal is the error with which AWS refused one step.
 type Refusal struct {
 	events.Notice
 	Code string
 	// GroupLimit is the account's quota of target groups in one action, if that was looked up.
 	GroupLimit int
-	// Passing means that AWS is expected to relent by itself.
+	// Passing means that the error is temporary, so a later retry should succeed.
 	Passing bool
 }
 
 // Observed is what AWS says about any resource.
 type Observed struct {
 	Exists bool
-	// Unverified means that a create call returned it, which proves neither creation nor ownership.
+	// Unverified means that a create call returned it and its tags are unread. AWS answers a create with any existing
+	// resource of that name, so it may be someone else's.
 	Unverified bool
 	Tags       map[string]string
 	// Settings holds attributes, and other things that are set like them. It is nil until read.
@@ -132,9 +133,9 @@ type Group struct {
 type Health struct {
 	Healthy, Initial, Unused, Unhealthy int
 	Members                             []Member
-	// JustAttached means that the counts say nothing yet.
+	// JustAttached means that this pass has just started the group's health checks, so the counts mean nothing yet.
 	JustAttached bool
-	// Zoned means that ReadZones has been here.
+	// Zoned means that ReadZones has filled in the members' zones.
 	Zoned bool
 }
 
@@ -144,7 +145,7 @@ type Member struct {
 	// Zone is "all" for an address outside the VPC. It is empty for a node that has left the cluster, and is about to
 	// leave the group.
 	Zone string
-	// Initial means that it has no verdict yet.
+	// Initial means that its first health checks have not finished.
 	Healthy, Initial bool
 	// Podless is a node that drops traffic under policy Local, even if it passes a check on another port.
 	Podless bool
@@ -270,8 +271,8 @@ func (c ListenerConfig) share(arn string) float64 {
 	return float64(weight) / float64(max(total, 1))
 }
 
-// carries reports whether the group gets traffic other than a trial's trickle, which is weight 1 beside the heaviest
-// there is. A group that the spec has given such a weight is recorded as carrying.
+// carries reports whether the target group gets real traffic. Weight 1 beside maxWeight is taken for a trial and does
+// not count, unless the group is already recorded as Carrying because the spec gives it that weight.
 func (c ListenerConfig) carries(group *Group) bool {
 	weight, _ := c.weightOf(group.ID)
 	isTrickle := weight == 1 && slices.ContainsFunc(c.Forwards, func(f Forward) bool { return f.Weight == maxWeight })

@@ -10,7 +10,7 @@ import (
 
 const (
 	maxWeight = 999
-	// shareRounding is more than a trial's scaled weights change a group's share by.
+	// shareRounding exceeds the rounding error that a trial's scaled weights cause in a group's share of traffic.
 	shareRounding = 0.01
 )
 
@@ -18,7 +18,8 @@ const (
 type shift struct {
 	listener *Listener
 	final    ListenerConfig
-	// carrying get real traffic now, and future will. Incoming are the future ones that do not yet.
+	// carrying are the target groups that get real traffic now, and future those that will. incoming are the future groups
+	// that get none yet.
 	carrying, future, incoming []*Group
 	// rising are the incoming groups, and those whose share grows.
 	rising []*Group
@@ -26,8 +27,8 @@ type shift struct {
 	oldTargets int
 }
 
-// steer moves a listener one step toward its final config, and never off healthy
-// targets and onto others that have not proved themselves.
+// steer moves a listener one step toward its final config. Where AWS allows a trial, traffic leaves healthy targets
+// only once the new ones have passed their health checks.
 func (p *planner) steer(b *Balancer, listener *Listener, final ListenerConfig) {
 	direct := ModifyListener{Listener: listener, Config: final}
 	if p.equalButForTwins(listener.Config, final) {
@@ -103,7 +104,8 @@ func (s shift) describeOld(subject string) string {
 	return subject + " serves until then."
 }
 
-// switchWithoutTrial switches without a trial, but not to a group that is known to have no one to send to.
+// switchWithoutTrial moves the listener without waiting for health checks, unless a new target group has no target in
+// the NLB's zones.
 func (p *planner) switchWithoutTrial(b *Balancer, move shift, direct ModifyListener) {
 	takers := move.incoming
 	if len(takers) == 0 {
@@ -131,7 +133,8 @@ func shareTransport(a, b string) bool {
 	return slices.ContainsFunc(spec.Transports(a), func(t string) bool { return slices.Contains(spec.Transports(b), t) })
 }
 
-// survey sorts out the groups involved. It reports false while it needs a read.
+// survey works out which target groups get the listener's traffic now and under final. It reports false while it needs
+// a read.
 func (p *planner) survey(listener *Listener, final ListenerConfig) (move shift, known bool) {
 	move, known = shift{listener: listener, final: final}, true
 	for _, forward := range listener.Config.Forwards {
@@ -157,7 +160,8 @@ func (p *planner) survey(listener *Listener, final ListenerConfig) (move shift, 
 	return move, known
 }
 
-// isDead knows what health checks take a while to show, and with a separate health port never do.
+// isDead reports whether an instance group sends to a node port that its Service no longer has. Health checks show that
+// only after a while, and never if they use another port.
 func (p *planner) isDead(group *Group) bool {
 	ports, known := p.Spec.NodePorts[group.Identity.Backend]
 	_, service := p.Owner.Service.Split()
@@ -177,7 +181,7 @@ func (p *planner) readHealth(groups []*Group) (known bool) {
 	return known
 }
 
-// readVerdicts reports whether it is known how the old and the new groups fare.
+// readVerdicts reads the health of the old and the new target groups, and reports whether it is known and up to date.
 func (p *planner) readVerdicts(old, future []*Group) bool {
 	all := slices.Concat(old, future)
 	return p.verdictsStand(all) && p.readHealth(all) && p.readZones(future)
@@ -224,7 +228,8 @@ func (s shift) unproven(wasServed bool) *Group {
 	return nil
 }
 
-// awaitHealth words the wait from what is to happen, and what holds meanwhile.
+// awaitHealth sets the blocker for a target group that is not healthy yet. In its message, move says what is waiting
+// and meanwhile says what serves until then.
 func (p *planner) awaitHealth(group *Group, move, meanwhile string) {
 	health := group.Health
 	if health.JustAttached || health.Initial > 0 {
@@ -282,8 +287,9 @@ func (p *planner) trial(move shift) (step ModifyListener, obstacle string) {
 	return step, ""
 }
 
-// trialWeight is 0 if AWS checks such a group, which it does not promise. Otherwise a
-// thousandth of the traffic makes it, and is taken away again from targets that fail, unless the port is down anyway.
+// trialWeight returns an incoming group's weight during a trial. It starts at 0, but AWS does not promise to
+// health-check a group at weight 0. If the targets stay unused, it becomes 1, a thousandth of the traffic. If they then
+// fail, it returns to 0, unless the port is down anyway.
 func (p *planner) trialWeight(group *Group, weight int32, attached, down bool) int32 {
 	health := group.Health
 	switch undecided := health.JustAttached || health.Healthy+health.Initial > 0; {

@@ -51,7 +51,7 @@ func (s CreateSecurityGroup) String() string { return "create security group " +
 // Reserves implements Create.
 func (s CreateSecurityGroup) Reserves() *record.Named { return &s.Group.Named }
 
-// Done implements Write. EC2 refuses a repeat, so success does prove creation.
+// Done implements Write. EC2 refuses a duplicate name, so success proves that the security group is ours.
 func (s CreateSecurityGroup) Done(id string) {
 	s.Group.ID, s.Group.Observed = id, Observed{Exists: true, Tags: s.Tags}
 }

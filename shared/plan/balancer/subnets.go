@@ -20,7 +20,7 @@ const (
 )
 
 // place works out the subnets and addresses of a new NLB, or of a live one. It
-// returns false while it needs a read, and when the Service asks the impossible.
+// returns false while it needs a read, and when the Service's subnets or addresses are invalid.
 func (p *planner) place(scheme string, live *Balancer) ([]Mapping, bool) {
 	subnets, err := p.chooseSubnets(scheme, live)
 	if subnets == nil && err == nil {
@@ -185,7 +185,7 @@ func roleTag(scheme string) string {
 	return "kubernetes.io/role/internal-elb"
 }
 
-// discover goes by role tags or, if no subnet has one, by routes.
+// discover picks one subnet per zone by its role tag or, if no subnet has that tag, by its routes.
 func (p *planner) discover(scheme string) (chosen []Subnet, known bool) {
 	candidates := slices.DeleteFunc(slices.Clone(p.state.Subnets), func(s Subnet) bool {
 		value, tagged := s.Tags[roleTag(scheme)]
@@ -235,7 +235,7 @@ func hasAnyClusterTag(subnet Subnet) bool {
 type addressList struct {
 	key    string
 	values []string
-	block  func(Subnet) netip.Prefix // nil goes by position
+	block  func(Subnet) netip.Prefix // nil if values match subnets by position
 	field  func(*Mapping) *string
 }
 
@@ -309,7 +309,8 @@ func (p *planner) assignAddresses(subnets []Subnet, scheme string, live *Balance
 	return mappings, nil
 }
 
-// elasticIPs leaves each address in the discovered subnet that it has, since the user gave no order of subnets.
+// elasticIPs orders the stated Elastic IPs to match the subnets. With discovered subnets the user gave no order, so
+// each address that the live NLB already has stays in its zone.
 func (p *planner) elasticIPs(subnets []Subnet, live *Balancer) []string {
 	stated := p.Spec.Placement.ElasticIPs
 	if live == nil || len(p.Spec.Placement.Subnets) > 0 || len(stated) != len(subnets) {
@@ -337,8 +338,8 @@ func inZone(mappings []Mapping, zone string) (Mapping, bool) {
 	return Mapping{}, false
 }
 
-// immovable names a change within one zone. AWS would have the zone removed and
-// added again, which cuts its connections.
+// immovable returns the conflict if the spec changes a subnet or an address within one zone. AWS can do that only by
+// removing the zone and adding it again, which cuts its connections.
 func immovable(live *Balancer, want []Mapping) Conflict {
 	for _, wanted := range want {
 		switch present, mapped := inZone(live.Mappings, wanted.Zone); {

@@ -31,7 +31,8 @@ func tlsPolicy(have *Listener, want spec.Listener) string {
 }
 
 // claimTLSPolicy adds the policy to a listener's settings, and reports whether it may be set.
-// It is marked first, so that no crash leaves a policy of ours that looks like one to keep.
+// The policy is marked as ours before it is set. Otherwise, after a crash, keepsTLSPolicy would take it for one to
+// keep.
 func (p *planner) claimTLSPolicy(b *Balancer, have *Listener, want spec.Listener, settings map[string]string) bool {
 	if want.Protocol != spec.TLS || keepsTLSPolicy(have, want) {
 		return true

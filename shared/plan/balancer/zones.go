@@ -8,7 +8,8 @@ import (
 	"nlbsync.dev/nlbsync/shared/spec"
 )
 
-// mayLeaveZones waits until targets in the zones that stay can take over, on others' listeners too.
+// mayLeaveZones reports whether targets in the zones that stay can take over the traffic of every listener, including
+// listeners that are not ours.
 func (p *planner) mayLeaveZones(b *Balancer, staying []Mapping) bool {
 	if p.SkipWaits {
 		return true
@@ -47,7 +48,7 @@ func (p *planner) survivesIn(b *Balancer, staying []Mapping, port int32, group *
 	case !p.Record.Targets.Groups[group.Name].HeldSince.IsZero():
 		p.wait(names.ReasonSwitching, "The load balancer leaves its old zones once the new targets of port %d have taken "+
 			"over from the old.", port)
-	case group.Health.Initial > remaining: // and not just any, since pods may never stop changing
+	case group.Health.Initial > remaining: // not "> 0", since new pods may keep arriving
 		p.wait(names.ReasonSwitching, "The load balancer leaves its old zones once the targets in the others have had "+
 			"their first health checks.")
 	case remaining == 0 && len(leaving) > 0:
@@ -83,7 +84,7 @@ func (b *Balancer) reaches(group *Group) bool {
 	})
 }
 
-// leaveZones has a round to itself, since which targets serve must not change under it.
+// leaveZones removes zones only in a round with no other step, since another step could change which targets serve.
 func (p *planner) leaveZones(want *chosenBalancer) {
 	if step := want.narrowing; step != nil && len(p.Reads)+len(p.Writes) == 0 &&
 		p.mayLeaveZones(want.Balancer, step.Mappings) {
