@@ -136,6 +136,19 @@ func TestManualSlicesKeepTheirOwnPorts(t *testing.T) {
 	w.expectAddresses(addresses{Targets: list(one), Gone: list("fd00::2")})
 }
 
+func TestAnotherNamespacesPodCountsAsHandWritten(t *testing.T) {
+	w := serving(t)
+	stranger := pod("web", one)
+	stranger.Namespace, stranger.Status.PodIPs = "bank", []corev1.PodIP{{IP: one}}
+	w.PutPod(stranger)
+	slice := w.slice("web", one)
+	slice.Endpoints[0].TargetRef = &corev1.ObjectReference{
+		Kind: "Pod", Namespace: "bank", Name: stranger.Name, UID: stranger.UID,
+	}
+	w.PutSlice(slice)
+	same(t, "hand-written", true, last[*events.Endpoints](w).Backends[0].Sets[0].Endpoints[0].HandWritten)
+}
+
 func TestRenamedPortKeepsItsTargetsWhileSlicesCatchUp(t *testing.T) {
 	w := serving(t)
 	w.run("web", one)

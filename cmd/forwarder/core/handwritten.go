@@ -7,7 +7,7 @@ import (
 // locate finds the pod that really has the endpoint's address, or marks the endpoint as hand-written. Anyone who may
 // write an EndpointSlice can name any node or pod in it, but only the kubelet writes a pod's addresses.
 func (b *endpointBuild) locate(target *candidate, namespace string) {
-	if target.ownAddress {
+	if podNamespace, _ := target.pod.key.Split(); target.ownAddress && podNamespace == namespace {
 		return
 	}
 	holder := b.holderOf(namespace, target.Address)
