@@ -80,6 +80,19 @@ func TestKeep(t *testing.T) {
 	}
 }
 
+func TestAKeptRoutingThresholdFollowsALowerStatedDNSOne(t *testing.T) {
+	const (
+		dns     = "target_group_health.dns_failover.minimum_healthy_targets.count"
+		routing = "target_group_health.unhealthy_state_routing.minimum_healthy_targets.count"
+	)
+	got := ParseAdopted(service(set{"target-group-attributes": dns + "=2"}), config.Guardrails{},
+		Kept{"target-group-attributes." + routing: "3"})
+	if got.Spec == nil {
+		t.Fatal(got.Summary())
+	}
+	equal(t, map[string]string{dns: "2", routing: "2"}, got.Spec.Listeners[0].Forwards[0].Group.Attributes)
+}
+
 func TestKeptValuesGiveWayAndNeverRefuse(t *testing.T) {
 	const attr = "target-group-attributes."
 	probe := Kept{"healthcheck-for": "instance", "healthcheck-protocol": "HTTP", "healthcheck-port": "9999"}

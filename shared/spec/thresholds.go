@@ -6,8 +6,12 @@ func (p *parser) checkThresholds(r groupRequest, group *Group) {
 		dns := "target_group_health.dns_failover.minimum_healthy_targets." + unit
 		routing := "target_group_health.unhealthy_state_routing.minimum_healthy_targets." + unit
 		have, least := group.attribute(dns), group.attribute(routing)
-		if have != "off" && numberOf(have) < numberOf(least) {
-			p.refuse(p.attributeSource(r, routing), "the DNS failover %s is %s, and cannot be below the routing one; "+
+		switch source := p.attributeSource(r, routing); {
+		case have == "off" || numberOf(have) >= numberOf(least):
+		case source == nil:
+			group.Attributes[routing] = have // a value kept at adoption gives way to a stated one
+		default:
+			p.refuse(source, "the DNS failover %s is %s, and cannot be below the routing one; "+
 				"add %s=%s, or set that to off", unit, have, dns, least)
 		}
 	}
