@@ -33,18 +33,21 @@ func TestANodeWithoutPodsMakesRoomForOneThatHasSome(t *testing.T) {
 
 func TestAHealthyTargetKeepsTheOnlyPlaceInItsZone(t *testing.T) {
 	for _, test := range []struct {
-		name   string
-		places int
-		health Health
-		stays  bool
+		name    string
+		places  int
+		health  Health
+		podless bool
+		stays   bool
 	}{
-		{"the only place", 1, Healthy, true},
-		{"an unhealthy target", 1, "unhealthy", false},
-		{"room for a successor", 2, Healthy, false},
+		{"the only place", 1, Healthy, false, true},
+		{"an unhealthy target", 1, "unhealthy", false, false},
+		{"a node that has lost its pods", 1, Healthy, true, false},
+		{"room for a successor", 2, Healthy, false, false},
 	} {
 		roster := nodes(0, 9)
 		Fit([]Claim{{Roster: roster, Serving: true}}, Quota{PerGroup: 1000, PerZone: test.places, Total: 3000}, nil, "web")
 		displaced := roster.omitted[0].Target
+		roster.omitted[0].Podless = test.podless
 		roster.KeepSoleTargets(Registered{Health: map[Target]Health{displaced: test.health}})
 		stays := slices.ContainsFunc(roster.Wanted, func(c Candidate) bool { return c.Target == displaced })
 		if stays != test.stays || len(roster.Wanted) != 3*test.places {

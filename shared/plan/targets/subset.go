@@ -97,7 +97,8 @@ func (r *Roster) KeepSoleTargets(registered Registered) {
 			continue
 		}
 		if j := slices.IndexFunc(r.omitted, func(c Candidate) bool {
-			return c.Endpoint.Zone == chosen.Endpoint.Zone && registered.Health[c.Target] == Healthy
+			return c.Endpoint.Zone == chosen.Endpoint.Zone && registered.Health[c.Target] == Healthy &&
+				(!c.Podless || chosen.Podless)
 		}); j >= 0 {
 			r.Wanted[i], r.omitted[j] = r.omitted[j], chosen
 		}
