@@ -58,9 +58,8 @@ func (s *session) readPrimaryIPv6(ctx context.Context, candidates []targets.Cand
 	}
 	found, err := s.Cloud.Interfaces(ctx, cloud.Filter("attachment.instance-id", unread...))
 	for _, eni := range found {
-		if attached := eni.Attachment; attached != nil && aws.ToInt32(attached.DeviceIndex) == 0 &&
-			aws.ToInt32(attached.NetworkCardIndex) == 0 {
-			s.lacksIPv6[aws.ToString(attached.InstanceId)] = !slices.ContainsFunc(eni.Ipv6Addresses, isPrimary)
+		if isPrimaryInterface(eni) {
+			s.lacksIPv6[aws.ToString(eni.Attachment.InstanceId)] = !slices.ContainsFunc(eni.Ipv6Addresses, isPrimary)
 		}
 	}
 	return err

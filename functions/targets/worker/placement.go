@@ -162,9 +162,7 @@ func (p *placer) place(ctx context.Context, endpoints []events.Endpoint) (map[st
 		i := slices.IndexFunc(candidates, func(eni types.NetworkInterface) bool { return holds(eni, endpoint.Address) })
 		// The pod's owner can write the annotation that names an interface, so that interface must hold the address.
 		if i < 0 && endpoint.Interface == "" {
-			i = slices.IndexFunc(candidates, func(eni types.NetworkInterface) bool {
-				return eni.Attachment != nil && aws.ToInt32(eni.Attachment.DeviceIndex) == 0
-			})
+			i = slices.IndexFunc(candidates, isPrimaryInterface)
 		}
 		if i >= 0 {
 			placement, err := p.choose(ctx, candidates[i])
@@ -264,4 +262,10 @@ func (p *placer) choose(ctx context.Context, eni types.NetworkInterface) (record
 			"should admit the load balancer. Tag exactly one, or name it in the stack's nodeSecurityGroups setting.",
 			strings.Join(ids, ", "), len(tagged), p.clusterTag()),
 	}, nil
+}
+
+// isPrimaryInterface looks at the network card too, since each card of an instance numbers its devices from 0.
+func isPrimaryInterface(eni types.NetworkInterface) bool {
+	at := eni.Attachment
+	return at != nil && aws.ToInt32(at.DeviceIndex) == 0 && aws.ToInt32(at.NetworkCardIndex) == 0
 }
