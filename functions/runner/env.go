@@ -76,6 +76,16 @@ func (s Stack) RecentOf(r *record.Record, worker topology.Name) record.Recent {
 	return nil
 }
 
+// RulesJustOpened reports whether a read of target health may predate one of these node rules. The Service's record
+// cannot tell, since the repair job or another Service's pass may have granted the rule.
+func (s Stack) RulesJustOpened(ctx context.Context, needs record.RuleSet) (bool, error) {
+	if len(needs) == 0 {
+		return false, nil
+	}
+	item, err := s.Table.NodeRuleState(ctx)
+	return err == nil && item.Value.MayHaveOpened(needs, s.FreshUntil(), s.Now()), err
+}
+
 // Change updates a record, then wakes the workers that the change has work for
 // and publishes the status if that changed.
 func (s Stack) Change(ctx context.Context, item *RecordItem, change func(*record.Record) error) error {

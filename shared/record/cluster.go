@@ -102,6 +102,19 @@ type NodeRuleState struct {
 	Recent   Recent                   `json:"recent,omitempty"`
 }
 
+// MayHaveOpened reports whether the writer is at work, or has granted one of the needed rules since that moment.
+func (s *NodeRuleState) MayHaveOpened(needs RuleSet, since, now time.Time) bool {
+	for _, rules := range needs {
+		for _, rule := range rules {
+			granted := func(write Write) bool { return write.Values[rule.String()] != "" }
+			if s.Lease.Held(now) || slices.ContainsFunc(s.Recent.Since(since), granted) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // InventorySummary is the newest complete inventory that has been compared with the records.
 type InventorySummary struct {
 	ClusterUID string         `json:"clusterUID"`

@@ -348,3 +348,21 @@ func TestWhatWasDeletedByHandDoesNotDisplaceItsSuccessor(t *testing.T) {
 		}
 	}
 }
+
+func TestTargetsWhoseRuleWasJustRepairedAreNotTakenForDead(t *testing.T) {
+	for seed := range uint64(staleSeeds) {
+		w := New(t, Options{Seed: seed, AWS: lagging, Sweep: true})
+		w.Run(lagging.StaleReads)
+		w.Scale("web", 2)
+		w.Scale("green", 2)
+		w.Apply(NewService("web", ip, TCP(80, 8080)))
+		w.Settle()
+		w.RevokeByHand(w.Network.NodeSecurityGroup, 8080)
+		w.RunUntil(10*time.Minute, func() bool {
+			return slices.Contains(w.Rules(w.Network.NodeSecurityGroup), "tcp 8080-8080 from shared")
+		})
+		w.Run(time.Second)
+		w.Edit("web", func(service *corev1.Service) { service.Spec.Selector["app"] = "green" })
+		w.Finish()
+	}
+}

@@ -3,6 +3,7 @@ package worker
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -37,8 +38,12 @@ func (s *session) readHealth(ctx context.Context, group *balancer.Group) error {
 	targets.Correct(registered, s.RecentOf(s.record, topology.Targets).History(subject))
 	checks := s.recent.History(record.SubjectChecks)[subject]
 	voided := s.recent.VoidsVerdicts(group.ID) || s.Now().Before(group.VerdictsFrom)
-	justAdmitted := len(s.RecentOf(s.record, topology.SecurityGroups).History(record.SubjectClaim)) > 0 ||
-		s.awaitsRules(group)
+	justAdmitted := false
+	if slices.ContainsFunc(slices.Collect(maps.Values(registered)), targets.Health.Failing) {
+		if justAdmitted, err = s.justAdmitted(ctx, group); err != nil {
+			return err
+		}
+	}
 	health := &balancer.Health{}
 	for target, state := range registered {
 		if state == targets.Draining {
@@ -70,13 +75,23 @@ func (s *session) readHealth(ctx context.Context, group *balancer.Group) error {
 	return nil
 }
 
-// awaitsRules reports whether the target group needs node rules that the record does not show as granted. A pass for
-// another Service may have just opened them, so failed health checks prove nothing yet.
-func (s *session) awaitsRules(group *balancer.Group) bool {
+// justAdmitted reports whether the target group's node rules are too new, or still awaited, for failed health checks
+// to prove anything.
+func (s *session) justAdmitted(ctx context.Context, group *balancer.Group) (bool, error) {
+	if len(s.RecentOf(s.record, topology.SecurityGroups).History(record.SubjectClaim)) > 0 {
+		return true, nil
+	}
 	b, present := s.record.Resources.Balancer(group.Balancer), group.Group
+	if b == nil {
+		return false, nil
+	}
 	present.HealthPorts = []int32{group.HealthCheck.Port}
 	report, _ := s.record.Targets.Report(present)
-	return b != nil && !s.record.Rules.Granted.Covers(present.Needs(b.NodeAccess, report))
+	needs := present.Needs(b.NodeAccess, report)
+	if !s.record.Rules.Granted.Covers(needs) {
+		return true, nil
+	}
+	return s.RulesJustOpened(ctx, needs)
 }
 
 // verdictsFrom returns when reported target health can be trusted, for a health check that changed at began.

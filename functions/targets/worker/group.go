@@ -40,12 +40,19 @@ func (s *session) keep(ctx context.Context, g group, registered registry) error 
 	if err != nil {
 		return err
 	}
-	change := targets.Diff(*g.roster, registered.Registered, targets.Options{
+	options := targets.Options{
 		Removable:        s.removable(g, before),
 		RulesOpen:        s.trustsVerdicts(g) && s.record.Acknowledges(g.Needs(g.balancer.NodeAccess, report)),
 		HealthMayBeStale: s.healthMayBeStale(g, before),
 		MayHold:          before.HeldSince.IsZero() || s.Now().Before(before.HeldSince.Add(s.Config.Timing.Hold.Std())),
-	})
+	}
+	change := targets.Diff(*g.roster, registered.Registered, options)
+	if change.DropsUnhealthy {
+		if options.HealthMayBeStale, err = s.RulesJustOpened(ctx, g.Needs(g.balancer.NodeAccess, before)); err != nil {
+			return err
+		}
+		change = targets.Diff(*g.roster, registered.Registered, options)
+	}
 	s.step(g, &change, registered)
 	report.Reissued = s.reissue(g, &change, registered, before.Reissued)
 	skipped, err := s.skipNodesWithoutIPv6(ctx, g, &change)

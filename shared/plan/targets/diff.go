@@ -21,6 +21,9 @@ const (
 // promising reports whether a target is healthy, or may have turned healthy since it was read.
 func (h Health) promising() bool { return h == Healthy || h == Initial || h == Unsure }
 
+// Failing reports whether AWS checks the target, and it does not pass.
+func (h Health) Failing() bool { return !h.promising() && h != Unused && h != Draining }
+
 // Options are what Diff needs to know besides the targets.
 type Options struct {
 	// Removable says whether a target is ours to remove. It matters in a multi-cluster group.
@@ -49,6 +52,8 @@ type Change struct {
 	Trying bool
 	// GivesUp means that the hold has timed out, and old targets are deregistered although no new one is healthy.
 	GivesUp bool
+	// DropsUnhealthy means that live targets leave, with no healthy successor, only because they read as unhealthy.
+	DropsUnhealthy bool
 	// Queued counts the wanted targets that a later step registers.
 	Queued int
 	// Advances means that some new targets are healthy, and this step deregisters more old ones to make room for the rest.
@@ -105,6 +110,8 @@ func Diff(roster Roster, registered Registered, options Options) Change {
 			continue
 		case useful:
 			change.relieved = append(change.relieved, target)
+		case fate != Gone && len(served) == 0:
+			change.DropsUnhealthy = true
 		}
 		change.Deregister = append(change.Deregister, target)
 	}
