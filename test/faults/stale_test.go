@@ -321,6 +321,16 @@ func TestAnEditUndoneAfterTheSlowWriteOfAPassThatDies(t *testing.T) {
 	}
 }
 
+func TestRangesThatAreUndoneDuringTheirPassAreNeverOpened(t *testing.T) {
+	for delay := time.Duration(0); delay < time.Second; delay += 50 * time.Millisecond {
+		w := serving(t, Options{}, Annotations{"/load-balancer-source-ranges": "10.0.0.0/8", "proxy-protocol": "*"})
+		w.Annotate("web", Annotations{"/load-balancer-source-ranges": "0.0.0.0/0", "proxy-protocol": ""})
+		w.Run(delay)
+		w.Annotate("web", Annotations{"/load-balancer-source-ranges": "10.0.0.0/8", "proxy-protocol": "*"})
+		w.Finish()
+	}
+}
+
 func TestWhatWasDeletedByHandDoesNotDisplaceItsSuccessor(t *testing.T) {
 	for _, change := range []string{"delete a listener and its group", "delete a load balancer"} {
 		for seed := range uint64(2 * staleSeeds) {

@@ -210,6 +210,10 @@ func (s *session) outcome(plan balancer.Plan, err error) runner.Outcome {
 func (s *session) save(next *record.Record) {
 	s.state.Export(&next.Resources, s.now, s.Config.Timing.ReadLag.Std())
 	next.Resources.Applied, next.Resources.Caveats, next.Resources.Kept = "", nil, s.kept()
+	// An undo may bring back the input that Seen names, and what is saved here was planned for another.
+	if next.Resources.Seen != s.record.InputHash() {
+		next.Resources.Seen = ""
+	}
 	next.Found = slices.DeleteFunc(slices.Clone(next.Found), func(f record.Found) bool {
 		return slices.Contains(s.record.Found, f)
 	})
