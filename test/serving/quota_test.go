@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/intstr"
+
 	"nlbsync.dev/nlbsync/sandbox/awssim"
 	"nlbsync.dev/nlbsync/sandbox/simcall"
 	"nlbsync.dev/nlbsync/shared/aws/cloud"
@@ -238,6 +240,26 @@ func TestANewGroupIsTriedAtTheQuota(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAPortWithOnePodBorrowsRoomFromACrowdedOne(t *testing.T) {
+	atQuota(t, 1, perZone(6), func(w *crowd) {
+		for _, pod := range w.Pods(web) {
+			w.RemovePod(pod.Name)
+		}
+		w.addPods(harness.Pod{App: web, NamedPorts: map[string]int32{"bulk": 8081}}, 8)
+		old := w.AddPod(harness.Pod{App: web, NamedPorts: map[string]int32{"single": 8080}})
+		single, bulk := harness.TCP(80, 0), harness.TCP(81, 0)
+		single.TargetPort, bulk.TargetPort = intstr.FromString("single"), intstr.FromString("bulk")
+		w.create(ip(nil), single, bulk)
+		w.watch()
+		old.Unready = true
+		w.UpdatePod(old)
+		next := w.AddPod(harness.Pod{App: web, NamedPorts: map[string]int32{"single": 8080}})
+		w.Run(5 * time.Minute)
+		same(w.world, "reached", w.reached(80), next.Address)
+		w.mustHaveMovedSafely(1)
+	})
 }
 
 func TestAChangedNodePortDoesNotWaitForRoom(t *testing.T) {

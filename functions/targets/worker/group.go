@@ -83,7 +83,7 @@ func (s *session) keep(ctx context.Context, g group, registered registry) error 
 		return err
 	}
 	report.Added, report.Refused = s.added(interim.Added, g.roster.Wanted, done.left), done.refused
-	report.Queued = change.Queued + done.crowded
+	report.Queued = change.Queued + done.crowded + g.lent
 	report.Filling = g.parked || interim.Filling && !g.HasTraffic() && (done.crowded > 0 || s.lacksRoom(g))
 	// The hold gives new targets time to turn healthy, so its clock restarts with each step of a stepwise change.
 	if change.Advances || done.crowded > 0 {

@@ -64,6 +64,15 @@ func (s *session) shareQuota(balancer *record.Balancer, limit record.Limit, grou
 			"once per port, so a stable subset is registered. Use fewer ports or pods, select nodes with target-node-labels, "+
 			"or raise the quotas and tell the stack.")
 	}
+	if spares := s.sparePlaces(sharing); len(spares) > 0 {
+		for _, g := range sharing {
+			g.lent, g.roster.Wanted = len(g.roster.Wanted), slices.Clone(whole[g.Name])
+		}
+		targets.Fit(append(claimsOf(sharing), spares...), quota, balancer.Zones, string(s.record.Key))
+		for _, g := range sharing {
+			g.lent = max(g.lent-len(g.roster.Wanted), 0)
+		}
+	}
 	s.outcome.Retry = s.outcome.Retry || limit.Zones != nil
 	shared := &pool{quota: quota, drainingCounts: limit.DrainingCounts}
 	alone := func(g *group) {
@@ -94,15 +103,31 @@ func (s *session) shareQuota(balancer *record.Balancer, limit record.Limit, grou
 }
 
 func (s *session) fit(quota targets.Quota, groups ...*group) (omitted int) {
-	var claims []targets.Claim
-	var zones []string
+	if len(groups) == 0 {
+		return 0
+	}
+	return targets.Fit(claimsOf(groups), quota, groups[0].balancer.Zones, string(s.record.Key))
+}
+
+func claimsOf(groups []*group) (claims []targets.Claim) {
 	for _, g := range groups {
-		zones = g.balancer.Zones
 		claims = append(claims, targets.Claim{
 			Roster: g.roster, Port: g.Identity.ListenerPort, Serving: g.HasTraffic(), Sample: g.Twin && !g.HasTraffic(),
 		})
 	}
-	return targets.Fit(claims, quota, zones, string(s.record.Key))
+	return claims
+}
+
+// sparePlaces claims a second place for each serving group that holds old targets and has only one place in a zone.
+// Without it, the successor could not be registered until the old target had gone.
+func (s *session) sparePlaces(groups []*group) (claims []targets.Claim) {
+	for _, g := range groups {
+		if g.HasTraffic() && !s.report.Groups[g.Name].HeldSince.IsZero() && g.roster.HasOnePerZone() {
+			spare := &targets.Roster{Wanted: slices.Clone(g.roster.Wanted)}
+			claims = append(claims, targets.Claim{Roster: spare, Port: g.Identity.ListenerPort, Sample: true})
+		}
+	}
+	return claims
 }
 
 // isClosed reports whether Kubernetes has closed the group's node port. Such a group is replaced without a trial.

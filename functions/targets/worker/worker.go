@@ -148,6 +148,8 @@ type group struct {
 	pool     *pool
 	// parked means that the group has left its listener, and that the NLB has no room to take it back.
 	parked bool
+	// lent counts the places that the group has given up, so that another can replace its only target.
+	lent int
 }
 
 func (s *session) run(ctx context.Context) error {

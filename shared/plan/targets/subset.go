@@ -82,6 +82,15 @@ func Fit(claims []Claim, quota Quota, zones []string, seed string) (omitted int)
 	return omitted
 }
 
+// HasOnePerZone reports whether there are wanted targets, and no two of them share a zone.
+func (r *Roster) HasOnePerZone() bool {
+	zones := map[string]bool{}
+	for _, candidate := range r.Wanted {
+		zones[candidate.Endpoint.Zone] = true
+	}
+	return len(zones) > 0 && len(zones) == len(r.Wanted)
+}
+
 // KeepSoleTargets keeps a healthy registered target in place of the one that Fit chose, in a zone with room for only
 // one. Swapping them would leave the zone without a healthy target until the new one passes its checks.
 func (r *Roster) KeepSoleTargets(registered Registered) {
