@@ -54,7 +54,7 @@ func TestEveryPageIsCountedAndKeepsTheDeadline(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), wantErr) {
 			t.Errorf("got %v, want %s", err, wantErr)
 		}
-		if client.calls != calls || meter.Reads != calls || int(meter.Cost[pace.Any]) != calls {
+		if client.calls != calls || meter.Reads != calls || meter.Cost[pace.Any] != calls {
 			t.Errorf("made %d calls and counted %+v, want %d", client.calls, meter, calls)
 		}
 	}

@@ -71,7 +71,9 @@ func TestAHealthyNodeWithoutPodsRelievesNoOther(t *testing.T) {
 	old, podless := at("i-old"), at("i-podless")
 	roster := Roster{fallback: Alive, Wanted: []Candidate{{Target: podless, Podless: true}}}
 	registered := Registered{Health: map[Target]Health{old: Healthy, podless: Healthy}}
-	change := Diff(roster, registered, Options{Removable: func(Target) bool { return true }, RulesOpen: true, MayHold: true})
+	change := Diff(roster, registered, Options{
+		Removable: func(Target) bool { return true }, RulesOpen: true, MayHold: true,
+	})
 	if len(change.Deregister) > 0 {
 		t.Errorf("%v leave, and no node that stays has a pod", change.Deregister)
 	}
