@@ -376,3 +376,23 @@ func TestTargetsWhoseRuleWasJustRepairedAreNotTakenForDead(t *testing.T) {
 		w.Finish()
 	}
 }
+
+func TestDrainingTargetsThatAReadHidesAreNotTakenForALowQuota(t *testing.T) {
+	aws := lagging
+	aws.Unsure.DrainingCounts = true
+	for seed := range uint64(staleSeeds) {
+		w := New(t, Options{Seed: seed, AWS: aws})
+		w.SetQuotas(awssim.Quotas{TargetsPerGroup: 3})
+		w.Run(lagging.StaleReads)
+		w.Apply(NewService("web", ip, TCP(80, 8080)))
+		w.Settle()
+		for _, pods := range []int{3, 0, 3} {
+			w.Scale("web", pods)
+			w.Run(2 * time.Second)
+		}
+		w.Run(2 * time.Minute)
+		if paths := w.Paths("web", 80, "tcp"); len(paths) != 3 {
+			t.Errorf("with seed %d, these of 3 pods serve: %v", seed, paths)
+		}
+	}
+}

@@ -272,6 +272,9 @@ func (s *session) learnLimit(ctx context.Context, in *sender, candidates []targe
 		}
 		g.pool.drainingCounts = false
 	}
+	if slices.ContainsFunc(g.pool.groups, func(g group) bool { return s.reads[g.Name].mayHideDraining }) {
+		return nil // the refusal says nothing about the quota
+	}
 	// Others' targets take up room, or the quota is below the stack's setting. Batches that double find most of what
 	// is left.
 	byZone := map[string][]targets.Candidate{}

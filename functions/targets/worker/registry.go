@@ -33,6 +33,8 @@ type registry struct {
 	described map[targets.Target]types.TargetDescription
 	// doubtful means that the read contradicted a recent register or deregister call.
 	doubtful bool
+	// mayHideDraining means that the read may lack targets which still take up room.
+	mayHideDraining bool
 	// failsOpen means that no target is really healthy: failing ones count as healthy because the group is uncheckable.
 	failsOpen bool
 }
@@ -79,7 +81,9 @@ func (s *session) registryOf(g group, found []types.TargetHealthDescription) reg
 		known.described[target] = description
 	}
 	if s.pass != nil {
-		known.doubtful = targets.Correct(known.Health, s.pass.Recent.History(record.Subject(g.ID)))
+		calls := s.pass.Recent.History(record.Subject(g.ID))
+		known.doubtful = targets.Correct(known.Health, calls)
+		known.mayHideDraining = targets.MayHideDraining(known.Health, calls)
 	}
 	s.overlookFailures(g, &known)
 	for target := range known.Health {

@@ -18,9 +18,7 @@ const (
 // first. It reports whether the read may be older than one of them.
 func Correct(registered map[Target]Health, calls map[string][]string) (doubtful bool) {
 	for name, history := range calls {
-		id, port, _ := net.SplitHostPort(name)
-		number, _ := strconv.ParseInt(port, 10, 32)
-		target := Target{id, int32(number)}
+		target := targetNamed(name)
 		health, present := registered[target]
 		shown := present && health != Draining
 		switch last := history[len(history)-1]; {
@@ -37,4 +35,21 @@ func Correct(registered map[Target]Health, calls map[string][]string) (doubtful 
 		}
 	}
 	return doubtful
+}
+
+// MayHideDraining reports whether a target that was just deregistered is missing from the read. It may have drained
+// already, or the read may be older than its registration.
+func MayHideDraining(registered map[Target]Health, calls map[string][]string) bool {
+	for name, history := range calls {
+		if _, present := registered[targetNamed(name)]; !present && history[len(history)-1] == Left {
+			return true
+		}
+	}
+	return false
+}
+
+func targetNamed(name string) Target {
+	id, port, _ := net.SplitHostPort(name)
+	number, _ := strconv.ParseInt(port, 10, 32)
+	return Target{id, int32(number)}
 }
