@@ -2,6 +2,7 @@ package awssim
 
 import (
 	"net/netip"
+	"time"
 
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 )
@@ -58,7 +59,7 @@ func (s *Sim) supposeTarget(g *targetGroup, path Path) (undo func()) {
 	}
 	if known := s.instances.items[t.id]; known != nil {
 		revived := *known
-		revived.state = running
+		revived.state, revived.runningSince = running, time.Time{}
 		t.instance, t.zone = &revived, known.subnet.zone.id
 	} else if !t.address.IsValid() || s.locateAddress(g, t) != nil {
 		return func() {}
