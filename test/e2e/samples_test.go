@@ -15,6 +15,7 @@ import (
 
 	"nlbsync.dev/nlbsync/events"
 	"nlbsync.dev/nlbsync/infra/sandbox"
+	"nlbsync.dev/nlbsync/sandbox/msgsim"
 	"nlbsync.dev/nlbsync/shared/aws/store"
 	"nlbsync.dev/nlbsync/shared/pace"
 	"nlbsync.dev/nlbsync/shared/record"
@@ -156,6 +157,13 @@ func (s *sampleRun) wake(function topology.Name) {
 	s.awaitWorkersDone()
 	owes := slices.Contains(record.Workers, function)
 	if owes {
+		// A timer that an earlier pass left would run the owed pass before the sample does.
+		s.eventually(func() error {
+			queued := s.Messaging.Messages(topology.Queue(s.Stack.Cluster, function))
+			return same("a message is queued", slices.ContainsFunc(queued, func(m msgsim.Message) bool {
+				return strings.Contains(m.Body, string(sampleKey))
+			}), false)
+		})
 		item, err := s.table.Record(ctx, sampleKey)
 		s.check(err)
 		s.check(item.Update(ctx, func(r *record.Record) error {
