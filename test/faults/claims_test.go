@@ -37,6 +37,26 @@ func TestTargetsAreClaimedBeforeTheyAreRegistered(t *testing.T) {
 	w.Finish()
 }
 
+func TestANewServicesTargetsAreClaimedBeforeItHasAHostname(t *testing.T) {
+	w := serving(t, Options{}, ip)
+	w.Scale("other", 1)
+	w.Chaos.At = func(call simcall.Call) Fault {
+		if call.Action == "RegisterTargets" {
+			return KillAfter
+		}
+		return NoFault
+	}
+	w.Apply(NewService("other", ip, TCP(80, 8080)))
+	w.Run(20 * time.Second)
+	w.Delete("web")
+	w.Run(30 * time.Second)
+	if !slices.Contains(w.Rules(w.Network.NodeSecurityGroup), "tcp 8080-8080 from shared") {
+		t.Error("the rule that the new targets serve through is gone")
+	}
+	w.Chaos.At = nil
+	w.Finish()
+}
+
 func TestAGroupOnARenamedPortKeepsItsRuleAfterTheTableIsLost(t *testing.T) {
 	w := guarded(t, Options{Sweep: true})
 	named := func(port string) {

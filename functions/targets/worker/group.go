@@ -182,8 +182,7 @@ func (s *session) added(before []string, wanted []targets.Candidate, left []targ
 // noteAhead records the rules that new targets need, and that the targets are ours, before they are registered. After a
 // crash they would otherwise never be deregistered, or would serve through a rule that nothing claims.
 func (s *session) noteAhead(ctx context.Context, g group, before, interim record.TargetReport) error {
-	hasClients := s.record.Status.Ingress != nil && s.record.Status.Ingress.Hostname != ""
-	if s.pass == nil || len(interim.Added) <= len(before.Added) && (!hasClients || breadth(interim) <= breadth(before)) {
+	if s.pass == nil || len(interim.Added) <= len(before.Added) && breadth(interim) <= breadth(before) {
 		return nil
 	}
 	return s.pass.Checkpoint(ctx, func(r *record.Record) {
