@@ -27,6 +27,7 @@ const sampleKey = "default/sample"
 // sampleRun is a sandbox without Kubernetes, because the samples come from a made-up cluster.
 type sampleRun struct {
 	*user
+	cluster string
 	table   store.Table
 	invoked []string
 }
@@ -43,7 +44,8 @@ func TestEverySampleRunsOnItsFunction(t *testing.T) {
 			Sandbox: box, t: t, namespace: "default", elb: elb.NewFromConfig(box.AWSConfig()),
 			ec2: ec2.NewFromConfig(box.AWSConfig()),
 		},
-		table: store.Table{API: box.Messaging.DynamoDB("user", nil), Name: box.Stack.Table, Now: time.Now},
+		cluster: options.Cluster,
+		table:   store.Table{API: box.Messaging.DynamoDB("user", nil), Name: box.Stack.Table, Now: time.Now},
 	}
 
 	for zone, address := range []string{"10.0.80.10", "10.0.112.10"} { // the sample's pods
@@ -159,7 +161,7 @@ func (s *sampleRun) wake(function topology.Name) {
 	if owes {
 		// A timer that an earlier pass left would run the owed pass before the sample does.
 		s.eventually(func() error {
-			queued := s.Messaging.Messages(topology.Queue(s.Stack.Cluster, function))
+			queued := s.Messaging.Messages(topology.Queue(s.cluster, function))
 			return same("a message is queued", slices.ContainsFunc(queued, func(m msgsim.Message) bool {
 				return strings.Contains(m.Body, string(sampleKey))
 			}), false)

@@ -459,6 +459,24 @@ func TestTheCheckerJudgesAWriteByWhatItsPassHadRead(t *testing.T) {
 	}
 }
 
+func TestTheCheckerCountsOnANodeThatEndsAfterTheRead(t *testing.T) {
+	w := serving(t, Options{}, nil)
+	_, groups := w.Listener("web", 80)
+	last := w.Node(w.NodeNames()[0])
+	w.Impersonate(topology.Targets, func(env *runner.Env) {
+		readEverything(w, env)
+		w.RemoveNode(last.Name)
+		for _, target := range groups[0].Targets {
+			if target.ID != last.ID {
+				deregister(w, env.Cloud, groups[0].ARN, target)
+			}
+		}
+	})
+	if w.Excused[Overtaken] != 1 {
+		t.Errorf("excused: %v", w.Excused)
+	}
+}
+
 func TestTheCheckerCountsACanaryAsAPath(t *testing.T) {
 	failure := failureOf(func(t TB) {
 		w := New(t, Options{})
