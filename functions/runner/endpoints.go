@@ -8,24 +8,33 @@ import (
 	"nlbsync.dev/nlbsync/shared/record"
 )
 
-// storeEndpoints writes the endpoints item. The caller updates the record afterwards, so that the record never points
-// to endpoints that are not stored yet.
+// storeEndpoints writes the endpoints, and returns the change that announces them in the record.
 func (s Stack) storeEndpoints(
 	ctx context.Context, header events.Header, endpoints *events.Endpoints,
-) (*RecordItem, error) {
-	item, err := s.Table.Record(ctx, endpoints.Key)
-	if err != nil {
-		return nil, err
+) (item *RecordItem, announce func(*record.Record) error, err error) {
+	wrote := false
+	announce = func(r *record.Record) error {
+		accepted := r.AcceptEndpoints(header, endpoints, s.Now())
+		// The Service went during the write. The record names the item again, so that the next inventory deletes it.
+		if !accepted && wrote && r.Service == nil && r.Endpoints.Hash == "" {
+			r.Endpoints.Hash, accepted = endpoints.Hash, true
+		}
+		return onlyIf(accepted)
+	}
+	if item, err = s.Table.Record(ctx, endpoints.Key); err != nil {
+		return nil, nil, err
 	}
 	if r := item.Value; r.ClusterUID == header.ClusterUID && !header.Version.After(r.Endpoints.Version) {
-		return item, nil // the record will ignore this old event, so a stored item could be left untracked
+		return item, announce, nil // storing them could leave an item that the record does not know of
 	}
 	stored, err := s.Table.Endpoints(ctx, endpoints.Key)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return item, stored.Update(ctx, func(input *record.Input[events.Endpoints]) error {
-		return onlyIf(input.Accept(header, endpoints))
+	return item, announce, stored.Update(ctx, func(input *record.Input[events.Endpoints]) error {
+		accepted := input.Accept(header, endpoints)
+		wrote = wrote || accepted
+		return onlyIf(accepted)
 	})
 }
 

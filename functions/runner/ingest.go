@@ -104,8 +104,7 @@ func (s Stack) ingest(
 		item, err = s.Table.Record(ctx, payload.Key)
 		change = func(r *record.Record) error { return onlyIf(r.AcceptService(event, s.Now())) }
 	case *events.Endpoints:
-		item, err = s.storeEndpoints(ctx, event.Header, payload)
-		change = func(r *record.Record) error { return onlyIf(r.AcceptEndpoints(event.Header, payload, s.Now())) }
+		item, change, err = s.storeEndpoints(ctx, event.Header, payload)
 	case *events.Nodes:
 		nodes, readErr := s.Table.Nodes(ctx)
 		item, err = storeForJob(ctx, s, nodes, readErr, event, payload, record.JobNodes)

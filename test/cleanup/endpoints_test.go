@@ -1,13 +1,17 @@
 package cleanup
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+
 	"nlbsync.dev/nlbsync/events"
+	"nlbsync.dev/nlbsync/sandbox/simcall"
 	"nlbsync.dev/nlbsync/shared/record"
 	"nlbsync.dev/nlbsync/shared/topology"
 	. "nlbsync.dev/nlbsync/test/harness" //nolint:staticcheck // the harness is this package's vocabulary
@@ -71,6 +75,22 @@ func TestEndpointsNeverOutliveTheirService(t *testing.T) {
 			w.apply(ip, "web")
 			w.Run(5 * time.Second)
 			w.ForceDelete("web")
+		},
+		"a slow copy stores them after the release": func(w world) {
+			w.serve(ip, "web")
+			w.Chaos.Fate = func(string, []byte) []time.Duration { return []time.Duration{0, time.Second} }
+			slowed := false
+			w.Chaos.Latency = func(call simcall.Call) time.Duration {
+				input, reads := call.Input.(*dynamodb.GetItemInput)
+				if slowed || !reads || !strings.Contains(fmt.Sprint(input.Key[topology.PartitionKey]), topology.EndpointsPrefix) {
+					return 0
+				}
+				slowed = true
+				return 45 * time.Second
+			}
+			w.Scale("web", 1)
+			w.Run(3 * time.Second)
+			w.Delete("web")
 		},
 		"the Service is never heard of": unheardOf,
 		"its successor is never heard of": func(w world) {
