@@ -200,6 +200,10 @@ func (w *World) MustLeaveNothing() {
 			w.fail("%s was not released: %+v", name, w.Ready(name))
 		}
 	}
+	if len(w.leakedItems()) > 0 {
+		w.Run(time.Minute) // endpoints that arrive after their Service has gone wait for the next inventory
+		w.Settle()
+	}
 	if left := append(w.Describe(), w.leakedItems()...); len(left) > 0 {
 		w.fail("nothing leaks: deletion left\n%s", strings.Join(left, "\n"))
 	}
